@@ -1,0 +1,57 @@
+"""Teach a small spiking neural network to control a machine.
+
+Names load on first use, so that running a trained controller never imports JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spikeloop.controller import Controller as Controller
+    from spikeloop.controller import Pilot as Pilot
+    from spikeloop.controller import load as load
+    from spikeloop.controller import save as save
+    from spikeloop.errors import SpikeloopError as SpikeloopError
+    from spikeloop.evaluation import evaluate as evaluate
+    from spikeloop.exporters import export as export
+    from spikeloop.recipe import Recipe as Recipe
+    from spikeloop.signals import Action as Action
+    from spikeloop.signals import Reading as Reading
+    from spikeloop.surrogate import spike as spike
+    from spikeloop.training import Run as Run
+    from spikeloop.training import train as train
+    from spikeloop.trial import Episodes as Episodes
+    from spikeloop.trial import Figure as Figure
+    from spikeloop.trial import Score as Score
+    from spikeloop.trial import Trial as Trial
+    from spikeloop.watcher import Watcher as Watcher
+    from spikeloop.world import World as World
+
+__version__ = "0.1.0"
+
+_NAMES = {
+    "controller": ("Controller", "Pilot", "load", "save"),
+    "errors": ("SpikeloopError",),
+    "evaluation": ("evaluate",),
+    "exporters": ("export",),
+    "recipe": ("Recipe",),
+    "signals": ("Action", "Reading"),
+    "surrogate": ("spike",),
+    "training": ("Run", "train"),
+    "trial": ("Episodes", "Figure", "Score", "Trial"),
+    "watcher": ("Watcher",),
+    "world": ("World",),
+}
+_MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
+
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'spikeloop' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"spikeloop.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

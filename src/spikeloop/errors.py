@@ -1,0 +1,25 @@
+"""The errors that a user can cause and fix."""
+
+from collections.abc import Collection, Iterable
+
+import pydantic
+
+
+class SpikeloopError(ValueError):
+    """Bad input. The message names the cause, and the command prints it without a traceback."""
+
+
+def require_known(names: Iterable[str], known: Collection[str], what: str) -> None:
+    """Refuse the first of `names` that is not in `known`, listing the choices."""
+    for name in names:
+        if name not in known:
+            choices = f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+            raise SpikeloopError(f"Unknown {what} {name!r}. {choices}")
+
+
+def first_problem(error: pydantic.ValidationError) -> str:
+    """One line from pydantic's many."""
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,96 @@
+"""Worlds and controllers small enough to train, or to work out on paper, in a test."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from spikeloop import Action, Controller, Reading, Recipe, Watcher, World
+from spikeloop.controller import Layer, Network, Origin, Recording, SpikingLayer
+
+
+@dataclass(frozen=True)
+class Slider(World):
+    """A point on a line, whose speed is the action, and which should go to 0."""
+
+    reach: float = 1.0
+
+    name = "slider"
+    dt = 0.05
+    readings = (Reading("position", "m"),)
+    actions = (Action("speed", "m/s", -1.0, 1.0),)
+
+    def reset(self, key):
+        return self.reach * jax.random.uniform(key, minval=-1, maxval=1)
+
+    def observe(self, state):
+        return {"position": state}
+
+    def step(self, state, action, disturbance):
+        return state + self.dt * action[0]
+
+    def cost(self, state, action):
+        return {"offset": state**2, "effort": action[0] ** 2}
+
+    def recipes(self):
+        return {
+            "default": Recipe(
+                hidden=(16,),
+                updates=60,
+                batch=8,
+                window=20,
+                episode=40,
+                optimiser="adam",
+                learning_rate=0.02,
+                weights={"effort": 0.01},
+                validations=3,
+            )
+        }
+
+
+class Log(Watcher):
+    def __init__(self):
+        self.metrics, self.messages, self.resumed_after = [], [], None
+
+    def started(self, done, total):
+        self.resumed_after = done
+
+    def updated(self, metrics):
+        self.metrics.append(metrics)
+
+    def warned(self, message):
+        self.messages.append(message)
+
+    failed = warned
+
+
+HALVING_TAU = 1 / np.log(2)
+
+# One neuron whose membrane halves each step, worked out on paper. The third step lands on the threshold.
+PAPER_INPUT = [0.5, 1.25, 0.75, 0.0, 1.0, 0.25]
+PAPER_SPIKES = {"zero": [0, 1, 0, 0, 1, 0], "subtract": [0, 1, 1, 0, 1, 0]}
+PAPER_READOUT = {"zero": [0, 1, 0.5, 0.25, 1.125, 0.5625], "subtract": [0, 1, 1.5, 0.75, 1.375, 0.6875]}
+
+
+def one_neuron(reset="zero", world="paper"):
+    tau = np.array([HALVING_TAU])
+    network = Network(
+        (Reading("current", typical=2.0),),
+        (SpikingLayer(np.array([[2.0]]), np.zeros(1), tau, np.ones(1), reset),),
+        Layer(np.ones((1, 1)), np.zeros(1), tau),
+        (Action("push", "N", -1.0, 1.0, gain=2.0),),
+    )
+    return Controller(network, 0.01, Recording.of(network, np.array(PAPER_INPUT)[:, None]), Origin(world))
+
+
+def constant_controller(world, readout):
+    """Ignores its readings: every readout membrane is `readout` from the first step on."""
+    inputs = sum(reading.count for reading in world.readings)
+    forgetful = np.full(len(readout), 1e-3)
+    network = Network(
+        world.readings,
+        (SpikingLayer(np.zeros((inputs, 4)), np.ones(4), np.ones(4), np.ones(4), "zero"),),
+        Layer(np.zeros((4, len(readout))), np.array(readout, float), forgetful),
+        world.actions,
+    )
+    return Controller(network, world.dt, Recording.of(network, np.zeros((1, inputs))), Origin(world.name))
