@@ -1,0 +1,20 @@
+"""Trained controllers: their description, their file, and running them. Nothing here needs JAX."""
+
+from spikeloop.controller.controller import Controller, Origin, Recording
+from spikeloop.controller.file import save
+from spikeloop.controller.locate import Source, load
+from spikeloop.controller.network import Layer, Network, SpikingLayer
+from spikeloop.controller.pilot import Pilot
+
+__all__ = [
+    "Controller",
+    "Layer",
+    "Network",
+    "Origin",
+    "Pilot",
+    "Recording",
+    "Source",
+    "SpikingLayer",
+    "load",
+    "save",
+]

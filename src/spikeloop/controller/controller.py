@@ -1,0 +1,66 @@
+"""A controller: a network, its time step, a recorded episode and where it came from."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from spikeloop.controller.network import Network
+from spikeloop.controller.pilot import Pilot
+from spikeloop.errors import SpikeloopError
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a controller was made. Nothing here is needed to run it."""
+
+    world: str
+    seed: int | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)
+    update: int | None = None
+    """The update after which these weights were kept."""
+    scores: dict[str, dict[str, int | float | None]] = field(default_factory=dict)
+    failure: str | None = None
+    """Why the run counts as not having learned, if it does."""
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """A short episode from rest, as `[step, value]`, against which any runner can test itself."""
+
+    readings: np.ndarray
+    spikes: np.ndarray
+    """Of all LIF layers, side by side."""
+    actions: np.ndarray
+
+    @classmethod
+    def of(cls, network: Network, readings: np.ndarray) -> Self:
+        """What `network` does when given these readings."""
+        pilot = Pilot(network)
+        steps = [(pilot.step(row), np.concatenate(pilot.spikes)) for row in readings]
+        actions, spikes = map(np.array, zip(*steps, strict=True))
+        return cls(readings, spikes, actions)
+
+
+@dataclass(frozen=True, eq=False)
+class Controller:
+    """All that is needed to run a trained network. It holds no state: `start` gives a pilot that does."""
+
+    network: Network = field(repr=False)
+    dt: float
+    """Seconds between steps."""
+    recording: Recording = field(repr=False)
+    origin: Origin
+
+    def start(self) -> Pilot:
+        """A new pilot, at rest."""
+        return Pilot(self.network)
+
+    def self_test(self) -> None:
+        """Replay the recorded episode, and raise unless this machine gives the same spikes and actions."""
+        here = Recording.of(self.network, self.recording.readings)
+        same = (here.spikes == self.recording.spikes).all(axis=1)
+        same &= np.isclose(here.actions, self.recording.actions, rtol=1e-9, atol=1e-9).all(axis=1)
+        if not same.all():
+            raise SpikeloopError(f"The controller departs from its recorded episode at step {same.argmin()}.")

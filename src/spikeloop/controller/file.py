@@ -1,0 +1,100 @@
+"""The controller file. `docs/controller-file.md` describes it for other readers."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pydantic
+
+from spikeloop.archive import Format
+from spikeloop.controller.controller import Controller, Origin, Recording
+from spikeloop.controller.network import Layer, Network, SpikingLayer
+from spikeloop.errors import SpikeloopError, first_problem
+from spikeloop.signals import Action, Reading
+
+FORMAT = Format("controller", version=1)
+
+
+class Contents(pydantic.BaseModel, extra="forbid"):
+    """All that is not a tensor."""
+
+    dt: float = pydantic.Field(gt=0, allow_inf_nan=False)
+    readings: tuple[Reading, ...] = pydantic.Field(min_length=1)
+    actions: tuple[Action, ...] = pydantic.Field(min_length=1)
+    resets: tuple[Literal["subtract", "zero"], ...] = pydantic.Field(min_length=1)
+    origin: Origin
+
+
+def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    """Write `controller` to `path`, atomically."""
+    network = controller.network
+    contents = Contents(
+        dt=controller.dt,
+        readings=network.readings,
+        actions=network.actions,
+        resets=tuple(layer.reset for layer in network.hidden),
+        origin=controller.origin,
+    )
+    parts: dict[str, object] = {f"hidden.{index}": layer for index, layer in enumerate(network.hidden)}
+    parts |= {"readout": network.readout, "recording": controller.recording}
+    tensors = {
+        f"{prefix}.{name}": np.asarray(value)
+        for prefix, part in parts.items()
+        for name, value in vars(part).items()
+        if name != "reset"
+    }
+    _assemble(contents, tensors)  # Never write what could not be read back.
+    FORMAT.write(Path(path), contents.model_dump(mode="json"), tensors, overwrite=overwrite)
+
+
+def read(path: Path) -> Controller:
+    contents, tensors = FORMAT.read(path)
+    for tensor in tensors.values():
+        tensor.flags.writeable = False
+    try:
+        return _assemble(Contents.model_validate(contents), tensors)
+    except pydantic.ValidationError as error:
+        raise SpikeloopError(f"{path} is not a valid controller. {first_problem(error)}") from None
+    except SpikeloopError as error:
+        raise SpikeloopError(f"{path} is not a valid controller. {error}") from None
+
+
+def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controller:
+    def take(name: str, *shape: int | None) -> np.ndarray:
+        if name not in tensors:
+            raise SpikeloopError(f"The tensor {name} is missing.")
+        tensor = tensors[name]
+        if tensor.ndim != len(shape) or any(
+            want not in (None, n) for want, n in zip(shape, tensor.shape, strict=True)
+        ):
+            raise SpikeloopError(
+                f"The tensor {name} has the shape {tensor.shape}, which does not fit the others."
+            )
+        if not np.isfinite(tensor).all():
+            raise SpikeloopError(f"The tensor {name} is not finite.")
+        return tensor
+
+    def take_layer(prefix: str, inputs: int, size: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        weight = take(f"{prefix}.weight", inputs, size)
+        tau = take(f"{prefix}.tau", weight.shape[1])
+        if (tau <= 0).any():
+            raise SpikeloopError(f"The tensor {prefix}.tau is not positive.")
+        return weight, take(f"{prefix}.bias", tau.size), tau
+
+    sizes = [sum(reading.count for reading in contents.readings)]
+    hidden = []
+    for index, reset in enumerate(contents.resets):
+        weight, bias, tau = take_layer(f"hidden.{index}", sizes[-1], None)
+        hidden.append(SpikingLayer(weight, bias, tau, take(f"hidden.{index}.threshold", tau.size), reset))
+        sizes.append(tau.size)
+    readout = Layer(*take_layer("readout", sizes[-1], len(contents.actions)))
+    readings = take("recording.readings", None, sizes[0])
+    recording = Recording(
+        readings,
+        take("recording.spikes", len(readings), sum(sizes[1:])),
+        take("recording.actions", len(readings), len(contents.actions)),
+    )
+    network = Network(contents.readings, tuple(hidden), readout, contents.actions)
+    return Controller(network, contents.dt, recording, contents.origin)

@@ -1,0 +1,39 @@
+"""From what a user names to a controller."""
+
+from os import PathLike
+from pathlib import Path
+
+from spikeloop.controller.controller import Controller
+from spikeloop.controller.file import read
+from spikeloop.errors import SpikeloopError
+
+FILE_NAME = "controller.safetensors"
+SHIPPED = Path(__file__).parent.parent / "shipped"
+
+Source = Controller | str | PathLike[str]
+
+
+def load(source: Source) -> Controller:
+    """The controller in a file or a run's folder, or the shipped one of a built-in world."""
+    if isinstance(source, Controller):
+        return source
+    path = Path(source)
+    shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.safetensors"))}
+    if isinstance(source, str) and source in shipped:
+        if path.is_file() or (path / FILE_NAME).exists():
+            raise SpikeloopError(
+                f"{source!r} is both a shipped controller and yours in this folder. Write ./{source} for "
+                "yours, or rename it."
+            )
+        return read(shipped[source])
+    if path.is_dir():
+        if not (path / FILE_NAME).exists():
+            raise SpikeloopError(
+                f"The folder {path} holds no {FILE_NAME}. If its run was stopped, repeat the train command."
+            )
+        return read(path / FILE_NAME)
+    if not path.is_file():
+        raise SpikeloopError(
+            f"There is no controller at {path}. Give a file, a run's folder, or one of: {', '.join(shipped)}."
+        )
+    return read(path)

@@ -1,0 +1,66 @@
+"""The numbers that define a controller's network. Every runner and exporter reads this one description."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from spikeloop.signals import Action, Reading
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Neurons that take `input @ weight + bias`. `tau` is in steps, one for each neuron."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+    tau: np.ndarray
+
+    @property
+    def decay(self) -> np.ndarray:
+        """The share of a membrane that is left after one step."""
+        return np.exp(-1 / self.tau.astype(float))
+
+
+@dataclass(frozen=True, eq=False)
+class SpikingLayer(Layer):
+    """LIF neurons. A plain `Layer` is LI."""
+
+    threshold: np.ndarray
+    reset: Literal["subtract", "zero"]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Readings, divided by their typical sizes → LIF layers → LI readout → actions."""
+
+    readings: tuple[Reading, ...]
+    hidden: tuple[SpikingLayer, ...]
+    readout: Layer
+    actions: tuple[Action, ...]
+
+    @property
+    def layers(self) -> Sequence[Layer]:
+        return (*self.hidden, self.readout)
+
+    def with_biases(self, biases: Sequence[Any]) -> Self:
+        hidden = tuple(
+            replace(layer, bias=bias) for layer, bias in zip(self.hidden, biases[:-1], strict=True)
+        )
+        return replace(self, hidden=hidden, readout=replace(self.readout, bias=biases[-1]))
+
+    @property
+    def hidden_sizes(self) -> list[int]:
+        return [layer.bias.shape[0] for layer in self.hidden]
+
+    @property
+    def typical_sizes(self) -> np.ndarray:
+        """What each value in the vector of readings is divided by."""
+        sizes = [float(reading.typical) for reading in self.readings]
+        return np.repeat(sizes, [reading.count for reading in self.readings])
+
+    @property
+    def action_map(self) -> np.ndarray:
+        """The rows low, high, gain and offset, with a column for each action."""
+        return np.array([(each.low, each.high, each.gain, each.offset) for each in self.actions], float).T

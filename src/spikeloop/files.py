@@ -1,0 +1,25 @@
+"""Atomic writes."""
+
+import os
+import uuid
+from pathlib import Path
+
+from spikeloop.errors import SpikeloopError
+
+
+def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
+    """Leave `path` either as it was or holding all of `content`, whenever the process dies."""
+    if path.is_dir():
+        raise SpikeloopError(f"{path} is a folder. Give the name of a file.")
+    if path.exists() and not overwrite:
+        raise SpikeloopError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

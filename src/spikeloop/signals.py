@@ -1,0 +1,53 @@
+"""What a controller reads and what it moves. Worlds declare these, and controller files carry them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spikeloop.errors import SpikeloopError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`count` sensor values under one name. The network sees them divided by their `typical` size."""
+
+    name: str
+    unit: str = ""
+    typical: float = 1.0
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        if not 0 < self.typical < math.inf or self.count < 1:
+            raise SpikeloopError(f"The reading {self.name!r} needs a positive typical size and count.")
+
+
+@dataclass(frozen=True)
+class Action:
+    """One actuator, set from a readout membrane u to low + (high − low)·σ(gain·u + offset)."""
+
+    name: str
+    unit: str
+    low: float
+    high: float
+    gain: float = 1.0
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, (self.low, self.high, self.gain, self.offset))):
+            raise SpikeloopError(f"The action {self.name!r} needs a finite range, gain and offset.")
+        if self.low >= self.high:
+            raise SpikeloopError(f"The action {self.name!r} needs its low limit below its high one.")
+
+
+def value_names(readings: Sequence[Reading]) -> list[str]:
+    """The name of each value in the flat vector of readings."""
+    return [
+        reading.name if reading.count == 1 else f"{reading.name}[{index}]"
+        for reading in readings
+        for index in range(reading.count)
+    ]
+
+
+def summarise(readings: Sequence[Reading]) -> str:
+    """The readings in order, short enough for a message."""
+    return ", ".join(each.name if each.count == 1 else f"{each.name} ({each.count})" for each in readings)
