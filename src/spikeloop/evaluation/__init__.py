@@ -1,0 +1,5 @@
+"""Scoring controllers in closed loop."""
+
+from spikeloop.evaluation.scoring import evaluate
+
+__all__ = ["evaluate"]

@@ -1,0 +1,37 @@
+"""The trial of a world that has none of its own: its cost over whole episodes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from spikeloop.trial import Episodes, Figure, Score, Trial
+from spikeloop.world import World, total_cost
+
+STEPS = 500
+
+
+def trials_of(world: World, weights: Mapping[str, float]) -> tuple[Trial, ...]:
+    """The world's own trials or, failing those, its cost trial."""
+    return world.trials() or (cost_trial(world, weights),)
+
+
+def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
+    def measure(state: Any, action: Array) -> dict[str, Array]:
+        return {"cost": total_cost(world.cost(state, action), weights)}
+
+    return Trial("cost", 256, STEPS * world.dt, measure, _score, validation_episodes=128)
+
+
+def _score(episodes: Episodes) -> Score:
+    # A lost episode goes on paying its last cost, so that giving up early earns nothing.
+    cost = float(np.nan_to_num(episodes.measured["cost"].mean(dtype=float), nan=np.inf, posinf=np.inf))
+    survived = episodes.running[:, -1].mean()
+    figures = {
+        "episodes": Figure("episodes", len(episodes.running), "{:.0f}"),
+        "survived": Figure("not lost", survived, "{:.1%}"),
+        "cost_per_step": Figure("cost per step", cost),
+        "spikes_per_step": Figure("spikes per step", episodes.per_step(episodes.spikes), "{:.1f}"),
+    }
+    return Score(figures, success=survived, penalty=cost)

@@ -1,0 +1,99 @@
+"""Runs trials, in blocks of one shape: one program then serves them all, and ended episodes drop out."""
+
+import os
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from spikeloop.compiling import jit
+from spikeloop.controller.network import Network
+from spikeloop.evaluation.programs import BLOCK_STEPS, Trace, advance, begin
+from spikeloop.streams import Stream
+from spikeloop.trial import Episodes, Score, Trial
+from spikeloop.world import World
+
+# Episodes in a block: many where a step is light, few where a camera makes it heavy.
+BLOCK_READINGS = 2048
+SMALLEST_BLOCK, LARGEST_BLOCK = 16, 128
+
+
+class Examiner:
+    """Holds the compiled programs for one world."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        readings = sum(reading.count for reading in world.readings)
+        self._block = int(np.clip(BLOCK_READINGS // readings, SMALLEST_BLOCK, LARGEST_BLOCK))
+        self._begin = jit(partial(begin, world), static_argnums=(0, 1))
+        self._advance = jit(partial(advance, world), static_argnums=(0, 1))
+
+    def score(self, network: Network, trial: Trial, stream: Stream, seed: int = 0, silence: int = 0) -> Score:
+        return trial.score(self._run(network, trial, stream, seed, silence))
+
+    def _run(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
+        episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
+        steps = max(1, round(trial.seconds / self._world.dt))
+        conditions = self._conditions(trial)
+        identity = np.array([stream, seed, zlib.crc32(trial.name.encode())], np.uint32)
+        with jax.enable_x64(trial.float64):
+            network = jax.device_put(jax.tree.map(lambda leaf: np.array(leaf, float), network))
+
+        start = partial(self._begin, trial.start, trial.measure, network, conditions, identity)
+        cases, at_start = self._in_blocks(start, np.arange(episodes, dtype=np.uint32), trial.float64)
+        cases = cases._replace(working=_draw_working(network, identity, episodes, silence))
+        measured = {name: np.zeros((episodes, steps), value.dtype) for name, value in at_start.items()}
+        whole = Trace(measured, np.zeros((episodes, steps)), np.zeros((episodes, steps), bool))
+        for first in range(0, steps, BLOCK_STEPS):
+            live = np.flatnonzero(~cases.ended)
+            if not live.size:
+                break
+            carry_on = partial(self._advance, trial.finished, trial.measure, network, conditions, first)
+            after, trace = self._in_blocks(carry_on, _rows(cases, live), trial.float64)
+            _put(cases, live, after)
+            _put(whole, np.s_[live, first : first + BLOCK_STEPS], _rows(trace, np.s_[:, : steps - first]))
+
+        last_run = np.minimum(np.arange(steps), whole.running.sum(axis=1, keepdims=True) - 1)
+        held = {name: np.take_along_axis(values, last_run, axis=1) for name, values in measured.items()}
+        return Episodes(self._world.dt, held, at_start, whole.spikes * whole.running, whole.running)
+
+    def _conditions(self, trial: Trial) -> dict[str, float]:
+        """This trial's value of every parameter that any trial sets, so that all share their programs."""
+        values = self._world.under(trial.conditions).parameters()
+        return {
+            name: float(values[name]) for each in (trial, *self._world.trials()) for name in each.conditions
+        }
+
+    def _in_blocks(self, program: Callable[[Any], Any], rows: Any, float64: bool) -> Any:
+        """Apply `program` to the rows of a pytree, block by block, filling the last with repeats."""
+        count = len(jax.tree.leaves(rows)[0])
+
+        def run(first: int) -> Any:
+            block = _rows(rows, np.arange(first, first + self._block).clip(max=count - 1))
+            with jax.enable_x64(float64):
+                return jax.device_get(program(block))
+
+        # One block keeps about one core busy.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            results = list(pool.map(run, range(0, count, self._block)))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def _draw_working(network: Network, identity: np.ndarray, episodes: int, silence: int) -> tuple[Any, ...]:
+    """A new silenced set for each episode, from all LIF layers together."""
+    sizes = network.hidden_sizes
+    ranks = np.random.default_rng(identity).random((episodes, sum(sizes))).argsort(axis=1)
+    return tuple(np.split((ranks >= silence).astype(float), np.cumsum(sizes)[:-1], axis=1))
+
+
+def _rows(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def _put(tree: Any, index: Any, values: Any) -> None:
+    for leaf, value in zip(jax.tree.leaves(tree), jax.tree.leaves(values), strict=True):
+        leaf[index] = value

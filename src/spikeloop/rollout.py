@@ -1,0 +1,83 @@
+"""The closed loop in JAX: read the world, step the network, act."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from spikeloop.controller.network import Layer, Network, SpikingLayer
+from spikeloop.neurons import li_step, lif_step
+from spikeloop.world import World
+
+jax.tree_util.register_dataclass(Layer, ["weight", "bias", "tau"], [])
+jax.tree_util.register_dataclass(SpikingLayer, ["weight", "bias", "tau", "threshold"], ["reset"])
+jax.tree_util.register_dataclass(Network, ["hidden", "readout"], ["readings", "actions"])
+
+
+class Loop(NamedTuple):
+    """All that one closed loop carries from step to step."""
+
+    state: Any
+    membranes: tuple[Array, ...]
+
+
+class Activity(NamedTuple):
+    """What the network did in one step."""
+
+    readings: Array
+    spikes: tuple[Array, ...]
+    action: Array
+
+
+def at_rest(network: Network, state: Any) -> Loop:
+    """A loop that starts in `state` with empty membranes."""
+    return Loop(state, tuple(jnp.zeros_like(layer.bias) for layer in network.layers))
+
+
+def network_step(
+    network: Network, membranes: tuple[Array, ...], readings: Array, working: tuple[Array, ...] | None = None
+) -> tuple[tuple[Array, ...], Activity]:
+    """One step, input to output. `working` holds, for each LIF layer, 0 for a silenced neuron, else 1."""
+    signal = readings / network.typical_sizes
+    after, spikes = [], []
+    for index, layer in enumerate(network.hidden):
+        current = signal @ layer.weight + layer.bias
+        membrane, signal = lif_step(membranes[index], current, layer.tau, layer.threshold, layer.reset)
+        if working is not None:
+            signal = signal * working[index]
+        after.append(membrane)
+        spikes.append(signal)
+    readout = network.readout
+    output = li_step(membranes[-1], signal @ readout.weight + readout.bias, readout.tau)
+    return (*after, output), Activity(readings, tuple(spikes), act(network, output))
+
+
+def act(network: Network, output: Array) -> Array:
+    """The actions for these readout membranes."""
+    low, high, gain, offset = network.action_map
+    return low + (high - low) * jax.nn.sigmoid(gain * output + offset)
+
+
+def control_step(
+    world: World,
+    network: Network,
+    loop: Loop,
+    disturbance: Any,
+    *,
+    working: tuple[Array, ...] | None = None,
+    detach: Collection[str] = (),
+) -> tuple[Loop, Activity]:
+    """One step of one world. No gradient passes through the readings named in `detach`."""
+    observed = {
+        name: jax.lax.stop_gradient(value) if name in detach else value
+        for name, value in world.observe(loop.state).items()
+    }
+    membranes, activity = network_step(network, loop.membranes, world.flatten(observed), working)
+    return Loop(world.step(loop.state, activity.action, disturbance), membranes), activity
+
+
+def select(condition: Array, chosen: Loop, otherwise: Loop) -> Loop:
+    """`jnp.where` for a whole loop. What both share passes through untouched, and so is not copied."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise)

@@ -1,0 +1,30 @@
+"""Separate random streams, so that no trial case is ever met in training or validation."""
+
+from enum import IntEnum
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from spikeloop.errors import SpikeloopError
+
+GENERATOR = "threefry2x32"
+SEED_LIMIT = 2**31
+
+
+class Stream(IntEnum):
+    WEIGHTS = 0
+    TRAINING = 1
+    VALIDATION = 2
+    TRIAL = 3
+    RECORDING = 4
+
+
+def check_seed(seed: int) -> None:
+    # JAX would wrap a larger seed round onto a smaller one.
+    if not (isinstance(seed, int) and 0 <= seed < SEED_LIMIT):
+        raise SpikeloopError(f"The seed must be a whole number from 0 to {SEED_LIMIT - 1}, not {seed!r}.")
+
+
+def stream_key(stream: Stream | Array, seed: int | Array) -> Array:
+    return jax.random.fold_in(jax.random.key(seed, impl=GENERATOR), jnp.uint32(stream))

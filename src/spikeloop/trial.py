@@ -1,0 +1,93 @@
+"""How a world describes a closed-loop test, and what such a test gives."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """What happened in a trial. Every array is `[episode, step]`, taken at the end of the step."""
+
+    dt: float
+    measured: Mapping[str, np.ndarray]
+    """What the trial's `measure` gave. After an episode's end its last state is held."""
+    at_start: Mapping[str, np.ndarray]
+    """What it gave before the first step, as `[episode]`, with the action of a network at rest."""
+    spikes: np.ndarray
+    """Spikes of the whole network."""
+    running: np.ndarray
+    """True up to and including the step on which the episode ended."""
+
+    def time_of_first(self, happened: np.ndarray) -> np.ndarray:
+        """For each episode, seconds to the end of the first step that is true; infinite if none is."""
+        return np.where(happened.any(axis=1), (happened.argmax(axis=1) + 1) * self.dt, np.inf)
+
+    def per_step(self, values: np.ndarray) -> float:
+        """The mean, pooled over every step that was run."""
+        return float(values[self.running].mean())
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One number of a trial's result. A table shows `style.format(value * factor)`."""
+
+    label: str
+    value: float
+    style: str = "{:.4g}"
+    factor: float = 1.0
+
+    def __str__(self) -> str:
+        if math.isnan(self.value):
+            return "n/a"
+        return "never" if math.isinf(self.value) else self.style.format(self.value * self.factor)
+
+
+@dataclass(frozen=True)
+class Score:
+    """A trial's result."""
+
+    figures: Mapping[str, Figure]
+    success: float
+    """The share of episodes that did what was asked."""
+    penalty: float
+    """Ranks controllers of equal success: lower is better."""
+
+    def __getitem__(self, name: str) -> float:
+        return self.figures[name].value
+
+    def as_json(self) -> dict[str, int | float | None]:
+        """The figures by name. JSON has no infinity, so a figure that is not finite is null."""
+        return {
+            name: np.asarray(figure.value).item() if math.isfinite(figure.value) else None
+            for name, figure in self.figures.items()
+        }
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`episodes` runs of up to `seconds` each, from rest, on cases that training never draws."""
+
+    name: str
+    episodes: int
+    seconds: float
+    measure: Callable[[Any, Any], Mapping[str, Any]]
+    """Named scalars to keep of each step, from the state and the action that led to it (JAX)."""
+    score: Callable[[Episodes], Score]
+    """The result (NumPy)."""
+    conditions: Mapping[str, float] = field(default_factory=dict)
+    """The world's parameters in this trial."""
+    start: Callable[[Any], Any] | None = None
+    """Draws a start from a key, in place of the world's `reset`."""
+    finished: Callable[[Any], Any] | None = None
+    """Whether a state ends its episode early. The world's `lost` always does."""
+    float64: bool = False
+    """Run in double precision, as `Pilot` does, so that the figures do not hang on one machine's rounding.
+    The world must then hold no NumPy array between calls: JAX remembers the precision it first saw it in."""
+    validation_episodes: int = 0
+    """How many other cases of this trial choose the controller during training."""
+    pass_mark: float = 0.0
+    """A run whose success is below this did not learn."""

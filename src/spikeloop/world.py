@@ -1,0 +1,86 @@
+"""The interface between a machine and everything that trains or scores a controller for it."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from spikeloop.errors import SpikeloopError, require_known
+from spikeloop.recipe import Recipe
+from spikeloop.signals import Action, Reading
+from spikeloop.trial import Trial
+
+
+@dataclass(frozen=True)
+class World(ABC):
+    """One machine and its task, as pure JAX functions of a single state (any pytree of arrays).
+
+    Subclass it as a frozen dataclass. The subclass's fields are the world's parameters, which recipes
+    and trials set by name. They may then be traced, so use `jnp.where` on them, not `if`.
+    """
+
+    name: ClassVar[str]
+    dt: ClassVar[float]
+    """Seconds in one step."""
+    readings: ClassVar[tuple[Reading, ...]]
+    actions: ClassVar[tuple[Action, ...]]
+
+    @abstractmethod
+    def reset(self, key: Array) -> Any:
+        """Draw a starting state."""
+
+    @abstractmethod
+    def observe(self, state: Any) -> Mapping[str, Array]:
+        """Each of `readings` by name, in its own unit."""
+
+    @abstractmethod
+    def step(self, state: Any, action: Array, disturbance: Any) -> Any:
+        """The state `dt` later. `action` is in the order of `actions`; `disturbance` is from `disturb`."""
+
+    @abstractmethod
+    def cost(self, state: Any, action: Array) -> Mapping[str, Array]:
+        """The named scalar terms to minimise, for a state and the action that led to it."""
+
+    def disturb(self, key: Array) -> Any:
+        """Draw the randomness of one step. It is drawn outside `step` so that a run can be replayed."""
+        return None
+
+    def lost(self, state: Any) -> Array:
+        """Whether the machine is past saving, which ends its episode."""
+        return jnp.asarray(False)
+
+    def trials(self) -> tuple[Trial, ...]:
+        """The closed-loop tests. With none, controllers are compared by their cost."""
+        return ()
+
+    def recipes(self) -> Mapping[str, Recipe]:
+        """Ways to train, by name."""
+        return {"default": Recipe()}
+
+    def parameters(self) -> dict[str, Any]:
+        """The fields, by name."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
+        """This world with some parameters changed."""
+        require_known(conditions, self.parameters(), f"{self.name} parameter")
+        return dataclasses.replace(self, **conditions)
+
+    def flatten(self, observed: Mapping[str, Array]) -> Array:
+        """What `observe` returned, as the vector that a controller reads."""
+        declared = {reading.name: reading.count for reading in self.readings}
+        found = {name: jnp.size(value) for name, value in observed.items()}
+        if found != declared:
+            raise SpikeloopError(f"observe gave the sizes {found}, but {self.name} declares {declared}.")
+        return jnp.concatenate([jnp.ravel(observed[name]) for name in declared])
+
+
+def total_cost(terms: Mapping[str, Array], weights: Mapping[str, float]) -> Array:
+    """The weighted sum. A term of weight 0 is left out, so not even a NaN in it counts."""
+    used = [weights.get(name, 1) * term for name, term in terms.items() if weights.get(name, 1)]
+    return sum(used, jnp.zeros(()))

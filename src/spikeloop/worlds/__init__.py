@@ -1,0 +1,18 @@
+"""The built-in worlds. They use nothing that a user's own world cannot."""
+
+from spikeloop.errors import require_known
+from spikeloop.world import World
+from spikeloop.worlds.drone import Drone
+from spikeloop.worlds.racer import Racer
+
+__all__ = ["Drone", "Racer", "find_world"]
+
+BUILT_IN: dict[str, World] = {world.name: world for world in (Drone(), Racer())}
+
+
+def find_world(world: str | World) -> World:
+    """The built-in world of that name, or the world itself."""
+    if isinstance(world, World):
+        return world
+    require_known([world], BUILT_IN, "world")
+    return BUILT_IN[world]

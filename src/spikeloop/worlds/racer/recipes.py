@@ -1,0 +1,36 @@
+"""The racer's recipes."""
+
+from spikeloop import Recipe
+
+PUBLISHED = Recipe(
+    hidden=(96, 64),
+    tau=3,
+    readout_tau=4,
+    init="flax",
+    updates=3000,
+    batch=32,
+    window=150,
+    episode=150,
+    optimiser="adam",
+    learning_rate=0.001,
+    beta2=0.999,
+    weights={"centre": 1, "edge": 0, "off_road": 4, "speed_along": 0.5, "progress": 0, "crawl": 0},
+    conditions={"start_anywhere": 1, "start_offset": 0.4, "start_skew": 0.3, "start_speed": 4},
+)
+
+DEFAULT = PUBLISHED.changed(
+    init="lively",
+    updates=600,
+    batch=32,
+    window=32,
+    episode=300,
+    optimiser="soap",
+    learning_rate=0.005,
+    beta2=0.99,
+    weights={"centre": 0.03, "edge": 15, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0.3},
+    detach=("on", "off"),
+    conditions={"bend": 2.4},
+    ramp_from={"bend": 0.9},
+)
+
+RECIPES = {"default": DEFAULT, "published": PUBLISHED}
