@@ -1,0 +1,3 @@
+from spikeloop.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,81 @@
+"""A run's progress on standard error: a live bar on a terminal, and a line now and then in a log."""
+
+import math
+import statistics
+import time
+from collections import deque
+from itertools import pairwise
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from spikeloop.watcher import Watcher
+
+LINES_IN_A_LOG = 10
+
+
+class ProgressDisplay(Watcher):
+    def __init__(self) -> None:
+        self.failure: str | None = None
+        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        self._bar = Progress(
+            BarColumn(bar_width=24),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=5,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("Starting", total=None)
+        self._total = 0
+        self._times: deque[float] = deque(maxlen=100)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def started(self, done: int, total: int) -> None:
+        self._total = total
+        if done:
+            self._console.print(f"Resuming after update {done} of {total}.")
+        self._show("Compiling")
+
+    def updated(self, metrics: dict[str, Any]) -> None:
+        done, now = metrics["update"], time.monotonic()
+        self._times.append(now)
+        if len(self._times) < 2:
+            return
+        # The median is deaf to pauses for compiling, which will not come again.
+        left = (self._total - done) * statistics.median(b - a for a, b in pairwise(self._times))
+        loss = math.nan if metrics["loss"] is None else metrics["loss"]
+        skipped = f", {metrics['skipped_updates']} skipped" if metrics["skipped_updates"] else ""
+        self._bar.update(self._task, total=self._total, completed=done)
+        self._show(
+            f"Update {done}/{self._total}, loss {loss:.3f}{skipped}, {_duration(left)} left",
+            log=done % math.ceil(self._total / LINES_IN_A_LOG) == 0,
+        )
+
+    def warned(self, message: str) -> None:
+        self._console.print(message)
+
+    def examining(self) -> None:
+        self._show("Running the trials")
+
+    def failed(self, message: str) -> None:
+        # Kept for after the results, where it is seen.
+        self.failure = message
+
+    def _show(self, text: str, log: bool = True) -> None:
+        self._bar.update(self._task, description=text)
+        if log and not self._console.is_terminal:
+            self._console.print(text)
+
+
+def _duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

@@ -1,0 +1,75 @@
+"""A run's folder: the log, a checkpoint while the run is unfinished, and the controller once it is done."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from spikeloop.controller import Controller, save
+from spikeloop.controller.locate import FILE_NAME
+from spikeloop.errors import SpikeloopError
+from spikeloop.training.checkpoint import Progress, read_checkpoint, write_checkpoint
+
+
+class RunFolder:
+    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+        self._path = path
+        self._settings = settings
+        self._controller = path / FILE_NAME
+        self._checkpoint = path / "checkpoint.safetensors"
+        self._log = path / "metrics.jsonl"
+
+    def begin(self, fresh: Progress, overwrite: bool) -> Progress:
+        """The progress to carry on from: the checkpoint's if there is one, else `fresh`."""
+        if self._checkpoint.exists() and not overwrite:
+            progress = read_checkpoint(self._checkpoint, self._settings, fresh)
+        else:
+            progress = fresh
+            write_checkpoint(self._checkpoint, self._settings, progress)
+            self._controller.unlink(missing_ok=True)
+        # Lines logged after the checkpoint are about to be logged again.
+        self._log.touch()
+        os.truncate(self._log, min(progress.tally.log_bytes, self._log.stat().st_size))
+        return progress
+
+    def refuse_if_finished(self) -> None:
+        if not self._checkpoint.exists() and (self._controller.exists() or self._log.exists()):
+            held = "a finished run" if self._controller.exists() else f"another run's {self._log.name}"
+            raise SpikeloopError(
+                f"{self._path} holds {held}. Choose another --out, or replace it with --overwrite."
+            )
+
+    def log(self, metrics: dict[str, Any]) -> None:
+        with self._log.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(metrics, allow_nan=False) + "\n")
+
+    def checkpoint(self, progress: Progress) -> None:
+        progress.tally.log_bytes = self._log.stat().st_size
+        write_checkpoint(self._checkpoint, self._settings, progress)
+
+    def finish(self, controller: Controller) -> None:
+        save(controller, self._controller, overwrite=True)
+        self._checkpoint.unlink()
+
+
+@contextmanager
+def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[RunFolder]:
+    """The folder, kept from other processes. The system frees the lock of one that is killed."""
+    if path.exists() and not path.is_dir():
+        raise SpikeloopError(f"{path} is a file. A run needs a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise SpikeloopError(
+            f"Another run is training in {path}. Wait for it, or choose another --out."
+        ) from None
+    with lock:
+        folder = RunFolder(path, settings)
+        if not overwrite:
+            folder.refuse_if_finished()
+        yield folder

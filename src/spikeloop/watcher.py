@@ -1,0 +1,25 @@
+"""How a run tells the outside what it is doing."""
+
+import warnings
+from typing import Any
+
+
+class Watcher:
+    """Subclass this to follow a run. On its own it only passes troubles on as Python warnings."""
+
+    def started(self, done: int, total: int) -> None:
+        """Compiling begins. `done` updates are behind a run that resumes."""
+
+    def updated(self, metrics: dict[str, Any]) -> None:
+        """An update is done. `metrics` is its line of `metrics.jsonl`."""
+
+    def warned(self, message: str) -> None:
+        """Something looks wrong, but the run goes on."""
+        warnings.warn(message, stacklevel=4)
+
+    def examining(self) -> None:
+        """The final trials begin."""
+
+    def failed(self, message: str) -> None:
+        """The run has ended without learning."""
+        warnings.warn(message, stacklevel=3)

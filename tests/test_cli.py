@@ -1,0 +1,74 @@
+import json
+import re
+
+import pytest
+
+import spikeloop
+from spikeloop.cli.main import main
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        status = main(line.split())
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_a_short_drone_run_learns_and_prints_what_eval_prints(command):
+    status, out, err = command("train drone --updates 300 --validations 1 --seed 1 --json")
+    assert status == 0
+    assert re.search(r"Update 150/300, loss [\d.]+, .*\d+ s left", err)
+    trained = json.loads(out)["trials"]["standard"]
+    assert trained["arrived"] > 0.98 and trained["median_time_s"] < 1.5
+    assert json.loads(command("eval runs/drone-1 --trial standard --json")[1])["trials"] == {
+        "standard": trained
+    }
+
+
+def test_flags_set_the_recipe_and_a_run_that_did_not_learn_says_so(command):
+    flags = "--updates 2 --batch 2 --window 5 --hidden 8 6 4 --weights centre=2 --detach on --validations 1"
+    status, out, err = command(f"train racer --recipe published --out short {flags}")
+    assert status == 1
+    assert "did not learn: it succeeded on 0.0% of the standard trial" in err.splitlines()[-1]
+    assert re.search(r"laps finished +0 +0", out)
+    controller = spikeloop.load("short")
+    assert controller.network.hidden_sizes == [8, 6, 4]
+    recipe = controller.origin.recipe
+    assert (recipe["weights"]["centre"], recipe["weights"]["off_road"], recipe["detach"]) == (2, 4, ["on"])
+
+
+def test_eval_prints_the_chosen_trials_as_a_table(command):
+    status, out, _ = command("eval drone --trial upside-down --trial falling-sideways --silence 128")
+    assert status == 0
+    assert re.search(r"drone, 128 silenced +upside-down +falling-sideways", out)
+    assert re.search(r"arrived at +never +never", out)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train plane", "Choose from: drone, racer"),
+        ("train drone --weights tilt", "tilt=0.1"),
+        ("train drone --window 0", "window"),
+        ("train drone --out taken", "is a file"),
+        ("train drone --out taken/below", "taken"),
+        ("eval missing", "no controller at missing"),
+        ("eval .", "holds no controller.safetensors"),
+        ("eval taken", "not a spikeloop controller"),
+        ("eval racer --trial thrown", "Choose from: standard, hard"),
+        ("eval drone --silence 129", "0 to 128"),
+        ("export drone --to onnx --out new", "Choose from: nir"),
+        ("export drone --to nir --out taken", "--overwrite"),
+        ("export drone --to nir --out .", "is a folder"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_loses_nothing(command, tmp_path, line, cause):
+    (tmp_path / "taken").write_text("precious notes")
+    status, out, err = command(line)
+    assert (status, out) == (2, "")
+    assert cause in err and len(err.splitlines()) == 1
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["precious notes"]
