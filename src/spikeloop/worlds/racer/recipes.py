@@ -20,9 +20,9 @@ PUBLISHED = Recipe(
 
 DEFAULT = PUBLISHED.changed(
     init="lively",
-    updates=600,
-    batch=32,
-    window=32,
+    updates=900,
+    batch=64,
+    window=8,
     episode=300,
     optimiser="soap",
     learning_rate=0.005,

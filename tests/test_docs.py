@@ -1,0 +1,33 @@
+"""The manual's Python runs, page by page, and its tables name what the code has."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from spikeloop import Recipe
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M))
+
+
+@pytest.mark.filterwarnings("error:This run did not learn")
+@pytest.mark.parametrize("page", [page for page in PAGES if python_of(page)], ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile(python_of(page), page.name, "exec"), {"__name__": "__main__"})
+
+
+def test_every_recipe_field_is_described():
+    page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
+    assert [name for name in Recipe.model_fields if f"`--{name.replace('_', '-')}" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
