@@ -56,7 +56,7 @@ def benchmark(world: str, seeds: list[int], flags: list[str]) -> int:
     columns, misses = COLUMNS[world], 0
     print_row(f"{world} seed", *(column.title for column in columns))
     print_row(*["---"] * (1 + len(columns)))
-    signs = {operator.le: "≤ ", operator.ge: "≥ "}
+    signs: dict[object, str] = {operator.le: "≤ ", operator.ge: "≥ "}
     print_row("target", *(signs[c.meets] + c.style.format(c.target) if c.meets else "" for c in columns))
     for seed in seeds:
         figures, cells = measure_training(world, "--seed", str(seed), *flags), []

@@ -1,5 +1,8 @@
 import json
 import re
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -21,7 +24,7 @@ def command(capsys, tmp_path, monkeypatch):
 def test_a_short_drone_run_learns_and_prints_what_eval_prints(command):
     status, out, err = command("train drone --updates 300 --validations 1 --seed 1 --json")
     assert status == 0
-    assert re.search(r"Update 150/300, loss [\d.]+, .*\d+ s left", err)
+    assert re.search(r"Update 150/300, loss [\d.]+, .*\d+ s of updates left", err)
     trained = json.loads(out)["trials"]["standard"]
     assert trained["arrived"] > 0.98 and trained["median_time_s"] < 1.5
     assert json.loads(command("eval runs/drone-1 --trial standard --json")[1])["trials"] == {
@@ -30,7 +33,8 @@ def test_a_short_drone_run_learns_and_prints_what_eval_prints(command):
 
 
 def test_flags_set_the_recipe_and_a_run_that_did_not_learn_says_so(command):
-    flags = "--updates 2 --batch 2 --window 5 --hidden 8 6 4 --weights centre=2 --detach on --validations 1"
+    flags = "--updates 2 --batch 2 --window 5 --hidden 8 6 4 --detach on --validations 1"
+    flags += " --weights centre=2 crawl=3 --weights edge=5"
     status, out, err = command(f"train racer --recipe published --out short {flags}")
     assert status == 1
     assert "did not learn: it succeeded on 0.0% of the standard trial" in err.splitlines()[-1]
@@ -38,7 +42,25 @@ def test_flags_set_the_recipe_and_a_run_that_did_not_learn_says_so(command):
     controller = spikeloop.load("short")
     assert controller.network.hidden_sizes == [8, 6, 4]
     recipe = controller.origin.recipe
-    assert (recipe["weights"]["centre"], recipe["weights"]["off_road"], recipe["detach"]) == (2, 4, ["on"])
+    assert recipe["weights"] == {
+        "centre": 2,
+        "crawl": 3,
+        "edge": 5,
+        "off_road": 4,
+        "speed_along": 0.5,
+        "progress": 0,
+    }
+    assert recipe["detach"] == ["on"]
+    assert "did not learn" in command("export short --to nir --out short.nir")[2]
+
+
+def test_ctrl_c_while_compiling_ends_the_process_with_advice(tmp_path):
+    line = [sys.executable, "-m", "spikeloop", "train", "drone", "--out", tmp_path]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+        assert "Compiling\n" in process.stderr
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().strip() == "Stopped. To resume, repeat the command."
+    assert process.returncode == -signal.SIGINT
 
 
 def test_eval_prints_the_chosen_trials_as_a_table(command):
@@ -56,6 +78,13 @@ def test_eval_prints_the_chosen_trials_as_a_table(command):
         ("train drone --window 0", "window"),
         ("train drone --out taken", "is a file"),
         ("train drone --out taken/below", "taken"),
+        ("train drone --conditions mass=0", "mass must be from"),
+        ("train drone --lr 3", "--lr, 3. See `spikeloop train --help`"),
+        ("train drone --optimiser sgd", "('soap', 'adam')"),
+        ("trian", "trian. See `spikeloop --help`"),
+        ("export drone", "--to FORMAT"),
+        ("export drone --to nir --out new/", "names a folder"),
+        ("eval drone --world racer", "differ"),
         ("eval missing", "no controller at missing"),
         ("eval .", "holds no controller.safetensors"),
         ("eval taken", "not a spikeloop controller"),

@@ -103,7 +103,7 @@ def test_a_drone_that_only_hovers_fails_and_a_car_that_never_steers_is_lost():
 
 
 def test_a_world_that_is_unknown_or_does_not_fit_is_named():
-    with pytest.raises(SpikeloopError, match=r"'paper', is not built in.*world="):
+    with pytest.raises(SpikeloopError, match=r"world of your own.*'paper'.*world="):
         spikeloop.evaluate(one_neuron())
     with pytest.raises(SpikeloopError, match="'racer' differ"):
         spikeloop.evaluate("drone", world="racer")

@@ -57,6 +57,17 @@ def test_init_leaves_the_network_at_rest():
     np.testing.assert_array_equal(outputs, run(model, inputs, variables["params"])[0])
 
 
+def test_the_state_from_init_can_be_the_carry_of_a_scan():
+    model, inputs = small_model(), noise(8, 3, 4)
+    variables = model.init(jax.random.key(0), inputs[:1])
+
+    def step(state, readings):
+        return run(model, readings[None], variables["params"], state)[::-1]
+
+    outputs = jax.lax.scan(step, variables["state"], inputs)[1]
+    np.testing.assert_allclose(outputs[:, 0], run(model, inputs, variables["params"])[0], atol=1e-5)
+
+
 def test_each_neuron_can_have_its_own_tau():
     inputs, taus = noise(30, 2, 3), [1.0, 4.0, 20.0]
     together, _ = run(LIF(taus), inputs)

@@ -58,6 +58,7 @@ class Interrupter(Log):
 def test_a_killed_then_interrupted_run_resumes_to_the_same_bytes(whole, killed):
     with (killed / "metrics.jsonl").open("a") as log:
         log.write('{"update": 48, "lo')
+    (killed / ".checkpoint.safetensors.0123.part").write_bytes(b"half written")
     interrupter, last = Interrupter(), Log()
     with pytest.raises(KeyboardInterrupt):
         spikeloop.train(Slider(), out=killed, watcher=interrupter, **SETTINGS)
@@ -73,6 +74,7 @@ def test_a_killed_then_interrupted_run_resumes_to_the_same_bytes(whole, killed):
         (Slider(), {"seed": 4}, "seed is 3, not 4"),
         (Slider(), {"hidden": [5]}, r"hidden is \[16\], not \[5\]"),
         (Slider(reach=2.0), {}, "parameter reach"),
+        (type("Edited", (Slider,), {"dt": 0.06})(), {}, "world has changed"),
     ],
 )
 def test_other_settings_do_not_touch_an_unfinished_run(killed, world, change, cause):
@@ -103,7 +105,7 @@ def test_a_finished_run_is_replaced_only_when_asked(whole, tmp_path):
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
     class Rival(Log):
-        def started(self, done, total):
+        def compiling(self):
             spikeloop.train(Slider(), out=tmp_path, overwrite=True)
 
     with pytest.raises(SpikeloopError, match="Another run is training"):

@@ -53,7 +53,7 @@ def test_the_seed_decides_the_controller_even_with_float64_on(finished, float64)
 
 
 def test_the_best_in_validation_is_kept_and_a_failed_trial_is_reported():
-    verdicts, seen = iter([(0.9, 0), (1, 5), (1, 6), (0.5, 0)]), []
+    verdicts, seen = iter([(1, np.nan), (1, 5), (1, 6), (0.5, 0)]), []
 
     def score(episodes):
         seen.append(episodes)
@@ -64,7 +64,7 @@ def test_the_best_in_validation_is_kept_and_a_failed_trial_is_reported():
             def measure(state, action):
                 return {"position": state}
 
-            return (Trial("slide", 4, 1.0, measure, score, validation_episodes=3, pass_mark=0.9),)
+            return (Trial("slide", 4, 1.0, measure, score, validation_episodes=3),)
 
     with pytest.warns(UserWarning, match=r"did not learn: it succeeded on 50.0% of the slide trial"):
         run = spikeloop.train(Judged())
@@ -106,6 +106,49 @@ def test_a_string_of_non_finite_updates_stops_the_run_with_advice():
     assert len(log.metrics) == 20
     assert "20 non-finite updates in a row. Shorten the window" in run.failure
     assert np.isfinite(weights_of(run)).all() and not run.controller.network.readout.weight.any()
+
+
+def test_a_run_that_diverges_keeps_what_it_had_learned():
+    recipe = {
+        "conditions": {"trap": 1},
+        "ramp_from": {"trap": -1},
+        "ramp": 1,
+        "updates": 100,
+        "validations": 1,
+    }
+    run = spikeloop.train(Treacherous(), watcher=Log(), **recipe)
+    assert "non-finite" in run.failure
+    assert run.controller.origin.update == 71
+    assert run.scores["cost"]["cost_per_step"] < 1.1
+
+
+def test_a_changed_world_is_never_scored_as_the_built_in_of_its_name(tmp_path):
+    class Namesake(Slider):
+        name = "drone"
+        readings = (Reading("position", typical=np.float32(1)),)
+
+    spikeloop.train(Namesake(reach=2.0), updates=1, seed=np.int64(1), out=tmp_path, watcher=Log())
+    assert spikeloop.load(tmp_path).origin.parameters == {"reach": "2.0"}
+    with pytest.raises(SpikeloopError, match="a changed one"):
+        spikeloop.evaluate(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"dt": 0}, "positive dt"),
+        ({"actions": Slider.actions[0]}, r"actions must be a tuple"),
+        ({"readings": Slider.readings * 2}, "same name"),
+        ({"observe": lambda _, state: state}, "observe must return a dictionary"),
+        ({"observe": lambda _, state: {"place": state}}, "declares {'position': 1}"),
+        ({"cost": lambda _, state, action: state}, "cost must return a dictionary"),
+        ({"cost": lambda _, state, action: {"effort": action**2}}, r"'effort' has the shape \(1,\)"),
+        ({"limits": {"reach": (2, 3)}}, "reach must be from 2 to 3"),
+    ],
+)
+def test_slips_in_a_world_are_named_before_training(members, cause):
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.train(type("Slip", (Slider,), members)())
 
 
 def test_a_silent_layer_is_named_at_once():

@@ -93,4 +93,6 @@ def constant_controller(world, readout):
         Layer(np.zeros((4, len(readout))), np.array(readout, float), forgetful),
         world.actions,
     )
-    return Controller(network, world.dt, Recording.of(network, np.zeros((1, inputs))), Origin(world.name))
+    return Controller(
+        network, world.dt, Recording.of(network, np.zeros((1, inputs))), Origin(world.name, built_in=True)
+    )

@@ -1,3 +1,3 @@
-from spikeloop.cli.main import main
+from spikeloop.cli.main import run_process
 
-raise SystemExit(main())
+raise SystemExit(run_process())

@@ -14,7 +14,7 @@ def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise SpikeloopError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
         with draft.open("wb") as file:
             file.write(content)
@@ -23,3 +23,9 @@ def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def discard_drafts(path: Path) -> None:
+    """Remove what killed processes left while they wrote `path`."""
+    for draft in path.parent.glob(f".{path.name}.*.part"):
+        draft.unlink()

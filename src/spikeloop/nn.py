@@ -65,7 +65,8 @@ def _as_sequence(currents: ArrayLike) -> Array:
 def _constant(name: str, value: PerNeuron, currents: Array) -> Array:
     """A shared or per-neuron constant, spread over one step of `currents`."""
     # A traced value, such as a learned tau, has nothing to check yet.
-    if not isinstance(value, jax.core.Tracer) and not np.all(np.asarray(value) > 0):
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+    if not traced and not np.all(np.asarray(value) > 0):
         raise SpikeloopError(f"{name} must be positive, not {value}.")
     constant = jnp.asarray(value, currents.dtype)
     try:
@@ -79,9 +80,6 @@ def _constant(name: str, value: PerNeuron, currents: Array) -> Array:
 
 def _run(layer: linen.Module, step: Callable[[Array, Array], tuple[Array, Array]], currents: Array) -> Array:
     rest = jnp.zeros(currents.shape[1:], currents.dtype)
-    if layer.is_initializing():
-        # The example input must leave no trace, so `init` stores no membranes.
-        return jax.lax.scan(step, rest, currents)[1]
     if not layer.is_mutable_collection("state"):
         raise SpikeloopError('Spiking layers keep their membranes in "state": apply with mutable=["state"].')
     membrane = layer.variable("state", "membrane", lambda: rest)
@@ -90,5 +88,8 @@ def _run(layer: linen.Module, step: Callable[[Array, Array], tuple[Array, Array]
             f"The membranes have the shape {membrane.value.shape}, but one step of input has {rest.shape}. "
             'Pass "state": {} to start at rest.'
         )
-    membrane.value, outputs = jax.lax.scan(step, membrane.value.astype(currents.dtype), currents)
+    after, outputs = jax.lax.scan(step, membrane.value.astype(currents.dtype), currents)
+    # `init` gives membranes at rest: its example input must leave no trace.
+    if not layer.is_initializing():
+        membrane.value = after
     return outputs

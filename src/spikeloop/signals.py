@@ -1,8 +1,10 @@
 """What a controller reads and what it moves. Worlds declare these, and controller files carry them."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from spikeloop.errors import SpikeloopError
 
@@ -17,6 +19,7 @@ class Reading:
     count: int = 1
 
     def __post_init__(self) -> None:
+        _make_plain(self, typical=float, count=operator.index)
         if not 0 < self.typical < math.inf or self.count < 1:
             raise SpikeloopError(f"The reading {self.name!r} needs a positive typical size and count.")
 
@@ -33,10 +36,17 @@ class Action:
     offset: float = 0.0
 
     def __post_init__(self) -> None:
+        _make_plain(self, low=float, high=float, gain=float, offset=float)
         if not all(map(math.isfinite, (self.low, self.high, self.gain, self.offset))):
             raise SpikeloopError(f"The action {self.name!r} needs a finite range, gain and offset.")
         if self.low >= self.high:
             raise SpikeloopError(f"The action {self.name!r} needs its low limit below its high one.")
+
+
+def _make_plain(signal: Reading | Action, **kinds: Callable[[Any], float]) -> None:
+    """Turn NumPy and JAX numbers into Python's, which can be hashed and written as JSON."""
+    for name, kind in kinds.items():
+        object.__setattr__(signal, name, kind(getattr(signal, name)))
 
 
 def value_names(readings: Sequence[Reading]) -> list[str]:

@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from spikeloop.errors import SpikeloopError
@@ -20,10 +21,11 @@ class Stream(IntEnum):
     RECORDING = 4
 
 
-def check_seed(seed: int) -> None:
+def checked_seed(seed: int) -> int:
     # JAX would wrap a larger seed round onto a smaller one.
-    if not (isinstance(seed, int) and 0 <= seed < SEED_LIMIT):
+    if not (isinstance(seed, int | np.integer) and 0 <= seed < SEED_LIMIT):
         raise SpikeloopError(f"The seed must be a whole number from 0 to {SEED_LIMIT - 1}, not {seed!r}.")
+    return int(seed)
 
 
 def stream_key(stream: Stream | Array, seed: int | Array) -> Array:

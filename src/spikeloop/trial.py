@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from spikeloop.errors import SpikeloopError
+
 
 @dataclass(frozen=True)
 class Episodes:
@@ -24,7 +26,8 @@ class Episodes:
 
     def time_of_first(self, happened: np.ndarray) -> np.ndarray:
         """For each episode, seconds to the end of the first step that is true; infinite if none is."""
-        return np.where(happened.any(axis=1), (happened.argmax(axis=1) + 1) * self.dt, np.inf)
+        seconds = ((happened.argmax(axis=1) + 1) * self.dt).round(12)
+        return np.where(happened.any(axis=1), seconds, np.inf)
 
     def per_step(self, values: np.ndarray) -> float:
         """The mean, pooled over every step that was run."""
@@ -54,7 +57,11 @@ class Score:
     success: float
     """The share of episodes that did what was asked."""
     penalty: float
-    """Ranks controllers of equal success: lower is better."""
+    """Chooses the controller in validation: lower is better. It should count failures too."""
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(figure, Figure) for figure in self.figures.values()):
+            raise SpikeloopError('A Score takes figures, as in {"final_m": Figure("final distance", value)}.')
 
     def __getitem__(self, name: str) -> float:
         return self.figures[name].value
@@ -87,7 +94,7 @@ class Trial:
     float64: bool = False
     """Run in double precision, as `Pilot` does, so that the figures do not hang on one machine's rounding.
     The world must then hold no NumPy array between calls: JAX remembers the precision it first saw it in."""
-    validation_episodes: int = 0
+    validation_episodes: int = 64
     """How many other cases of this trial choose the controller during training."""
-    pass_mark: float = 0.0
-    """A run whose success is below this did not learn."""
+    pass_mark: float = 0.9
+    """A run whose success is below this did not learn. With 0 the trial only reports."""

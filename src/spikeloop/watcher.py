@@ -7,8 +7,14 @@ from typing import Any
 class Watcher:
     """Subclass this to follow a run. On its own it only passes troubles on as Python warnings."""
 
+    def compiling(self) -> None:
+        """The settings are accepted, and compiling begins."""
+
     def started(self, done: int, total: int) -> None:
-        """Compiling begins. `done` updates are behind a run that resumes."""
+        """Updates begin. `done` of them are behind a run that resumes."""
+
+    def validating(self) -> None:
+        """A validation begins."""
 
     def updated(self, metrics: dict[str, Any]) -> None:
         """An update is done. `metrics` is its line of `metrics.jsonl`."""

@@ -29,6 +29,8 @@ class World(ABC):
     """Seconds in one step."""
     readings: ClassVar[tuple[Reading, ...]]
     actions: ClassVar[tuple[Action, ...]]
+    limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    """The lowest and highest sensible value of some parameters. Training refuses others."""
 
     @abstractmethod
     def reset(self, key: Array) -> Any:

@@ -8,6 +8,7 @@ from tyro.conf import OmitArgPrefixes, Positional, UseAppendAction, arg
 
 import spikeloop
 from spikeloop.cli import status
+from spikeloop.cli.interrupt import farewell_on_interrupt
 from spikeloop.cli.progress import ProgressDisplay
 from spikeloop.cli.recipe_flags import RecipeFlags, recipe_changes
 from spikeloop.cli.results import print_results
@@ -37,14 +38,11 @@ def train(
     """
     out = out or Path("runs", f"{world}-{seed}")
     changes = recipe_changes(recipe_fields)
-    try:
-        with ProgressDisplay() as display:
-            run = spikeloop.train(
-                world, seed=seed, recipe=recipe, out=out, overwrite=overwrite, watcher=display, **changes
-            )
-    except KeyboardInterrupt:
-        print(f"Stopped. To resume, repeat the command{' without --overwrite' * overwrite}.", file=sys.stderr)
-        raise
+    farewell = f"Stopped. To resume, repeat the command{' without --overwrite' * overwrite}."
+    with farewell_on_interrupt(farewell), ProgressDisplay() as display:
+        run = spikeloop.train(
+            world, seed=seed, recipe=recipe, out=out, overwrite=overwrite, watcher=display, **changes
+        )
     print_results(run.controller.origin.world, run.scores, as_json=json)
     print(f"Saved in {out}: the controller of update {run.controller.origin.update}.", file=sys.stderr)
     if display.failure:
@@ -59,6 +57,7 @@ def evaluate(
     ] = (),
     silence: Annotated[int, arg(metavar="N")] = 0,
     seed: int = 0,
+    world: Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")] = None,
     json: bool = False,
 ) -> int:
     """Score a controller in its world's trials.
@@ -68,16 +67,20 @@ def evaluate(
         trial: The trial to run. Repeat the flag for several.
         silence: Silence N random neurons, a new set in each episode.
         seed: Draw other cases. The benchmark's are those of seed 0.
+        world: The built-in world to score it in.
         json: Print the results as JSON.
     """
-    loaded = spikeloop.load(controller)
-    scores = spikeloop.evaluate(loaded, trial, seed=seed, silence=silence)
-    print_results(loaded.origin.world, scores, as_json=json, seed=seed, silence=silence)
+    loaded = _load(controller)
+    scores = spikeloop.evaluate(loaded, trial, world=world, seed=seed, silence=silence)
+    print_results(world or loaded.origin.world, scores, as_json=json, seed=seed, silence=silence)
     return status.OK
 
 
 def export(
-    controller: ControllerName, to: Annotated[str, arg(metavar="FORMAT")], out: Path, overwrite: bool = False
+    controller: ControllerName,
+    to: Annotated[str, arg(metavar="FORMAT")],
+    out: Annotated[str, arg(metavar="PATH")],
+    overwrite: bool = False,
 ) -> int:
     """Write a controller for another tool.
 
@@ -87,6 +90,13 @@ def export(
         out: The file to write.
         overwrite: Replace the file if it exists.
     """
-    spikeloop.export(controller, to, out, overwrite=overwrite)
+    spikeloop.export(_load(controller), to, out, overwrite=overwrite)
     print(f"Wrote {out}.", file=sys.stderr)
     return status.OK
+
+
+def _load(name: str) -> "spikeloop.Controller":
+    controller = spikeloop.load(name)
+    if controller.origin.failure:
+        print(f"Note: this controller's run did not learn: {controller.origin.failure}.", file=sys.stderr)
+    return controller

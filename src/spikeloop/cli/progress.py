@@ -39,11 +39,16 @@ class ProgressDisplay(Watcher):
         if self._console.is_terminal:
             self._bar.stop()
 
+    def compiling(self) -> None:
+        self._show("Compiling")
+
     def started(self, done: int, total: int) -> None:
         self._total = total
         if done:
             self._console.print(f"Resuming after update {done} of {total}.")
-        self._show("Compiling")
+
+    def validating(self) -> None:
+        self._show("Validating", log=False)
 
     def updated(self, metrics: dict[str, Any]) -> None:
         done, now = metrics["update"], time.monotonic()
@@ -56,7 +61,7 @@ class ProgressDisplay(Watcher):
         skipped = f", {metrics['skipped_updates']} skipped" if metrics["skipped_updates"] else ""
         self._bar.update(self._task, total=self._total, completed=done)
         self._show(
-            f"Update {done}/{self._total}, loss {loss:.3f}{skipped}, {_duration(left)} left",
+            f"Update {done}/{self._total}, loss {loss:.3f}{skipped}, {_duration(left)} of updates left",
             log=done % math.ceil(self._total / LINES_IN_A_LOG) == 0,
         )
 

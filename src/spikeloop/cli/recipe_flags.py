@@ -1,6 +1,7 @@
 """A flag for each field of a recipe, made from the recipe's own definition."""
 
 import dataclasses
+from itertools import chain
 from typing import Annotated, Any, get_origin
 
 import tyro
@@ -20,7 +21,9 @@ def _flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
     kind: Any
     kind, metavar = _LISTS.get(name, (field.annotation, None))
     if name in _BY_NAME:
-        kind, metavar = tuple[str, ...], "NAME=VALUE [...]"
+        # Appended, so that repeating the flag loses none of its pairs.
+        pairs = tyro.conf.arg(help=field.description, metavar="NAME=VALUE [...]", help_behavior_hint="")
+        return name, Annotated[tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]], pairs], ()
     described = tyro.conf.arg(help=field.description, metavar=metavar, help_behavior_hint="")
     return name, Annotated[kind | None, described], None
 
@@ -36,7 +39,9 @@ RecipeFlags: Any = dataclasses.make_dataclass(
 def recipe_changes(flags: Any) -> dict[str, Any]:
     """The fields that were given."""
     given = {name: value for name, value in vars(flags).items() if value is not None}
-    return {name: dict(map(_pair, value)) if name in _BY_NAME else value for name, value in given.items()}
+    return {
+        name: dict(map(_pair, chain(*value))) if name in _BY_NAME else value for name, value in given.items()
+    }
 
 
 def _pair(text: str) -> tuple[str, float]:

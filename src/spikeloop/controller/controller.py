@@ -15,6 +15,9 @@ class Origin:
     """How a controller was made. Nothing here is needed to run it."""
 
     world: str
+    built_in: bool = False
+    """Whether the world was the built-in one of that name, unchanged."""
+    parameters: dict[str, str] = field(default_factory=dict)
     seed: int | None = None
     recipe: dict[str, Any] = field(default_factory=dict)
     update: int | None = None

@@ -57,7 +57,7 @@ class Network:
     @property
     def typical_sizes(self) -> np.ndarray:
         """What each value in the vector of readings is divided by."""
-        sizes = [float(reading.typical) for reading in self.readings]
+        sizes = [reading.typical for reading in self.readings]
         return np.repeat(sizes, [reading.count for reading in self.readings])
 
     @property

@@ -12,16 +12,11 @@ from spikeloop.world import World, total_cost
 STEPS = 500
 
 
-def trials_of(world: World, weights: Mapping[str, float]) -> tuple[Trial, ...]:
-    """The world's own trials or, failing those, its cost trial."""
-    return world.trials() or (cost_trial(world, weights),)
-
-
 def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
     def measure(state: Any, action: Array) -> dict[str, Array]:
         return {"cost": total_cost(world.cost(state, action), weights)}
 
-    return Trial("cost", 256, STEPS * world.dt, measure, _score, validation_episodes=128)
+    return Trial("cost", 256, STEPS * world.dt, measure, _score, validation_episodes=128, pass_mark=0)
 
 
 def _score(episodes: Episodes) -> Score:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from spikeloop.controller import Controller, Network, Source, load
 from spikeloop.errors import SpikeloopError, require_known
-from spikeloop.evaluation.cost_trial import trials_of
+from spikeloop.evaluation.cost_trial import cost_trial
 from spikeloop.evaluation.examiner import Examiner
-from spikeloop.streams import Stream, check_seed
+from spikeloop.streams import Stream, checked_seed
 from spikeloop.trial import Score
 from spikeloop.world import World
-from spikeloop.worlds import BUILT_IN, find_world
+from spikeloop.worlds import find_world
 
 
 def evaluate(
@@ -23,15 +23,15 @@ def evaluate(
     """The result of each of `trials`, by name; of all the world's trials if none is named.
 
     `seed` draws other cases than the benchmark's. `silence` silences that many neurons, a new set in
-    each episode. `world` is needed only for a world that is not built in.
+    each episode. `world` is needed unless the controller trained in an unchanged built-in world.
     """
-    check_seed(seed)
-    controller = load(controller)
+    seed, controller = checked_seed(seed), load(controller)
     world = _world_for(controller, world)
     neurons = sum(controller.network.hidden_sizes)
     if not 0 <= silence <= neurons:
         raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
-    known = {trial.name: trial for trial in trials_of(world, controller.origin.recipe.get("weights", {}))}
+    available = world.trials() or (cost_trial(world, controller.origin.recipe.get("weights", {})),)
+    known = {trial.name: trial for trial in available}
     names = [trials] if isinstance(trials, str) else trials or known
     require_known(names, known, f"{world.name} trial")
     examiner = Examiner(world)
@@ -42,10 +42,10 @@ def evaluate(
 
 def _world_for(controller: Controller, given: str | World | None) -> World:
     name = controller.origin.world
-    if given is None and name not in BUILT_IN:
+    if given is None and not controller.origin.built_in:
         raise SpikeloopError(
-            f"This controller's world, {name!r}, is not built in. Score it from Python with "
-            "spikeloop.evaluate(controller, world=YourWorld())."
+            f"This controller trained in a world of your own, or a changed one ({name!r}). Name the world to "
+            "score it in: spikeloop.evaluate(controller, world=YourWorld()), or --world for a built-in one."
         )
     world = find_world(name if given is None else given)
 

@@ -12,7 +12,8 @@ import filelock
 from spikeloop.controller import Controller, save
 from spikeloop.controller.locate import FILE_NAME
 from spikeloop.errors import SpikeloopError
-from spikeloop.training.checkpoint import Progress, read_checkpoint, write_checkpoint
+from spikeloop.files import discard_drafts
+from spikeloop.training.checkpoint import Progress, read_checkpoint, restore, write_checkpoint
 
 
 class RunFolder:
@@ -26,18 +27,23 @@ class RunFolder:
     def begin(self, fresh: Progress, overwrite: bool) -> Progress:
         """The progress to carry on from: the checkpoint's if there is one, else `fresh`."""
         if self._checkpoint.exists() and not overwrite:
-            progress = read_checkpoint(self._checkpoint, self._settings, fresh)
+            progress = restore(self._checkpoint, self._settings, fresh)
         else:
             progress = fresh
             write_checkpoint(self._checkpoint, self._settings, progress)
             self._controller.unlink(missing_ok=True)
+        discard_drafts(self._checkpoint)
+        discard_drafts(self._controller)
         # Lines logged after the checkpoint are about to be logged again.
         self._log.touch()
         os.truncate(self._log, min(progress.tally.log_bytes, self._log.stat().st_size))
         return progress
 
-    def refuse_if_finished(self) -> None:
-        if not self._checkpoint.exists() and (self._controller.exists() or self._log.exists()):
+    def refuse_if_taken(self) -> None:
+        """Refuse a folder that holds any run but an unfinished one with these settings."""
+        if self._checkpoint.exists():
+            read_checkpoint(self._checkpoint, self._settings)
+        elif self._controller.exists() or self._log.exists():
             held = "a finished run" if self._controller.exists() else f"another run's {self._log.name}"
             raise SpikeloopError(
                 f"{self._path} holds {held}. Choose another --out, or replace it with --overwrite."
@@ -71,5 +77,5 @@ def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Itera
     with lock:
         folder = RunFolder(path, settings)
         if not overwrite:
-            folder.refuse_if_finished()
+            folder.refuse_if_taken()
         yield folder

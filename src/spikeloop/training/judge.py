@@ -1,13 +1,16 @@
-"""Decides, by closed-loop trials, which weights to keep and whether the run learned."""
+"""Tries weights in closed loop: to choose among them, and to tell whether a run learned."""
 
+from typing import Any
+
+import jax
 import numpy as np
 
-from spikeloop.controller import Network
-from spikeloop.evaluation.cost_trial import cost_trial, trials_of
+from spikeloop.evaluation.cost_trial import cost_trial
 from spikeloop.evaluation.examiner import Examiner
 from spikeloop.recipe import Recipe
 from spikeloop.streams import Stream
-from spikeloop.trial import Score
+from spikeloop.training.weights import as_network
+from spikeloop.trial import Score, Trial
 from spikeloop.world import World
 
 LEAST_GAIN = 0.1
@@ -16,20 +19,20 @@ LEAST_GAIN = 0.1
 
 class Judge:
     def __init__(self, world: World, recipe: Recipe) -> None:
-        self._examiner = Examiner(world)
-        self._trials = trials_of(world, recipe.weights)
-        self._cost_trial = cost_trial(world, recipe.weights) if world.trials() else self._trials[0]
+        self._world, self._recipe, self._examiner = world, recipe, Examiner(world)
+        self._cost_trial = cost_trial(world, recipe.weights)
+        self._trials = world.trials() or (self._cost_trial,)
 
-    def validate(self, network: Network) -> dict[str, Score]:
+    def validate(self, weights: list[Any]) -> dict[str, Score]:
         """Results on cases that neither training nor the final trials use."""
         chosen = [trial for trial in self._trials if trial.validation_episodes] or [self._cost_trial]
-        return {trial.name: self._examiner.score(network, trial, Stream.VALIDATION) for trial in chosen}
+        return {trial.name: self._score(weights, trial, Stream.VALIDATION) for trial in chosen}
 
-    def examine(self, network: Network) -> dict[str, Score]:
+    def examine(self, weights: list[Any]) -> dict[str, Score]:
         """What `evaluate` would give."""
-        return {trial.name: self._examiner.score(network, trial, Stream.TRIAL) for trial in self._trials}
+        return {trial.name: self._score(weights, trial, Stream.TRIAL) for trial in self._trials}
 
-    def failure(self, scores: dict[str, Score], network: Network, untrained: Network) -> str | None:
+    def failure(self, scores: dict[str, Score], weights: list[Any], untrained: list[Any]) -> str | None:
         """Why the run did not learn, or None if it did."""
         marks = {trial.name: trial.pass_mark for trial in self._trials if trial.pass_mark}
         for name, mark in marks.items():
@@ -38,17 +41,13 @@ class Judge:
         if marks:
             return None
         before, after = (
-            self._examiner.score(each, self._cost_trial, Stream.TRIAL).penalty
-            for each in (untrained, network)
+            self._score(each, self._cost_trial, Stream.TRIAL).penalty for each in (untrained, weights)
         )
         if after < (before - LEAST_GAIN * abs(before) if np.isfinite(before) else np.inf):
             return None
         return f"its cost per step is {after:.4g}, against {before:.4g} untrained"
 
-
-def rank(scores: dict[str, Score]) -> list[float]:
-    """Lower is better: failures decide, then penalties."""
-    failures = sum(1 - score.success for score in scores.values())
-    penalty = sum(score.penalty for score in scores.values())
-    # Rounded so that equal counts of failures tie, whatever the order of the sum.
-    return [round(float(failures), 9), float(np.nan_to_num(penalty, nan=np.finfo(float).max))]
+    def _score(self, weights: list[Any], trial: Trial, stream: Stream) -> Score:
+        return self._examiner.score(
+            as_network(self._world, self._recipe, jax.device_get(weights)), trial, stream
+        )

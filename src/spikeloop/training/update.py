@@ -39,7 +39,7 @@ def first_learner(world: World, recipe: Recipe, seed: Array) -> Learner:
 
 
 def update(
-    world: World, recipe: Recipe, learner: Learner, seed: Array, index: Array
+    world: World, recipe: Recipe, seed: Array, learner: Learner, index: Array
 ) -> tuple[Learner, dict[str, Any]]:
     """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
     world = world.under(_conditions(world, recipe, index))

@@ -36,9 +36,9 @@ def score_flights(flights: Episodes) -> Score:
         "median_final_distance_m": Figure("median final distance", median_distance, "{:.2f} cm", 100),
         "spikes_per_step": Figure("spikes per step", flights.per_step(flights.spikes), "{:.1f}"),
     }
-    # A centimetre off the target weighs as much as 50 ms. The mean is steadier than the median.
+    # In seconds of mean time: a centimetre off the target weighs 0.05, and 1% of flights lost 0.1.
     mean_time = np.minimum(times, flights.spikes.shape[1] * flights.dt).mean()
-    return Score(figures, success=arrived.mean(), penalty=mean_time + 5 * median_distance)
+    return Score(figures, arrived.mean(), penalty=mean_time + 5 * median_distance + 10 * (~arrived).mean())
 
 
 def score_recovery(flights: Episodes) -> Score:
@@ -62,15 +62,23 @@ def recovery(
         values = position, velocity, angle, spin, (0, 0), (2.5, HALF_HEIGHT)
         return DroneState(*(jnp.array(value, float) for value in values))
 
-    return Trial(name, 1, 3.0, measure, score_recovery, start=start, float64=True)
+    return Trial(
+        name, 1, 3.0, measure, score_recovery, start=start, float64=True, validation_episodes=0, pass_mark=0
+    )
 
 
 TRIALS = (
+    Trial("standard", 1000, 6.0, measure, score_flights, float64=True, validation_episodes=256),
     Trial(
-        "standard", 1000, 6.0, measure, score_flights, float64=True, validation_episodes=256, pass_mark=0.9
-    ),
-    Trial(
-        "thrown", 1000, 6.0, measure, score_flights, {"thrown": 1.0}, float64=True, validation_episodes=256
+        "thrown",
+        1000,
+        6.0,
+        measure,
+        score_flights,
+        {"thrown": 1.0},
+        float64=True,
+        validation_episodes=256,
+        pass_mark=0,
     ),
     recovery("upside-down", (-1, 0.5), (0, 0), 3.1, 0),
     recovery("thrown-spinning", (-1.5, 0), (4, 2), 0, 12),

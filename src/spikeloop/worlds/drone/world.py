@@ -56,6 +56,11 @@ class Drone(World):
         Action("left_thrust", "N", 0.0, MAX_THRUST, offset=HOVER_OFFSET),
         Action("right_thrust", "N", 0.0, MAX_THRUST, offset=HOVER_OFFSET),
     )
+    limits = (
+        dict.fromkeys(["mass", "arm", "inertia"], (1e-6, math.inf))
+        | dict.fromkeys(["drag", "spin_drag", "jump_rate", "gust_rate"], (0, math.inf))
+        | dict.fromkeys(["any_angle", "thrown"], (0, 1))
+    )
 
     def reset(self, key: Array) -> DroneState:
         # Two draws in all, because each call of the generator is slow to compile.

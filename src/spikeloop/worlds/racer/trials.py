@@ -36,11 +36,11 @@ def score_drives(drives: Episodes) -> Score:
         "events_per_step": Figure("events per step", drives.per_step(events), "{:.1f}"),
         "spikes_per_step": Figure("spikes per step", drives.per_step(drives.spikes), "{:.1f}"),
     }
-    # One step in a thousand off the road weighs as much as 0.01 of pace.
-    return Score(figures, success=done.mean(), penalty=np.median(pace) + 10 * off_road)
+    # One step in a thousand off the road weighs as much as 0.01 of pace, and so does 1% of laps lost.
+    return Score(figures, done.mean(), penalty=min(np.median(pace), 3) + 10 * off_road + (~done).mean())
 
 
-def laps(name: str, bend: float, validation_episodes: int, pass_mark: float = 0.0) -> Trial:
+def laps(name: str, bend: float, validation_episodes: int, pass_mark: float) -> Trial:
     return Trial(
         name,
         episodes=200,
@@ -55,4 +55,4 @@ def laps(name: str, bend: float, validation_episodes: int, pass_mark: float = 0.
     )
 
 
-TRIALS = (laps("standard", 0.9, 16, pass_mark=0.9), laps("hard", 1.8, 32))
+TRIALS = (laps("standard", 0.9, 16, pass_mark=0.9), laps("hard", 1.8, 32, pass_mark=0))

@@ -1,5 +1,6 @@
 """The racer's starts, readings, physics and cost."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -45,6 +46,11 @@ class Racer(World):
         # With a gain of 2 this is MAX_STEERING·tanh(u).
         Action("steering", "rad", -MAX_STEERING, MAX_STEERING, gain=2.0),
         Action("target_speed", "m/s", 0.0, TOP_SPEED),
+    )
+    limits = (
+        dict.fromkeys(["bend", "start_offset", "start_skew"], (0, math.inf))
+        | dict.fromkeys(["wheelbase", "speed_lag"], (dt, math.inf))
+        | {"start_anywhere": (0, 1), "start_speed": (0, TOP_SPEED)}
     )
 
     def reset(self, key: Array) -> RacerState:
