@@ -43,7 +43,7 @@ def _deferred(command: Callable[..., int]) -> Callable[..., Any]:
 
 
 def _cause(box: str) -> str:
-    """The first paragraph of tyro's boxed message, on one line."""
+    """The first paragraph of tyro's message, on one line. Its box is drawn in Unicode or in dashes."""
     _, _, body = Text.from_ansi(box).plain.partition("\n")
-    paragraph = re.split(r"───|---|\n[│ ]*\n", body.lstrip("-\n"))[0]
+    paragraph = re.split(r"───|---|\n[│ ]*\n", body.lstrip("- \n"))[0]
     return " ".join(paragraph.replace("│", " ").split()).replace(", 'None')", ")").rstrip(".")
