@@ -19,7 +19,7 @@ class Recipe(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     tau: float = Field(3.0, gt=0, description="Time constant of the LIF layers, in steps.")
     readout_tau: float = Field(4.0, gt=0, description="Time constant of the readout, in steps.")
     init: Literal["lively", "flax"] = Field(
-        "lively", description="First weights: lively is N(0, 2/√fan-in) with a zero readout; flax is Flax's."
+        "lively", description="First weights: lively fires at once, with a zero readout; flax is Flax's."
     )
 
     updates: int = Field(1000, ge=1, le=10**8, description="Number of gradient updates.")
