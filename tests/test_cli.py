@@ -80,7 +80,7 @@ def test_eval_prints_the_chosen_trials_as_a_table(command):
         ("train drone --out taken/below", "taken"),
         ("train drone --conditions mass=0", "mass must be from"),
         ("train drone --lr 3", "--lr, 3. See `spikeloop train --help`"),
-        ("train drone --optimiser sgd", "('soap', 'adam')"),
+        ("train drone --optimiser sgd", "'soap' or 'adam'"),
         ("trian", "trian. See `spikeloop --help`"),
         ("export drone", "--to FORMAT"),
         ("export drone --to nir --out new/", "names a folder"),

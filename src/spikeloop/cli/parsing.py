@@ -46,4 +46,4 @@ def _cause(box: str) -> str:
     """The first paragraph of tyro's message, on one line. Its box is drawn in Unicode or in dashes."""
     _, _, body = Text.from_ansi(box).plain.partition("\n")
     paragraph = re.split(r"───|---|\n[│ ]*\n", body.lstrip("- \n"))[0]
-    return " ".join(paragraph.replace("│", " ").split()).replace(", 'None')", ")").rstrip(".")
+    return " ".join(paragraph.replace("│", " ").split()).rstrip(".")

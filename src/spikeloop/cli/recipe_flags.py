@@ -2,7 +2,7 @@
 
 import dataclasses
 from itertools import chain
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import tyro
 from pydantic.fields import FieldInfo
@@ -20,6 +20,9 @@ _LISTS: dict[str, tuple[Any, str]] = {
 def _flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
     kind: Any
     kind, metavar = _LISTS.get(name, (field.annotation, None))
+    if get_origin(kind) is Literal:
+        # The recipe checks the choice. tyro would offer None as one.
+        kind, metavar = str, "|".join(get_args(kind))
     if name in _BY_NAME:
         # Appended, so that repeating the flag loses none of its pairs.
         pairs = tyro.conf.arg(help=field.description, metavar="NAME=VALUE [...]", help_behavior_hint="")
