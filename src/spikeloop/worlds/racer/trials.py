@@ -29,7 +29,7 @@ def score_drives(drives: Episodes) -> Score:
     events = np.column_stack([drives.at_start["events"], drives.measured["events"][:, :-1]])
     figures = {
         "drives": Figure("drives", len(times), "{:.0f}"),
-        "finished": Figure("laps finished", done.sum(), "{:.0f}"),
+        "finished": Figure("laps finished", int(done.sum()), "{:.0f}"),
         "median_lap_s": Figure("median lap", np.median(times), "{:.2f} s"),
         "median_pace": Figure("median pace", np.median(pace), "{:.3f}"),
         "off_road": Figure("off the road", off_road, "{:.3%}"),
