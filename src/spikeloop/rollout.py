@@ -76,8 +76,3 @@ def control_step(
     }
     membranes, activity = network_step(network, loop.membranes, world.flatten(observed), working)
     return Loop(world.step(loop.state, activity.action, disturbance), membranes), activity
-
-
-def select(condition: Array, chosen: Loop, otherwise: Loop) -> Loop:
-    """`jnp.where` for a whole loop. What both share passes through untouched, and so is not copied."""
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise)

@@ -49,6 +49,11 @@ def _make_plain(signal: Reading | Action, **kinds: Callable[[Any], float]) -> No
         object.__setattr__(signal, name, kind(getattr(signal, name)))
 
 
+def value_count(readings: Sequence[Reading]) -> int:
+    """The length of the flat vector of readings."""
+    return sum(reading.count for reading in readings)
+
+
 def value_names(readings: Sequence[Reading]) -> list[str]:
     """The name of each value in the flat vector of readings."""
     return [

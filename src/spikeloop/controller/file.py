@@ -12,7 +12,7 @@ from spikeloop.archive import Format
 from spikeloop.controller.controller import Controller, Origin, Recording
 from spikeloop.controller.network import Layer, Network, SpikingLayer
 from spikeloop.errors import SpikeloopError, first_problem
-from spikeloop.signals import Action, Reading
+from spikeloop.signals import Action, Reading, value_count
 
 FORMAT = Format("controller", version=1)
 
@@ -83,7 +83,7 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
             raise SpikeloopError(f"The tensor {prefix}.tau is not positive.")
         return weight, take(f"{prefix}.bias", tau.size), tau
 
-    sizes = [sum(reading.count for reading in contents.readings)]
+    sizes = [value_count(contents.readings)]
     hidden = []
     for index, reset in enumerate(contents.resets):
         weight, bias, tau = take_layer(f"hidden.{index}", sizes[-1], None)

@@ -13,6 +13,7 @@ import numpy as np
 from spikeloop.compiling import jit
 from spikeloop.controller.network import Network
 from spikeloop.evaluation.programs import BLOCK_STEPS, Trace, advance, begin
+from spikeloop.signals import value_count
 from spikeloop.streams import Stream
 from spikeloop.trial import Episodes, Score, Trial
 from spikeloop.world import World
@@ -27,7 +28,7 @@ class Examiner:
 
     def __init__(self, world: World) -> None:
         self._world = world
-        readings = sum(reading.count for reading in world.readings)
+        readings = value_count(world.readings)
         self._block = int(np.clip(BLOCK_READINGS // readings, SMALLEST_BLOCK, LARGEST_BLOCK))
         self._begin = jit(partial(begin, world), static_argnums=(0, 1))
         self._advance = jit(partial(advance, world), static_argnums=(0, 1))

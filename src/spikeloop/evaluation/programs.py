@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from spikeloop.controller.network import Network
-from spikeloop.rollout import Loop, act, at_rest, control_step, select
+from spikeloop.rollout import Loop, act, at_rest, control_step
 from spikeloop.streams import GENERATOR, stream_key
 from spikeloop.world import World
 
@@ -64,12 +64,11 @@ def advance(
     first_step: Array,
     cases: Case,
 ) -> tuple[Case, Trace]:
-    """The cases `BLOCK_STEPS` later. One that ends stays as it is."""
+    """The cases `BLOCK_STEPS` later. One that ends is stepped on, but marked as not running."""
     world = world.under(conditions)
 
     def step(case: Case, disturbance: Any) -> tuple[Case, Trace]:
         loop, activity = control_step(world, network, case.loop, disturbance, working=case.working)
-        loop = select(case.ended, case.loop, loop)
         ended = case.ended | world.lost(loop.state) | (finished(loop.state) if finished else False)
         spikes = sum(layer.sum() for layer in activity.spikes)
         trace = Trace(dict(measure(loop.state, activity.action)), spikes, ~case.ended)

@@ -9,7 +9,7 @@ import psutil
 
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.recipe import Recipe
-from spikeloop.signals import Action, Reading
+from spikeloop.signals import Action, Reading, value_count
 from spikeloop.world import World
 
 # The backward pass keeps several float32 copies of each reading and neuron for each step of each world.
@@ -73,7 +73,7 @@ def _cost_terms(world: World) -> list[str]:
 
 
 def _check_memory(world: World, recipe: Recipe) -> None:
-    values = sum(reading.count for reading in world.readings) + sum(recipe.hidden)
+    values = value_count(world.readings) + sum(recipe.hidden)
     needed, installed = recipe.batch * recipe.window * values * BYTES_PER_VALUE, psutil.virtual_memory().total
     if needed > installed:
         raise SpikeloopError(

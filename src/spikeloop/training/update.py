@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from spikeloop.recipe import Recipe
-from spikeloop.rollout import Loop, at_rest, select
+from spikeloop.rollout import Loop, at_rest
 from spikeloop.streams import Stream, stream_key
 from spikeloop.training.gradient import window_gradient
 from spikeloop.training.soap import scale_by_soap
@@ -71,7 +71,7 @@ def _restart(world: World, recipe: Recipe, learner: Learner, key: Array, index: 
     def restart(loop: Loop, key: Array, turn: Array) -> Loop:
         due = (index == 0) | ((index + turn) % windows == 0)
         over = due | world.lost(loop.state) | ~_all_finite(loop)
-        return select(over, at_rest(network, world.reset(key)), loop)
+        return optax.tree.where(over, at_rest(network, world.reset(key)), loop)
 
     return jax.vmap(restart)(learner.loops, jax.random.split(key, recipe.batch), jnp.arange(recipe.batch))
 

@@ -10,6 +10,7 @@ from jax import Array
 
 from spikeloop.controller.network import Layer, Network, SpikingLayer
 from spikeloop.recipe import Recipe
+from spikeloop.signals import value_count
 from spikeloop.world import World
 
 LIVELY_GAIN = 2.0
@@ -17,7 +18,7 @@ LIVELY_GAIN = 2.0
 
 
 def first_weights(world: World, recipe: Recipe, key: Array) -> list[Array]:
-    sizes = [sum(reading.count for reading in world.readings), *recipe.hidden, len(world.actions)]
+    sizes = [value_count(world.readings), *recipe.hidden, len(world.actions)]
     shapes = list(pairwise(sizes))
     keys = jax.random.split(key, len(shapes))
     if recipe.init == "flax":
