@@ -7,16 +7,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from spikeloop.checkup import check as check
     from spikeloop.controller import Controller as Controller
     from spikeloop.controller import Pilot as Pilot
     from spikeloop.controller import load as load
     from spikeloop.controller import save as save
     from spikeloop.errors import SpikeloopError as SpikeloopError
     from spikeloop.evaluation import evaluate as evaluate
+    from spikeloop.evaluation import stress as stress
     from spikeloop.exporters import export as export
     from spikeloop.recipe import Recipe as Recipe
     from spikeloop.signals import Action as Action
     from spikeloop.signals import Reading as Reading
+    from spikeloop.simulators import as_gymnasium as as_gymnasium
+    from spikeloop.simulators import transfer as transfer
+    from spikeloop.starter import new as new
     from spikeloop.surrogate import spike as spike
     from spikeloop.training import Run as Run
     from spikeloop.training import train as train
@@ -30,12 +35,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES = {
+    "checkup": ("check",),
     "controller": ("Controller", "Pilot", "load", "save"),
     "errors": ("SpikeloopError",),
-    "evaluation": ("evaluate",),
+    "evaluation": ("evaluate", "stress"),
     "exporters": ("export",),
     "recipe": ("Recipe",),
     "signals": ("Action", "Reading"),
+    "simulators": ("as_gymnasium", "transfer"),
+    "starter": ("new",),
     "surrogate": ("spike",),
     "training": ("Run", "train"),
     "trial": ("Episodes", "Figure", "Score", "Trial"),

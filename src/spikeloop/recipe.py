@@ -1,67 +1,87 @@
 """A recipe: everything about a training run but its world and its seed."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import Field
 
-from spikeloop.errors import SpikeloopError, first_problem
+from spikeloop.imperfections import Imperfections
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 
 
-class Recipe(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Recipe(Imperfections, frozen=True):
     """How to train. Each field is also a flag of `spikeloop train`."""
 
+    kind: ClassVar[str] = "recipe"
+
+    measure: tuple[Literal["scales", "window"], ...] = Field(
+        default=(), description="What the trainer chooses by measuring the world: scales, window, or both."
+    )
+
     hidden: tuple[Width, ...] = Field(
-        (64, 64), min_length=1, max_length=8, description="Neurons in each LIF layer."
+        default=(64, 64), min_length=1, max_length=8, description="Neurons in each LIF layer."
     )
-    tau: float = Field(3.0, gt=0, description="Time constant of the LIF layers, in steps.")
-    readout_tau: float = Field(4.0, gt=0, description="Time constant of the readout, in steps.")
+    tau: float = Field(default=3.0, gt=0, description="Time constant of the LIF layers, in steps.")
+    readout_tau: float = Field(default=4.0, gt=0, description="Time constant of the readout, in steps.")
     init: Literal["lively", "flax"] = Field(
-        "lively", description="First weights: lively fires at once, with a zero readout; flax is Flax's."
+        default="lively",
+        description="First weights: lively fires at once, with a zero readout; flax is Flax's.",
+    )
+    scales: dict[str, Annotated[float, Field(gt=0)]] = Field(
+        default={}, description="Typical size of a reading, by name, in place of the declared one."
+    )
+    centres: dict[str, float] = Field(
+        default={}, description="What is taken off a reading before it is scaled, by name."
     )
 
-    updates: int = Field(1000, ge=1, le=10**8, description="Number of gradient updates.")
-    batch: int = Field(32, ge=1, le=65536, description="Worlds that run side by side.")
-    window: int = Field(50, ge=1, le=10000, description="Steps that one gradient reaches over.")
+    updates: int = Field(default=1000, ge=1, le=10**8, description="Number of gradient updates.")
+    batch: int = Field(default=32, ge=1, le=65536, description="Worlds that run side by side.")
+    window: int = Field(default=50, ge=1, le=10000, description="Steps that one gradient reaches over.")
     episode: int = Field(
-        300, ge=1, le=10**6, description="Steps until a world restarts, rounded up to whole windows."
+        default=300, ge=1, le=10**6, description="Steps until a world restarts, rounded up to whole windows."
+    )
+    when_lost: Literal["run", "hold"] = Field(
+        default="run", description="Whether a lost world runs on or holds still, until the window ends."
     )
 
-    optimiser: Literal["soap", "adam"] = Field("soap", description="SOAP is Adam in a rotated basis.")
-    learning_rate: float = Field(0.003, gt=0, description="The peak, from which it falls on a cosine.")
-    warmup: float = Field(0.05, ge=0, lt=1, description="Share of the run in which the learning rate rises.")
-    beta1: float = Field(0.9, ge=0, lt=1, description="Decay of the gradient's running mean.")
-    beta2: float = Field(0.99, ge=0, lt=1, description="Decay of the gradient's running square.")
-    clip: float = Field(1.0, gt=0, description="The gradient is clipped to this norm.")
+    optimiser: Literal["soap", "adam"] = Field(default="soap", description="SOAP is Adam in a rotated basis.")
+    learning_rate: float = Field(
+        default=0.003, gt=0, description="The peak, from which it falls on a cosine."
+    )
+    warmup: float = Field(
+        default=0.05, ge=0, lt=1, description="Share of the run in which the learning rate rises."
+    )
+    beta1: float = Field(default=0.9, ge=0, lt=1, description="Decay of the gradient's running mean.")
+    beta2: float = Field(default=0.99, ge=0, lt=1, description="Decay of the gradient's running square.")
+    clip: float = Field(default=1.0, gt=0, description="The gradient is clipped to this norm.")
 
     weights: dict[str, float] = Field(
-        {}, description="Weight of each of the world's cost terms, by name. One left out weighs 1."
+        default={}, description="Weight of each of the world's cost terms, by name. One left out weighs 1."
     )
-    rate_weight: float = Field(10.0, ge=0, description="Weight of the penalty on firing rates.")
+    cost_scale: float = Field(default=1.0, gt=0, description="The weighted cost is divided by this.")
+    rate_weight: float = Field(default=10.0, ge=0, description="Weight of the penalty on firing rates.")
     rate_band: tuple[float, float] = Field(
-        (0.02, 0.3), description="Lowest and highest spikes per step that go unpenalised."
+        default=(0.02, 0.3), description="Lowest and highest spikes per step that go unpenalised."
     )
-    detach: tuple[str, ...] = Field((), description="Readings that no gradient passes through, by name.")
+    detach: tuple[str, ...] = Field(
+        default=(), description="Readings that no gradient passes through, by name."
+    )
 
     conditions: dict[str, float] = Field(
-        {}, description="The world's parameters during training, by name. Trials are not affected."
+        default={}, description="The world's parameters during training, by name. Trials are not affected."
     )
     ramp_from: dict[str, float] = Field(
-        {}, description="Parameters that start at these values and move to the conditions."
+        default={}, description="Parameters that start at these values and move to the conditions."
     )
-    ramp: float = Field(0.3, gt=0, le=1, description="Share of the run that the move takes.")
+    ramp: float = Field(default=0.3, gt=0, le=1, description="Share of the run that the move takes.")
 
     validations: int = Field(
-        4, ge=1, le=1000, description="Closed-loop tests, spread over the run, that choose the controller."
+        default=4,
+        ge=1,
+        le=1000,
+        description="Closed-loop tests, spread over the run, that choose the controller.",
     )
-
-    def __init__(self, **fields: Any) -> None:
-        try:
-            super().__init__(**fields)
-        except pydantic.ValidationError as error:
-            raise SpikeloopError(f"Bad recipe: {first_problem(error)}.") from None
 
     @pydantic.field_validator("rate_band")
     @classmethod
@@ -71,9 +91,11 @@ class Recipe(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         return band
 
     def changed(self, **changes: Any) -> Self:
-        """A copy with some fields set. In a field that holds values by name, the other names keep theirs."""
-        fields = self.model_dump()
-        for name, value in changes.items():
-            by_name = isinstance(fields.get(name), dict) and isinstance(value, dict)
-            fields[name] = fields[name] | value if by_name else value
-        return type(self)(**fields)
+        """A window that is set is no longer measured."""
+        if "window" in changes:
+            changes.setdefault("measure", tuple(each for each in self.measure if each != "window"))
+        return super().changed(**changes)
+
+
+AUTOMATIC = Recipe(measure=("scales", "window"), when_lost="hold", learning_rate=0.01, beta1=0.95)
+"""For a world that has no recipe of its own."""

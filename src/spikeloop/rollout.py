@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from spikeloop.controller.network import Layer, Network, SpikingLayer
@@ -56,7 +57,11 @@ def network_step(
 
 def act(network: Network, output: Array) -> Array:
     """The actions for these readout membranes."""
-    low, high, gain, offset = network.action_map
+    return squash(network.action_map, output)
+
+
+def squash(action_map: np.ndarray, output: Array) -> Array:
+    low, high, gain, offset = action_map
     return low + (high - low) * jax.nn.sigmoid(gain * output + offset)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from spikeloop.errors import SpikeloopError
 
 
@@ -42,11 +44,21 @@ class Action:
         if self.low >= self.high:
             raise SpikeloopError(f"The action {self.name!r} needs its low limit below its high one.")
 
+    @property
+    def resting(self) -> float:
+        """The action at u = 0, which an untrained network gives."""
+        return self.low + (self.high - self.low) * (1 + math.tanh(self.offset / 2)) / 2
+
 
 def _make_plain(signal: Reading | Action, **kinds: Callable[[Any], float]) -> None:
     """Turn NumPy and JAX numbers into Python's, which can be hashed and written as JSON."""
     for name, kind in kinds.items():
         object.__setattr__(signal, name, kind(getattr(signal, name)))
+
+
+def action_map(actions: Sequence[Action]) -> np.ndarray:
+    """The rows low, high, gain and offset, with a column for each action."""
+    return np.array([(each.low, each.high, each.gain, each.offset) for each in actions], float).T
 
 
 def value_count(readings: Sequence[Reading]) -> int:

@@ -19,6 +19,7 @@ class Stream(IntEnum):
     VALIDATION = 2
     TRIAL = 3
     RECORDING = 4
+    SURVEY = 5
 
 
 def checked_seed(seed: int) -> int:

@@ -9,6 +9,8 @@ import numpy as np
 
 from spikeloop.errors import SpikeloopError
 
+PASS_MARK = 0.9
+
 
 @dataclass(frozen=True)
 class Episodes:
@@ -96,5 +98,5 @@ class Trial:
     The world must then hold no NumPy array between calls: JAX remembers the precision it first saw it in."""
     validation_episodes: int = 64
     """How many other cases of this trial choose the controller during training."""
-    pass_mark: float = 0.9
+    pass_mark: float = PASS_MARK
     """A run whose success is below this did not learn. With 0 the trial only reports."""

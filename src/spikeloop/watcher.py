@@ -10,6 +10,12 @@ class Watcher:
     def compiling(self) -> None:
         """The settings are accepted, and compiling begins."""
 
+    def trying_windows(self) -> None:
+        """Short runs with several windows begin."""
+
+    def chose(self, message: str) -> None:
+        """The trainer has measured something that the recipe left open."""
+
     def started(self, done: int, total: int) -> None:
         """Updates begin. `done` of them are behind a run that resumes."""
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop.errors import SpikeloopError, require_known
-from spikeloop.recipe import Recipe
+from spikeloop.recipe import AUTOMATIC, Recipe
 from spikeloop.signals import Action, Reading
 from spikeloop.trial import Trial
 
@@ -62,7 +63,7 @@ class World(ABC):
 
     def recipes(self) -> Mapping[str, Recipe]:
         """Ways to train, by name."""
-        return {"default": Recipe()}
+        return {"default": AUTOMATIC}
 
     def parameters(self) -> dict[str, Any]:
         """The fields, by name."""
@@ -72,6 +73,16 @@ class World(ABC):
         """This world with some parameters changed."""
         require_known(conditions, self.parameters(), f"{self.name} parameter")
         return dataclasses.replace(self, **conditions)
+
+    def within_limits(self, conditions: Mapping[str, ArrayLike]) -> Self:
+        """As `under`, for values that are not traced, and refusing those outside `limits`."""
+        world = self.under(conditions)
+        require_known(self.limits, self.parameters(), f"parameter in the limits of {self.name}:")
+        for name, (low, high) in self.limits.items():
+            value = np.asarray(world.parameters()[name])
+            if not np.all((low <= value) & (value <= high)):
+                raise SpikeloopError(f"The {self.name}'s {name} must be from {low} to {high}, not {value}.")
+        return world
 
     def flatten(self, observed: Mapping[str, Array]) -> Array:
         """What `observe` returned, as the vector that a controller reads."""

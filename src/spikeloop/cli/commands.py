@@ -1,5 +1,7 @@
 """The subcommands. Their docstrings are the help."""
 
+import re
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,13 +10,46 @@ from tyro.conf import OmitArgPrefixes, Positional, UseAppendAction, arg
 
 import spikeloop
 from spikeloop.cli import status
+from spikeloop.cli.field_flags import ImperfectionFlags, RecipeFlags, given_fields
 from spikeloop.cli.interrupt import farewell_on_interrupt
 from spikeloop.cli.progress import ProgressDisplay
-from spikeloop.cli.recipe_flags import RecipeFlags, recipe_changes
-from spikeloop.cli.results import print_results
+from spikeloop.cli.results import Circumstances, print_checkup, print_results, print_sweep
+from spikeloop.errors import SpikeloopError
+from spikeloop.imperfections import imperfections_for
 
 WorldName = Annotated[Positional[str], arg(metavar="WORLD")]
 ControllerName = Annotated[Positional[str], arg(metavar="CONTROLLER")]
+
+
+def new(file: Annotated[Positional[Path], arg(metavar="FILE.py")], overwrite: bool = False) -> int:
+    """Write a small world that trains as it stands, for you to change.
+
+    Args:
+        file: The file to write.
+        overwrite: Replace the file if it exists.
+    """
+    spikeloop.new(file, overwrite=overwrite)
+    name = shlex.quote(str(file))
+    print(f"Wrote {file}. Next: spikeloop check {name}, then spikeloop train {name}", file=sys.stderr)
+    return status.OK
+
+
+def check(
+    world: WorldName,
+    recipe: Annotated[str, arg(metavar="NAME")] = "default",
+    json: bool = False,
+    recipe_fields: OmitArgPrefixes[RecipeFlags] = RecipeFlags(),  # noqa: B008 (it is frozen)
+) -> int:
+    """Find what would waste a run, and show how the gradient grows with the window.
+
+    Args:
+        world: drone, racer, quadrotor or a Python file.
+        recipe: The recipe that you would train with.
+        json: Print the results as JSON.
+    """
+    checkup = spikeloop.check(world, recipe=recipe, **given_fields(recipe_fields))
+    print_checkup(checkup, as_json=json)
+    return status.OK if checkup.passed else status.FAILED
 
 
 def train(
@@ -29,25 +64,28 @@ def train(
     """Train a controller and score it. Repeat the command to resume a run that was stopped.
 
     Args:
-        world: drone or racer.
+        world: drone, racer, quadrotor or a Python file.
         seed: The same seed gives the same controller on the same machine.
         out: The folder for controller.safetensors and metrics.jsonl.
-        recipe: default or published.
+        recipe: default, or published for the drone and the racer.
         overwrite: Replace the run that is in the folder.
         json: Print the results as JSON.
     """
-    out = out or Path("runs", f"{world}-{seed}")
-    changes = recipe_changes(recipe_fields)
+    short_name = re.sub(r"\.py(:|$)", "-", Path(world).name, flags=re.IGNORECASE).removesuffix("-")
+    out = out or Path("runs", f"{short_name}-{seed}")
+    changes = given_fields(recipe_fields)
     farewell = f"Stopped. To resume, repeat the command{' without --overwrite' * overwrite}."
     with farewell_on_interrupt(farewell), ProgressDisplay() as display:
         run = spikeloop.train(
             world, seed=seed, recipe=recipe, out=out, overwrite=overwrite, watcher=display, **changes
         )
-    print_results(run.controller.origin.world, run.scores, as_json=json)
-    print(f"Saved in {out}: the controller of update {run.controller.origin.update}.", file=sys.stderr)
+    origin = run.controller.origin
+    flaws = imperfections_for(origin.recipe).present()
+    print_results(Circumstances(origin.world, imperfections=flaws), run.scores, as_json=json)
+    print(f"Saved in {out}: the controller of update {origin.update}.", file=sys.stderr)
     if display.failure:
         print(display.failure, file=sys.stderr)
-    return status.DID_NOT_LEARN if run.failure else status.OK
+    return status.FAILED if run.failure else status.OK
 
 
 def evaluate(
@@ -58,21 +96,56 @@ def evaluate(
     silence: Annotated[int, arg(metavar="N")] = 0,
     seed: int = 0,
     world: Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")] = None,
+    episodes: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: the trial's)")] = None,
+    perfect: bool = False,
+    sweep: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
+    values: Annotated[tuple[float, ...], arg(metavar="X [X ...]", help_behavior_hint="")] = (),
+    simulator: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
     json: bool = False,
+    imperfection_fields: OmitArgPrefixes[ImperfectionFlags] = ImperfectionFlags(),  # noqa: B008 (it is frozen)
 ) -> int:
-    """Score a controller in its world's trials.
+    """Score a controller in its world's trials, with the imperfections that it trained with.
 
     Args:
-        controller: A controller file, a run's folder, or drone or racer for the shipped one.
+        controller: A controller file, a run's folder, or a built-in world for the shipped one.
         trial: The trial to run. Repeat the flag for several.
         silence: Silence N random neurons, a new set in each episode.
         seed: Draw other cases. The benchmark's are those of seed 0.
-        world: The built-in world to score it in.
+        world: The built-in world or the Python file to score it in.
+        episodes: Episodes in each trial.
+        perfect: Leave out the imperfections that it trained with.
+        sweep: Raise one imperfection until the controller breaks, as in action_delay or spread.mass.
+        values: The values to sweep. With these, a parameter of the world can be swept too.
+        simulator: Score it elsewhere: in rotorpy, or in a Gymnasium environment such as Pendulum-v1.
         json: Print the results as JSON.
     """
-    loaded = _load(controller)
-    scores = spikeloop.evaluate(loaded, trial, world=world, seed=seed, silence=silence)
-    print_results(world or loaded.origin.world, scores, as_json=json, seed=seed, silence=silence)
+    loaded, changes = _load(controller), given_fields(imperfection_fields)
+    if values and sweep is None:
+        raise SpikeloopError("--values needs --sweep NAME.")
+    if simulator is not None:
+        if changes or sweep or silence or world:
+            raise SpikeloopError(
+                "--simulator is used as it is: with no --world, --silence, --sweep or imperfection."
+            )
+        scores = spikeloop.transfer(loaded, simulator, trial, seed=seed, episodes=episodes)
+        print_results(Circumstances(loaded.origin.world, seed, simulator=simulator), scores, as_json=json)
+        return status.OK
+
+    flaws = imperfections_for({} if perfect else loaded.origin.recipe, changes).present()
+    under = Circumstances(world or loaded.origin.world, seed, silence, flaws)
+    options = {
+        "world": world,
+        "seed": seed,
+        "silence": silence,
+        "episodes": episodes,
+        "perfect": perfect,
+        **changes,
+    }
+    if sweep is None:
+        print_results(under, spikeloop.evaluate(loaded, trial, **options), as_json=json)
+    else:
+        sweep = sweep.replace("-", "_")
+        print_sweep(under, sweep, spikeloop.stress(loaded, sweep, values, trial, **options), as_json=json)
     return status.OK
 
 
@@ -85,7 +158,7 @@ def export(
     """Write a controller for another tool.
 
     Args:
-        controller: A controller file, a run's folder, or drone or racer for the shipped one.
+        controller: A controller file, a run's folder, or a built-in world for the shipped one.
         to: nir, the Neuromorphic Intermediate Representation.
         out: The file to write.
         overwrite: Replace the file if it exists.

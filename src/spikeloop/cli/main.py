@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import spikeloop
@@ -15,7 +16,9 @@ def main(arguments: Sequence[str]) -> int:
         print(f"spikeloop {spikeloop.__version__}")
         return status.OK
     try:
-        return parse(arguments or ["--help"])()
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+            return parse(arguments or ["--help"])()
     except (SpikeloopError, OSError) as error:
         print(f"spikeloop: {error}", file=sys.stderr)
         return status.BAD_INPUT

@@ -10,10 +10,16 @@ from typing import Any
 import tyro
 from rich.text import Text
 
-from spikeloop.cli.commands import evaluate, export, train
+from spikeloop.cli.commands import check, evaluate, export, new, train
 from spikeloop.errors import SpikeloopError
 
-COMMANDS: dict[str, Callable[..., int]] = {"train": train, "eval": evaluate, "export": export}
+COMMANDS: dict[str, Callable[..., int]] = {
+    "new": new,
+    "check": check,
+    "train": train,
+    "eval": evaluate,
+    "export": export,
+}
 
 
 def parse(arguments: Sequence[str]) -> Callable[[], int]:

@@ -42,6 +42,12 @@ class ProgressDisplay(Watcher):
     def compiling(self) -> None:
         self._show("Compiling")
 
+    def trying_windows(self) -> None:
+        self._show("Trying windows")
+
+    def chose(self, message: str) -> None:
+        self._console.print(message)
+
     def started(self, done: int, total: int) -> None:
         self._total = total
         if done:

@@ -1,8 +1,11 @@
-"""Trial results on standard output."""
+"""Results on standard output, as tables or as JSON."""
 
 import json
-from collections.abc import Mapping
-from itertools import groupby
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -10,26 +13,117 @@ from rich.table import Table
 
 from spikeloop.trial import Score
 
+if TYPE_CHECKING:
+    from spikeloop.checkup import Checkup
+    from spikeloop.evaluation import Point
 
-def print_results(
-    world: str, scores: Mapping[str, Score], *, as_json: bool, seed: int = 0, silence: int = 0
-) -> None:
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What a result was measured under. The fields are keys of the JSON."""
+
+    world: str
+    trial_seed: int = 0
+    silenced: int = 0
+    imperfections: Mapping[str, Any] = field(default_factory=dict)
+    simulator: str | None = None
+
+    def __str__(self) -> str:
+        parts = [self.world + (f" in {self.simulator}" if self.simulator else "")]
+        parts += [f"trial seed {self.trial_seed}"] if self.trial_seed else []
+        parts += [f"{self.silenced} silenced"] if self.silenced else []
+        return ", ".join(parts)
+
+    def flaws(self, but: str = "") -> str:
+        """The imperfections, as a line to stand above a table."""
+        amounts: dict[str, float] = {}
+        for name, value in self.imperfections.items():
+            amounts |= (
+                {f"{name}.{key}": each for key, each in value.items()}
+                if isinstance(value, dict)
+                else {name: value}
+            )
+        listed = ", ".join(f"{name} {amount:g}" for name, amount in amounts.items() if name != but)
+        return f"With {listed}.\n\n" if listed else ""
+
+
+def print_results(under: Circumstances, scores: Mapping[str, Score], *, as_json: bool) -> None:
     if as_json:
-        trials = {name: score.as_json() for name, score in scores.items()}
-        print(
-            json.dumps({"world": world, "trial_seed": seed, "silenced": silence, "trials": trials}, indent=2)
-        )
-        return
-    heading = world + (f", trial seed {seed}" if seed else "") + (f", {silence} silenced" if silence else "")
-    # A fixed width, so that a narrow terminal never cuts a number short.
-    console = Console(markup=False, emoji=False, highlight=False, width=200)
+        return _print_json(asdict(under) | {"trials": _as_json(scores)})
+    print(under.flaws(), end="")
     for figures, group in groupby(scores, key=lambda name: list(scores[name].figures)):
         names = list(group)
-        table = Table(heading, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for name in names:
-            table.add_column(name, justify="right")
-        for figure in figures:
-            cells = [scores[name].figures[figure] for name in names]
-            table.add_row(cells[0].label, *map(str, cells))
-        console.print(table)
-        console.print()
+        rows = [[scores[name].figures[figure] for name in names] for figure in figures]
+        _print_table([under, *names], [[cells[0].label, *cells] for cells in rows])
+
+
+def print_sweep(under: Circumstances, name: str, points: Sequence["Point"], *, as_json: bool) -> None:
+    if as_json:
+        rows = [
+            {"value": each.value, "holds": each.holds, "trials": _as_json(each.scores)} for each in points
+        ]
+        return _print_json(asdict(under) | {"sweep": name, "points": rows})
+    print(under.flaws(but=name), end="")
+    for trial, score in points[0].scores.items():
+        print(f"{under}, {trial}")
+        _print_table(
+            [name, *(figure.label for figure in score.figures.values()), ""],
+            [
+                [f"{each.value:g}", *each.scores[trial].figures.values(), "holds" if each.holds else "breaks"]
+                for each in points
+            ],
+        )
+    ordered = sorted(points, key=lambda point: point.value)
+    turns = [
+        pair if pair[0].holds else pair[::-1] for pair in pairwise(ordered) if pair[0].holds != pair[1].holds
+    ]
+    for held, broken in turns:
+        print(f"It holds at {name} {held.value:g} and breaks at {broken.value:g}.")
+    if not turns:
+        print(f"It {'holds' if points[0].holds else 'breaks'} at every {name} that was tried.")
+
+
+def print_checkup(checkup: "Checkup", *, as_json: bool) -> None:
+    if as_json:
+        growth = [
+            {name: value if math.isfinite(value) else None for name, value in row._asdict().items()}
+            for row in checkup.growth
+        ]
+        return _print_json(
+            {
+                "world": checkup.world,
+                "passed": checkup.passed,
+                "findings": [finding._asdict() for finding in checkup.findings],
+                "sizes": {name: {"measured": a, "used": b} for name, (a, b) in checkup.sizes.items()},
+                "growth": growth,
+            }
+        )
+    sizes = [[name, f"{measured:g}", f"{used:g}"] for name, (measured, used) in checkup.sizes.items()]
+    _print_table(["reading", "measured size", "size in training"], sizes)
+    if checkup.growth:
+        rows = [[row.window, f"{row.norm:.3g}", f"{row.agreement:.2f}"] for row in checkup.growth]
+        _print_table(["window", "gradient norm", "agreement between batches"], rows)
+    for finding in checkup.findings:
+        print(f"{'Fault' if finding.fatal else 'Note'}: {finding.message}\n")
+    faults = sum(finding.fatal for finding in checkup.findings)
+    print(f"{checkup.world}: {faults or 'no'} fault{'s' * (faults != 1)} found.")
+
+
+def _as_json(scores: Mapping[str, Score]) -> dict[str, Any]:
+    return {name: score.as_json() for name, score in scores.items()}
+
+
+def _print_json(document: Mapping[str, Any]) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def _print_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(str(headings[0]), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings[1:]:
+        table.add_column(str(heading), justify="right")
+    for row in rows:
+        table.add_row(*map(str, row))
+    # A fixed width, so that a narrow terminal never cuts a number short.
+    console = Console(markup=False, emoji=False, highlight=False, width=400)
+    console.print(table)
+    console.print()

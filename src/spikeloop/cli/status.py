@@ -1,5 +1,6 @@
 """Exit statuses."""
 
 OK = 0
-DID_NOT_LEARN = 1
+FAILED = 1
+"""A run did not learn, or a check found a fault."""
 BAD_INPUT = 2

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from spikeloop.signals import Action, Reading
+from spikeloop.signals import Action, Reading, action_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,5 +62,4 @@ class Network:
 
     @property
     def action_map(self) -> np.ndarray:
-        """The rows low, high, gain and offset, with a column for each action."""
-        return np.array([(each.low, each.high, each.gain, each.offset) for each in self.actions], float).T
+        return action_map(self.actions)

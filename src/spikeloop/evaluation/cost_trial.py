@@ -10,6 +10,8 @@ from spikeloop.trial import Episodes, Figure, Score, Trial
 from spikeloop.world import World, total_cost
 
 STEPS = 500
+LOSS_WEIGHT = 10
+"""In validation, losing one episode in ten is as bad as twice the cost."""
 
 
 def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
@@ -29,4 +31,4 @@ def _score(episodes: Episodes) -> Score:
         "cost_per_step": Figure("cost per step", cost),
         "spikes_per_step": Figure("spikes per step", episodes.per_step(episodes.spikes), "{:.1f}"),
     }
-    return Score(figures, success=survived, penalty=cost)
+    return Score(figures, success=survived, penalty=cost + LOSS_WEIGHT * (1 - survived) * abs(cost))

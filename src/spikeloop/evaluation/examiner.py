@@ -1,18 +1,15 @@
 """Runs trials, in blocks of one shape: one program then serves them all, and ended episodes drop out."""
 
-import os
-import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from spikeloop.compiling import jit
+from spikeloop.compiling import in_threads, jit
 from spikeloop.controller.network import Network
-from spikeloop.evaluation.programs import BLOCK_STEPS, Trace, advance, begin
+from spikeloop.evaluation.programs import BLOCK_STEPS, Trace, advance, begin, identity_of
 from spikeloop.signals import value_count
 from spikeloop.streams import Stream
 from spikeloop.trial import Episodes, Score, Trial
@@ -40,7 +37,7 @@ class Examiner:
         episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
         steps = max(1, round(trial.seconds / self._world.dt))
         conditions = self._conditions(trial)
-        identity = np.array([stream, seed, zlib.crc32(trial.name.encode())], np.uint32)
+        identity = identity_of(trial, stream, seed)
         with jax.enable_x64(trial.float64):
             network = jax.device_put(jax.tree.map(lambda leaf: np.array(leaf, float), network))
 
@@ -75,12 +72,9 @@ class Examiner:
 
         def run(first: int) -> Any:
             block = _rows(rows, np.arange(first, first + self._block).clip(max=count - 1))
-            with jax.enable_x64(float64):
-                return jax.device_get(program(block))
+            return jax.device_get(program(block))
 
-        # One block keeps about one core busy.
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            results = list(pool.map(run, range(0, count, self._block)))
+        results = in_threads(run, range(0, count, self._block), float64)
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 

@@ -1,15 +1,18 @@
 """The JAX programs of a trial: begin a block of episodes, and advance it some steps."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from spikeloop.controller.network import Network
 from spikeloop.rollout import Loop, act, at_rest, control_step
-from spikeloop.streams import GENERATOR, stream_key
+from spikeloop.streams import GENERATOR, Stream, stream_key
+from spikeloop.trial import Trial
 from spikeloop.world import World
 
 BLOCK_STEPS = 50
@@ -33,6 +36,28 @@ class Trace(NamedTuple):
     running: Any
 
 
+def identity_of(trial: Trial, stream: Stream, seed: int) -> np.ndarray:
+    """What a trial's cases are drawn from."""
+    return np.array([stream, seed, zlib.crc32(trial.name.encode())], np.uint32)
+
+
+def _case_keys(identity: Any, number: Array) -> Array:
+    """For the start, and for the disturbances."""
+    trial_key = jax.random.fold_in(stream_key(identity[0], identity[1]), identity[2])
+    return jax.random.split(jax.random.fold_in(trial_key, number))
+
+
+def starts_of(world: World, trial: Trial, seed: int) -> Any:
+    """The trial's starting states, for another simulator to run."""
+    reset, identity = (
+        trial.start or world.under(trial.conditions).reset,
+        identity_of(trial, Stream.TRIAL, seed),
+    )
+    with jax.enable_x64(trial.float64):
+        draw = jax.jit(jax.vmap(lambda number: reset(_case_keys(identity, number)[0])))
+        return jax.device_get(draw(np.arange(trial.episodes, dtype=np.uint32)))
+
+
 def begin(
     world: World,
     start: Callable[[Array], Any] | None,
@@ -42,13 +67,12 @@ def begin(
     identity: Array,
     numbers: Array,
 ) -> tuple[Case, dict[str, Array]]:
-    """The cases of these numbers, and what is measured of them. `identity` is the stream, seed and trial."""
+    """The cases of these numbers, and what is measured of them."""
     reset = start or world.under(conditions).reset
-    trial_key = jax.random.fold_in(stream_key(identity[0], identity[1]), identity[2])
     resting_action = act(network, jnp.zeros_like(network.readout.bias))
 
     def one(number: Array) -> tuple[Case, dict[str, Array]]:
-        start_key, key = jax.random.split(jax.random.fold_in(trial_key, number))
+        start_key, key = _case_keys(identity, number)
         case = Case(at_rest(network, reset(start_key)), jax.random.key_data(key), (), jnp.asarray(False))
         return case, dict(measure(case.loop.state, resting_action))
 

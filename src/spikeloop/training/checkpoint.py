@@ -10,12 +10,12 @@ import numpy as np
 
 from spikeloop.archive import Format
 from spikeloop.errors import SpikeloopError
-from spikeloop.recipe import Recipe
+from spikeloop.recipe import AUTOMATIC, Recipe
 from spikeloop.training.health import MOST_SKIPPED_IN_A_ROW
 from spikeloop.training.update import Learner
 from spikeloop.world import World
 
-FORMAT = Format("checkpoint", version=1)
+FORMAT = Format("checkpoint", version=2)
 
 
 @dataclass
@@ -41,6 +41,8 @@ class Tally:
 class Progress:
     """With the settings, this fixes the rest of the run."""
 
+    recipe: Recipe
+    """With all that was measured filled in."""
     learner: Learner
     best_weights: list[Any]
     tally: Tally
@@ -49,7 +51,6 @@ class Progress:
 
     def keep_if_best(self, penalty: float) -> None:
         """Keep the present weights unless earlier ones had a lower penalty."""
-        penalty = math.inf if math.isnan(penalty) else float(penalty)
         if penalty <= self.tally.best_penalty:
             self.best_weights = self.learner.weights
             self.tally.best_penalty, self.tally.best_update = penalty, self.tally.updates
@@ -63,7 +64,12 @@ def settings_of(world: World, recipe: Recipe, seed: int) -> dict[str, Any]:
 
 def write_checkpoint(path: Path, settings: dict[str, Any], progress: Progress) -> None:
     leaves = jax.tree.leaves((progress.learner, progress.best_weights))
-    contents = {"settings": settings, "tally": vars(progress.tally), "fingerprint": progress.fingerprint}
+    contents = {
+        "settings": settings,
+        "recipe": progress.recipe.model_dump(mode="json"),
+        "tally": vars(progress.tally),
+        "fingerprint": progress.fingerprint,
+    }
     FORMAT.write(path, contents, {str(n): np.asarray(leaf) for n, leaf in enumerate(leaves)}, overwrite=True)
 
 
@@ -73,6 +79,8 @@ def read_checkpoint(path: Path, settings: dict[str, Any]) -> tuple[Any, dict[str
         contents, tensors = FORMAT.read(path)
     except SpikeloopError as error:
         raise SpikeloopError(f"{error} Start again with --overwrite.") from None
+    if "recipe" not in contents:
+        contents = _from_version_1(contents, settings)
     for name, value in settings.items():
         if (stored := contents["settings"].get(name)) != value:
             raise SpikeloopError(
@@ -80,6 +88,17 @@ def read_checkpoint(path: Path, settings: dict[str, Any]) -> tuple[Any, dict[str
                 "command to resume it, choose another --out, or replace it with --overwrite."
             )
     return contents, tensors
+
+
+def _from_version_1(contents: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had fewer recipe fields, and gave a world with no recipe the plain defaults."""
+    plain, automatic = Recipe().model_dump(mode="json"), AUTOMATIC.model_dump(mode="json")
+    stored = plain | contents["settings"]
+    recipe = {name: stored[name] for name in plain}
+    if settings["measure"]:
+        unset = [name for name in plain if stored[name] == plain[name] and settings[name] == automatic[name]]
+        stored |= {name: settings[name] for name in (*unset, "measure")}
+    return contents | {"settings": stored, "recipe": recipe}
 
 
 def restore(path: Path, settings: dict[str, Any], fresh: Progress) -> Progress:
@@ -95,4 +114,4 @@ def restore(path: Path, settings: dict[str, Any], fresh: Progress) -> Progress:
             "resume it, choose another --out, or replace it with --overwrite."
         )
     learner, best_weights = jax.tree.unflatten(structure, leaves)
-    return Progress(learner, best_weights, Tally(**contents["tally"]), contents["fingerprint"])
+    return Progress(fresh.recipe, learner, best_weights, Tally(**contents["tally"]), contents["fingerprint"])

@@ -13,6 +13,7 @@ from spikeloop.controller import Controller, save
 from spikeloop.controller.locate import FILE_NAME
 from spikeloop.errors import SpikeloopError
 from spikeloop.files import discard_drafts
+from spikeloop.recipe import Recipe
 from spikeloop.training.checkpoint import Progress, read_checkpoint, restore, write_checkpoint
 
 
@@ -23,10 +24,12 @@ class RunFolder:
         self._controller = path / FILE_NAME
         self._checkpoint = path / "checkpoint.safetensors"
         self._log = path / "metrics.jsonl"
+        self.resumed_recipe: Recipe | None = None
+        """That of the unfinished run which is to be resumed, so that nothing is measured twice."""
 
-    def begin(self, fresh: Progress, overwrite: bool) -> Progress:
+    def begin(self, fresh: Progress) -> Progress:
         """The progress to carry on from: the checkpoint's if there is one, else `fresh`."""
-        if self._checkpoint.exists() and not overwrite:
+        if self.resumed_recipe:
             progress = restore(self._checkpoint, self._settings, fresh)
         else:
             progress = fresh
@@ -39,10 +42,11 @@ class RunFolder:
         os.truncate(self._log, min(progress.tally.log_bytes, self._log.stat().st_size))
         return progress
 
-    def refuse_if_taken(self) -> None:
-        """Refuse a folder that holds any run but an unfinished one with these settings."""
+    def adopt(self) -> None:
+        """Take up an unfinished run with these settings, and refuse a folder that holds any other."""
         if self._checkpoint.exists():
-            read_checkpoint(self._checkpoint, self._settings)
+            contents, _ = read_checkpoint(self._checkpoint, self._settings)
+            self.resumed_recipe = Recipe(**contents["recipe"])
         elif self._controller.exists() or self._log.exists():
             held = "a finished run" if self._controller.exists() else f"another run's {self._log.name}"
             raise SpikeloopError(
@@ -77,5 +81,5 @@ def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Itera
     with lock:
         folder = RunFolder(path, settings)
         if not overwrite:
-            folder.refuse_if_taken()
+            folder.adopt()
         yield folder

@@ -5,11 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from spikeloop.recipe import Recipe
 from spikeloop.rollout import Loop, control_step
-from spikeloop.training.weights import as_network
+from spikeloop.training.weights import as_network, scaled_centres
 from spikeloop.world import World, total_cost
 
 
@@ -25,10 +26,12 @@ def window_gradient(
 
     def step(loop: Loop, given: tuple[list[Array], Any]) -> tuple[Loop, Any]:
         biases, disturbance = given
-        loop, activity = control_step(
+        after, activity = control_step(
             world, network.with_biases(biases), loop, disturbance, detach=recipe.detach
         )
-        return loop, (loop.state, activity)
+        if recipe.when_lost == "hold":
+            after = after._replace(state=optax.tree.where(world.lost(loop.state), loop.state, after.state))
+        return after, (after.state, activity)
 
     # Redoing the cheap arithmetic on the way back is faster than storing it.
     lean_step = jax.checkpoint(
@@ -45,7 +48,7 @@ def window_gradient(
         jnp.broadcast_to(each.bias, (recipe.window, recipe.batch, each.bias.size)) for each in network.layers
     ]
     by_current, (after, activity, metrics) = jax.grad(loss, has_aux=True)(copies)
-    inputs = activity.readings / network.typical_sizes, *activity.spikes
+    inputs = activity.readings / network.typical_sizes - scaled_centres(world, recipe), *activity.spikes
     gradient = [
         jnp.vstack([jnp.einsum("tbi,tbo->io", signal, change), change.sum(axis=(0, 1))])
         for signal, change in zip(inputs, by_current, strict=True)
@@ -59,7 +62,7 @@ def _metrics(recipe: Recipe, terms: Mapping[str, Array], spikes: tuple[Array, ..
     every_rate, (low, high) = jnp.concatenate(rates), recipe.rate_band
     rate_penalty = jnp.mean(jax.nn.relu(every_rate - high) ** 2 + jax.nn.relu(low - every_rate) ** 2)
     return {
-        "loss": total_cost(costs, recipe.weights) + recipe.rate_weight * rate_penalty,
+        "loss": total_cost(costs, recipe.weights) / recipe.cost_scale + recipe.rate_weight * rate_penalty,
         "cost": costs,
         "rate_penalty": rate_penalty,
         "firing_rates": [each.mean() for each in rates],

@@ -19,6 +19,6 @@ def layer_troubles(firing_rates: Sequence[float]) -> Iterator[str]:
 def divergence(update: int) -> str:
     return (
         f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} non-finite updates in a row. "
-        "Shorten the window, lower the learning rate, or look in the world for a root, norm or "
+        "Shorten the window, lower the learning rate, or let `spikeloop check` look for a root, norm or "
         "division at zero"
     )

@@ -10,11 +10,16 @@ from spikeloop.evaluation.examiner import Examiner
 from spikeloop.recipe import Recipe
 from spikeloop.streams import Stream
 from spikeloop.training.weights import as_network
-from spikeloop.trial import Score, Trial
+from spikeloop.trial import PASS_MARK, Score, Trial
 from spikeloop.world import World
 
 LEAST_GAIN = 0.1
 """The share of the untrained network's cost that must be saved, where no trial has a pass mark."""
+
+
+def total_penalty(scores: dict[str, Score]) -> float:
+    """What validation keeps low. NaN is the worst there is."""
+    return float(np.nan_to_num(sum(score.penalty for score in scores.values()), nan=np.inf, posinf=np.inf))
 
 
 class Judge:
@@ -40,12 +45,14 @@ class Judge:
                 return f"it succeeded on {success:.1%} of the {name} trial, where {mark:.0%} is the pass mark"
         if marks:
             return None
-        before, after = (
-            self._score(each, self._cost_trial, Stream.TRIAL).penalty for each in (untrained, weights)
-        )
-        if after < (before - LEAST_GAIN * abs(before) if np.isfinite(before) else np.inf):
+        before, after = (self._score(each, self._cost_trial, Stream.TRIAL) for each in (untrained, weights))
+        if after.success < PASS_MARK:
+            return f"it lost {1 - after.success:.1%} of its episodes"
+        idle = before.penalty
+        if after.penalty < (idle - LEAST_GAIN * abs(idle) if np.isfinite(idle) else np.inf):
             return None
-        return f"its cost per step is {after:.4g}, against {before:.4g} untrained"
+        cost, idle = after["cost_per_step"], before["cost_per_step"]
+        return f"its cost per step is {cost:.4g}, against {idle:.4g} untrained"
 
     def _score(self, weights: list[Any], trial: Trial, stream: Stream) -> Score:
         return self._examiner.score(

@@ -8,11 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from spikeloop.recipe import Recipe
 from spikeloop.training.checkpoint import Progress
 from spikeloop.training.folder import RunFolder
 from spikeloop.training.health import layer_troubles
-from spikeloop.training.judge import Judge
+from spikeloop.training.judge import Judge, total_penalty
 from spikeloop.training.update import Learner
 from spikeloop.watcher import Watcher
 
@@ -21,13 +20,13 @@ CHECKPOINT_SECONDS = 2.0
 
 def learn(
     step: Callable[[Learner, int], tuple[Learner, dict[str, Any]]],
-    recipe: Recipe,
     progress: Progress,
     judge: Judge,
     folder: RunFolder | None,
     watcher: Watcher,
 ) -> None:
     """Move `progress` on until the recipe's updates are done, or the run has diverged."""
+    recipe = progress.recipe
     validate_at = {
         math.ceil(recipe.updates * (1 + n) / recipe.validations) for n in range(recipe.validations)
     }
@@ -46,7 +45,7 @@ def learn(
         if tally.updates in validate_at or tally.diverged:
             watcher.validating()
             scores = judge.validate(progress.learner.weights)
-            progress.keep_if_best(sum(score.penalty for score in scores.values()))
+            progress.keep_if_best(total_penalty(scores))
             metrics["validation"] = {name: score.as_json() for name, score in scores.items()}
         for trouble in sorted(set(layer_troubles(measured["firing_rates"])) - warned):
             warned.add(trouble)

@@ -3,78 +3,63 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import psutil
 
+from spikeloop.blame import blaming
+from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.errors import SpikeloopError, require_known
+from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
-from spikeloop.signals import Action, Reading, value_count
+from spikeloop.signals import value_count
+from spikeloop.training.window import LONGER
 from spikeloop.world import World
 
 # The backward pass keeps several float32 copies of each reading and neuron for each step of each world.
 BYTES_PER_VALUE = 24
+WINDOW_PER_LATE_STEP = 2
+"""What is added to a recipe's window for each step of delay or lag that is added to its world."""
 
 
 def choose_recipe(world: World, recipe: str | Recipe, changes: dict[str, Any]) -> Recipe:
     """The named or given recipe with `changes` made, once it is known to fit."""
-    _check_declarations(world)
-    if isinstance(recipe, str):
-        require_known([recipe], world.recipes(), f"{world.name} recipe")
-        recipe = world.recipes()[recipe]
+    check_declarations(world)
+    base = _named_recipe(world, recipe) if isinstance(recipe, str) else recipe
     require_known(changes, Recipe.model_fields, "recipe field")
-    recipe = recipe.changed(**changes)
-    _check_conditions(world, recipe.conditions)
-    _check_conditions(world, recipe.ramp_from)
-    require_known(recipe.detach, [reading.name for reading in world.readings], f"{world.name} reading")
-    require_known(recipe.weights, _cost_terms(world), f"{world.name} cost term")
+    recipe = base.changed(**changes)
+    trained_in = world.within_limits(recipe.conditions)
+    world.within_limits(recipe.ramp_from)
+    machine_of(trained_in, recipe, world.readings)
+    readings = [reading.name for reading in world.readings]
+    require_known([*recipe.detach, *recipe.scales, *recipe.centres], readings, f"{world.name} reading")
+    terms = check_contract(trained_in, [*recipe.ramp_from, *recipe.spread])
+    require_known(recipe.weights, terms, f"{world.name} cost term")
+
+    if "window" not in recipe.measure:
+        late_steps = round((recipe.lateness - base.lateness) / world.dt)
+        if "window" not in changes and late_steps > 0:
+            recipe = recipe.changed(window=recipe.window + WINDOW_PER_LATE_STEP * late_steps)
+        if recipe.window <= round(recipe.action_delay / world.dt, 6):
+            raise SpikeloopError(
+                f"No action arrives within a window of {recipe.window} steps. Make it longer than the delay."
+            )
     _check_memory(world, recipe)
     return recipe
 
 
-def _check_declarations(world: World) -> None:
+def _named_recipe(world: World, name: str) -> Recipe:
     owner = type(world).__name__
-    if not isinstance(getattr(world, "name", None), str) or not getattr(world, "dt", 0) > 0:
-        raise SpikeloopError(f"{owner} needs a name and a positive dt.")
-    for member, kind in (("readings", Reading), ("actions", Action)):
-        signals = getattr(world, member, None)
-        if not (isinstance(signals, tuple) and signals and all(isinstance(each, kind) for each in signals)):
-            raise SpikeloopError(f"{owner}.{member} must be a tuple, as in ({kind.__name__}(...),).")
-        if len({each.name for each in signals}) < len(signals):
-            raise SpikeloopError(f"Two of {owner}.{member} have the same name.")
-
-
-def _check_conditions(world: World, conditions: Mapping[str, float]) -> None:
-    values = world.under(conditions).parameters()
-    for name, (low, high) in world.limits.items():
-        if not low <= values[name] <= high:
-            raise SpikeloopError(
-                f"The {world.name}'s {name} must be from {low} to {high}, not {values[name]}."
-            )
-
-
-def _cost_terms(world: World) -> list[str]:
-    """The terms' names, having checked what `observe` and `cost` return."""
-
-    def trace() -> dict[str, Any]:
-        state = world.reset(jax.random.key(0))
-        observed, terms = world.observe(state), world.cost(state, jnp.zeros(len(world.actions)))
-        for function, result in (("observe", observed), ("cost", terms)):
-            if not isinstance(result, Mapping):
-                raise SpikeloopError(f"{function} must return a dictionary of values by name.")
-        world.flatten(observed)
-        return dict(terms)
-
-    terms = jax.eval_shape(trace)
-    for name, term in terms.items():
-        if term.shape:
-            raise SpikeloopError(f"The cost term {name!r} has the shape {term.shape}. Sum it to one number.")
-    return list(terms)
+    with blaming(f"{owner}.recipes"):
+        recipes = world.recipes()
+    if not (isinstance(recipes, Mapping) and all(isinstance(each, Recipe) for each in recipes.values())):
+        raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
+    require_known([name], recipes, f"{world.name} recipe")
+    return recipes[name]
 
 
 def _check_memory(world: World, recipe: Recipe) -> None:
     values = value_count(world.readings) + sum(recipe.hidden)
-    needed, installed = recipe.batch * recipe.window * values * BYTES_PER_VALUE, psutil.virtual_memory().total
+    window = max(LONGER) if "window" in recipe.measure else recipe.window
+    needed, installed = recipe.batch * window * values * BYTES_PER_VALUE, psutil.virtual_memory().total
     if needed > installed:
         raise SpikeloopError(
             f"This recipe needs about {needed / 1e9:.0f} GB of memory, and the machine has "

@@ -9,23 +9,24 @@ from typing import Any
 
 import jax
 
-from spikeloop.compiling import jit, training_arithmetic
+from spikeloop.compiling import training_arithmetic
 from spikeloop.controller import Controller, Origin
 from spikeloop.recipe import Recipe
 from spikeloop.streams import checked_seed
-from spikeloop.training.checkpoint import Progress, Tally, settings_of
+from spikeloop.training.checkpoint import Progress, settings_of
 from spikeloop.training.folder import claim_folder
 from spikeloop.training.health import divergence
-from spikeloop.training.judge import Judge
 from spikeloop.training.learning import learn
 from spikeloop.training.packaging import record_episode, versions
 from spikeloop.training.preflight import choose_recipe
-from spikeloop.training.update import first_learner, update
+from spikeloop.training.preparation import Prepared, prepare
+from spikeloop.training.update import Course
 from spikeloop.training.weights import as_network
 from spikeloop.trial import Score
 from spikeloop.watcher import Watcher
 from spikeloop.world import World
-from spikeloop.worlds import BUILT_IN, find_world
+from spikeloop.worlds import BUILT_IN, WorldSource, find_world
+from spikeloop.worlds.whereabouts import remember, whereabouts_of
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Run:
 
 
 def train(
-    world: str | World,
+    world: WorldSource,
     *,
     seed: int = 0,
     recipe: str | Recipe = "default",
@@ -56,53 +57,48 @@ def train(
     With `out`, the controller and `metrics.jsonl` go into that folder, and an unfinished run there is
     resumed. Without it nothing is written.
     """
-    seed, world, watcher = checked_seed(seed), find_world(world), watcher or Watcher()
+    seed, watcher = checked_seed(seed), watcher or Watcher()
     with training_arithmetic(), ExitStack() as stack:
+        world, whereabouts = find_world(world), whereabouts_of(world)
         recipe = choose_recipe(world, recipe, changes)
         settings = settings_of(world, recipe, seed)
         folder = None if out is None else stack.enter_context(claim_folder(Path(out), settings, overwrite))
 
         watcher.compiling()
-        learner = jit(partial(first_learner, world, recipe))(seed)
-        step = partial(jit(partial(update, world, recipe)), seed)
-        # A trial update: a world that cannot run fails before the folder is touched, and one whose code
-        # has changed since a checkpoint gives other numbers.
-        _, first = step(learner, 0)
-        fingerprint = [float(first["loss"]), float(first["gradient_norm"])]
-        progress = Progress(learner, learner.weights, Tally(), fingerprint)
-        if folder:
-            progress = folder.begin(progress, overwrite)
+        # A world that cannot run fails here, before the folder is touched.
+        prepared = prepare(world, (folder and folder.resumed_recipe) or recipe, seed, watcher)
+        progress = folder.begin(prepared.progress) if folder else prepared.progress
 
-        judge = Judge(world, recipe)
-        watcher.started(progress.tally.updates, recipe.updates)
-        learn(step, recipe, progress, judge, folder, watcher)
+        course = Course(seed, progress.recipe.window, progress.recipe.updates)
+        watcher.started(progress.tally.updates, course.updates)
+        learn(partial(prepared.updater.update, course), progress, prepared.judge, folder, watcher)
 
         watcher.examining()
-        run = _conclude(world, recipe, seed, progress, judge, learner.weights)
+        run = _conclude(world, seed, prepared, progress)
         if folder:
             folder.finish(run.controller)
+            if whereabouts:
+                remember(run.controller, whereabouts)
     if run.failure:
         watcher.failed(f"This run did not learn: {run.failure}.")
     return run
 
 
-def _conclude(
-    world: World, recipe: Recipe, seed: int, progress: Progress, judge: Judge, first_weights: list[Any]
-) -> Run:
-    tally, weights = progress.tally, progress.best_weights
+def _conclude(world: World, seed: int, prepared: Prepared, progress: Progress) -> Run:
+    tally, weights, judge = progress.tally, progress.best_weights, prepared.judge
     scores = judge.examine(weights)
     origin = Origin(
         world=world.name,
         built_in=world == BUILT_IN.get(world.name),
         parameters={name: str(value) for name, value in world.parameters().items()},
         seed=seed,
-        recipe=recipe.model_dump(mode="json"),
+        recipe=progress.recipe.model_dump(mode="json"),
         update=tally.best_update,
         scores={name: score.as_json() for name, score in scores.items()},
         failure=divergence(tally.updates)
         if tally.diverged
-        else judge.failure(scores, weights, first_weights),
+        else judge.failure(scores, weights, prepared.untrained),
         versions=versions(),
     )
-    network = as_network(world, recipe, jax.device_get(weights))
-    return Run(Controller(network, world.dt, record_episode(world, network), origin), scores)
+    network = as_network(world, progress.recipe, jax.device_get(weights))
+    return Run(Controller(network, world.dt, record_episode(prepared.machine, network), origin), scores)

@@ -5,6 +5,7 @@ network meets the states of a long run, while no gradient is long enough to expl
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from spikeloop.compiling import jit
 from spikeloop.recipe import Recipe
 from spikeloop.rollout import Loop, at_rest
 from spikeloop.streams import Stream, stream_key
@@ -29,7 +31,42 @@ class Learner(NamedTuple):
     loops: Loop
 
 
-def first_learner(world: World, recipe: Recipe, seed: Array) -> Learner:
+class Course(NamedTuple):
+    """What may differ between runs that share an `Updater`."""
+
+    seed: int
+    window: int
+    updates: int
+
+
+class Updater:
+    """An update is three programs, so that another window compiles only the gradient's again."""
+
+    def __init__(self, world: World, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self.first_learner = jit(partial(_first_learner, world, recipe))
+        self._restart = jit(partial(_restart, world, recipe))
+        self._gradient = jit(partial(_gradient, world, recipe), static_argnums=0)
+        self._descend = jit(partial(_descend, recipe))
+
+    def update(self, course: Course, learner: Learner, index: int) -> tuple[Learner, dict[str, Any]]:
+        """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
+        gradient, loops, metrics = self.gradient(course, learner, index)
+        rate = _learning_rate(self._recipe, course.updates, index)
+        weights, state, health = self._descend(
+            learner.weights, learner.optimiser_state, gradient, metrics["loss"], rate
+        )
+        return Learner(weights, state, loops), metrics | health
+
+    def gradient(self, course: Course, learner: Learner, index: int) -> tuple[list[Array], Loop, Any]:
+        """The first half of `update`: the gradient, the loops at the window's end, and the metrics."""
+        ramped = min(1.0, index / (self._recipe.ramp * course.updates))
+        windows = math.ceil(self._recipe.episode / course.window)
+        loops, key = self._restart(learner.weights, learner.loops, course.seed, index, windows, ramped)
+        return self._gradient(course.window, learner.weights, loops, key, ramped)
+
+
+def _first_learner(world: World, recipe: Recipe, seed: Array) -> Learner:
     key = stream_key(Stream.WEIGHTS, seed)
     weights = first_weights(world, recipe, key)
     # The first update starts every world, so only their shapes matter here.
@@ -38,57 +75,60 @@ def first_learner(world: World, recipe: Recipe, seed: Array) -> Learner:
     return Learner(weights, _optimiser(recipe).init(weights), loops)
 
 
-def update(
-    world: World, recipe: Recipe, seed: Array, learner: Learner, index: Array
-) -> tuple[Learner, dict[str, Any]]:
-    """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
-    world = world.under(_conditions(world, recipe, index))
-    start_key, disturbance_key = jax.random.split(
-        jax.random.fold_in(stream_key(Stream.TRAINING, seed), index)
-    )
-    loops = _restart(world, recipe, learner, start_key, index)
-    keys = jax.random.split(disturbance_key, (recipe.window, recipe.batch))
-    disturbances = jax.vmap(jax.vmap(world.disturb))(keys)
-
-    gradient, loops, metrics = window_gradient(world, recipe, learner.weights, loops, disturbances)
-
-    norm, rate = optax.tree.norm(gradient), _learning_rate(recipe, index)
-    direction, optimiser_state = _optimiser(recipe).update(gradient, learner.optimiser_state)
-    weights = optax.tree.add_scale(learner.weights, -rate, direction)
-    sound = jnp.isfinite(metrics["loss"]) & jnp.isfinite(norm) & _all_finite(weights)
-    weights, optimiser_state = optax.tree.where(
-        sound, (weights, optimiser_state), (learner.weights, learner.optimiser_state)
-    )
-    metrics |= {"gradient_norm": norm, "learning_rate": rate, "skipped": ~sound}
-    return Learner(weights, optimiser_state, loops), metrics
-
-
-def _restart(world: World, recipe: Recipe, learner: Learner, key: Array, index: Array) -> Loop:
-    """Start afresh the worlds that are lost, and in turn those whose episode is over."""
-    network = as_network(world, recipe, learner.weights)
-    windows = math.ceil(recipe.episode / recipe.window)
+def _restart(
+    world: World,
+    recipe: Recipe,
+    weights: list[Array],
+    loops: Loop,
+    seed: Array,
+    index: Array,
+    windows: Array,
+    ramped: Array,
+) -> tuple[Loop, Array]:
+    """Start afresh the worlds that are lost, and in turn those whose episode of `windows` is over."""
+    world, network = _ramp(world, recipe, ramped), as_network(world, recipe, weights)
+    start_key, window_key = jax.random.split(jax.random.fold_in(stream_key(Stream.TRAINING, seed), index))
 
     def restart(loop: Loop, key: Array, turn: Array) -> Loop:
         due = (index == 0) | ((index + turn) % windows == 0)
         over = due | world.lost(loop.state) | ~_all_finite(loop)
         return optax.tree.where(over, at_rest(network, world.reset(key)), loop)
 
-    return jax.vmap(restart)(learner.loops, jax.random.split(key, recipe.batch), jnp.arange(recipe.batch))
+    keys = jax.random.split(start_key, recipe.batch)
+    return jax.vmap(restart)(loops, keys, jnp.arange(recipe.batch)), window_key
 
 
-def _conditions(world: World, recipe: Recipe, index: Array) -> dict[str, Any]:
+def _gradient(
+    world: World, recipe: Recipe, window: int, weights: list[Array], loops: Loop, key: Array, ramped: Array
+) -> tuple[list[Array], Loop, dict[str, Any]]:
+    world = _ramp(world, recipe, ramped)
+    disturbances = jax.vmap(jax.vmap(world.disturb))(jax.random.split(key, (window, recipe.batch)))
+    return window_gradient(world, recipe.changed(window=window), weights, loops, disturbances)
+
+
+def _descend(
+    recipe: Recipe, weights: list[Array], state: Any, gradient: list[Array], loss: Array, rate: Array
+) -> tuple[list[Array], Any, dict[str, Array]]:
+    norm = optax.tree.norm(gradient)
+    direction, next_state = _optimiser(recipe).update(gradient, state)
+    moved = optax.tree.add_scale(weights, -rate, direction)
+    sound = jnp.isfinite(loss) & jnp.isfinite(norm) & _all_finite(moved)
+    weights, state = optax.tree.where(sound, (moved, next_state), (weights, state))
+    return weights, state, {"gradient_norm": norm, "learning_rate": rate, "skipped": ~sound}
+
+
+def _ramp(world: World, recipe: Recipe, share: Array) -> World:
     final = world.under(recipe.conditions).parameters()
-    share = jnp.minimum(1.0, index / (recipe.ramp * recipe.updates))
     ramped = {name: first + share * (final[name] - first) for name, first in recipe.ramp_from.items()}
-    return {**recipe.conditions, **ramped}
+    return world.under({**recipe.conditions, **ramped})
 
 
-def _learning_rate(recipe: Recipe, index: Array) -> Array:
-    warmup = int(recipe.warmup * recipe.updates)
-    peak = recipe.learning_rate
-    return jnp.asarray(
-        optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, recipe.updates)(index)
-    )
+def _learning_rate(recipe: Recipe, updates: int, index: int) -> float:
+    """In Python, since Optax's schedules would compile the number of updates in."""
+    warmup = int(recipe.warmup * updates)
+    if index < warmup:
+        return recipe.learning_rate * (index + 1) / (warmup + 1)
+    return recipe.learning_rate * (1 + math.cos(math.pi * (index - warmup) / (updates - warmup))) / 2
 
 
 def _optimiser(recipe: Recipe) -> optax.GradientTransformation:

@@ -1,5 +1,6 @@
 """The trained numbers: one matrix for each layer, whose last row is the bias."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ from jax import Array
 
 from spikeloop.controller.network import Layer, Network, SpikingLayer
 from spikeloop.recipe import Recipe
-from spikeloop.signals import value_count
+from spikeloop.signals import Reading, value_count
 from spikeloop.world import World
 
 LIVELY_GAIN = 2.0
@@ -33,13 +34,27 @@ def first_weights(world: World, recipe: Recipe, key: Array) -> list[Array]:
 
 
 def as_network(world: World, recipe: Recipe, weights: list[Any]) -> Network:
-    *hidden, readout = weights
+    matrices, biases = [each[:-1] for each in weights], [each[-1] for each in weights]
+    if recipe.centres:
+        # Folded into the bias, so that whatever runs a controller needs to know no centres.
+        biases[0] = biases[0] - scaled_centres(world, recipe) @ matrices[0]
     return Network(
-        world.readings,
+        scaled_readings(world, recipe),
         tuple(
-            SpikingLayer(each[:-1], each[-1], np.full(size, recipe.tau), np.ones(size), "zero")
-            for each, size in zip(hidden, recipe.hidden, strict=True)
+            SpikingLayer(matrix, bias, np.full(size, recipe.tau), np.ones(size), "zero")
+            for matrix, bias, size in zip(matrices, biases, recipe.hidden, strict=False)
         ),
-        Layer(readout[:-1], readout[-1], np.full(len(world.actions), recipe.readout_tau)),
+        Layer(matrices[-1], biases[-1], np.full(len(world.actions), recipe.readout_tau)),
         world.actions,
     )
+
+
+def scaled_readings(world: World, recipe: Recipe) -> tuple[Reading, ...]:
+    return tuple(replace(each, typical=recipe.scales.get(each.name, each.typical)) for each in world.readings)
+
+
+def scaled_centres(world: World, recipe: Recipe) -> np.ndarray:
+    """For each value of the readings, in typical sizes."""
+    readings = scaled_readings(world, recipe)
+    centres = [recipe.centres.get(each.name, 0) / each.typical for each in readings]
+    return np.repeat(np.array(centres, np.float32), [each.count for each in readings])

@@ -5,9 +5,9 @@ import numpy as np
 from jax import Array
 
 from spikeloop import Episodes, Figure, Score, Trial
+from spikeloop.worlds.arrival import arrival_times, score_arrivals
 from spikeloop.worlds.drone.state import HALF_HEIGHT, DroneState
 
-ARRIVAL_RADIUS = 0.15
 UPRIGHT_COSINE = 0.9
 
 
@@ -15,30 +15,12 @@ def measure(state: DroneState, action: Array) -> dict[str, Array]:
     return {"distance": state.distance(), "cos_angle": jnp.cos(state.angle)}
 
 
-def arrival_times(flights: Episodes) -> np.ndarray:
-    """The end of the first step from which each flight stays near its target."""
-    near = flights.measured["distance"] <= ARRIVAL_RADIUS
-    return flights.time_of_first(np.logical_and.accumulate(near[:, ::-1], axis=1)[:, ::-1])
-
-
 def score_flights(flights: Episodes) -> Score:
-    times = arrival_times(flights)
-    arrived = np.isfinite(times)
-    inverted = arrived[flights.at_start["cos_angle"] < 0]
-    median_time, median_distance = np.median(times), np.median(flights.measured["distance"][:, -1])
-    figures = {
-        "flights": Figure("flights", len(times), "{:.0f}"),
-        "arrived": Figure("arrived", arrived.mean(), "{:.1%}"),
-        "arrived_from_inverted": Figure(
-            "arrived from past a quarter turn", inverted.mean() if inverted.size else np.nan, "{:.1%}"
-        ),
-        "median_time_s": Figure("median time", median_time, "{:.2f} s"),
-        "median_final_distance_m": Figure("median final distance", median_distance, "{:.2f} cm", 100),
-        "spikes_per_step": Figure("spikes per step", flights.per_step(flights.spikes), "{:.1f}"),
-    }
-    # In seconds of mean time: a centimetre off the target weighs 0.05, and 1% of flights lost 0.1.
-    mean_time = np.minimum(times, flights.spikes.shape[1] * flights.dt).mean()
-    return Score(figures, arrived.mean(), penalty=mean_time + 5 * median_distance + 10 * (~arrived).mean())
+    inverted = np.isfinite(arrival_times(flights))[flights.at_start["cos_angle"] < 0]
+    righted = Figure(
+        "arrived from past a quarter turn", inverted.mean() if inverted.size else np.nan, "{:.1%}"
+    )
+    return score_arrivals(flights, flights.measured["distance"][:, -1], arrived_from_inverted=righted)
 
 
 def score_recovery(flights: Episodes) -> Score:

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from spikeloop import Action, Reading, Recipe, Trial, World
+from spikeloop.worlds.arrival import ARRIVAL_RADIUS
 from spikeloop.worlds.drone.recipes import RECIPES
 from spikeloop.worlds.drone.state import HALF_HEIGHT, DroneState, Upset
-from spikeloop.worlds.drone.trials import ARRIVAL_RADIUS, TRIALS
+from spikeloop.worlds.drone.trials import TRIALS
 
 MASS = 1.0
 GRAVITY = 9.81

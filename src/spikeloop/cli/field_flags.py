@@ -1,4 +1,4 @@
-"""A flag for each field of a recipe, made from the recipe's own definition."""
+"""A flag for each field of a recipe or of the imperfections, made from their own definitions."""
 
 import dataclasses
 from itertools import chain
@@ -8,12 +8,14 @@ import tyro
 from pydantic.fields import FieldInfo
 
 from spikeloop.errors import SpikeloopError
+from spikeloop.imperfections import Imperfections
 from spikeloop.recipe import Recipe
 
 _BY_NAME = [name for name, field in Recipe.model_fields.items() if get_origin(field.annotation) is dict]
 _LISTS: dict[str, tuple[Any, str]] = {
     "hidden": (tuple[int, ...], "N [N ...]"),
     "detach": (tuple[str, ...], "[NAME ...]"),
+    "measure": (tuple[str, ...], "[scales] [window]"),
 }
 
 
@@ -31,20 +33,21 @@ def _flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
     return name, Annotated[kind | None, described], None
 
 
-RecipeFlags: Any = dataclasses.make_dataclass(
-    "RecipeFlags",
-    [_flag(name, field) for name, field in Recipe.model_fields.items()],
-    namespace={"__doc__": "Each replaces that field of the recipe."},
-    frozen=True,
-)
+def _flags(model: type[Imperfections], summary: str) -> Any:
+    flags = [_flag(name, field) for name, field in model.model_fields.items()]
+    return dataclasses.make_dataclass(
+        f"{model.__name__}Flags", flags, namespace={"__doc__": summary}, frozen=True
+    )
 
 
-def recipe_changes(flags: Any) -> dict[str, Any]:
-    """The fields that were given."""
+RecipeFlags: Any = _flags(Recipe, "Each replaces that field of the recipe.")
+ImperfectionFlags: Any = _flags(Imperfections, "Each replaces what the controller trained with.")
+
+
+def given_fields(flags: Any) -> dict[str, Any]:
     given = {name: value for name, value in vars(flags).items() if value is not None}
-    return {
-        name: dict(map(_pair, chain(*value))) if name in _BY_NAME else value for name, value in given.items()
-    }
+    by_name = {name: dict(map(_pair, chain(*given.pop(name)))) for name in _BY_NAME if name in given}
+    return given | {name: pairs for name, pairs in by_name.items() if pairs}
 
 
 def _pair(text: str) -> tuple[str, float]:

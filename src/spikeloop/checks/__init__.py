@@ -1,0 +1,1 @@
+"""What would waste a run, found before it starts."""

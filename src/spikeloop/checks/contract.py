@@ -1,0 +1,150 @@
+"""Holds a world to its interface. It only traces the functions, so nothing is compiled or run."""
+
+import math
+import numbers
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from spikeloop.blame import blaming
+from spikeloop.errors import SpikeloopError
+from spikeloop.signals import Action, Reading
+from spikeloop.trial import Trial
+from spikeloop.world import World
+
+KEY = jax.eval_shape(jax.random.key, 0)
+
+
+def check_declarations(world: World) -> None:
+    owner, dt = type(world).__name__, getattr(world, "dt", None)
+    named = isinstance(getattr(world, "name", None), str)
+    if not (named and isinstance(dt, numbers.Real) and 0 < float(dt) < math.inf):
+        raise SpikeloopError(f"{owner} needs a name and a positive dt.")
+    for member, kind in (("readings", Reading), ("actions", Action)):
+        signals = getattr(world, member, None)
+        if not (isinstance(signals, tuple) and signals and all(isinstance(each, kind) for each in signals)):
+            raise SpikeloopError(f"{owner}.{member} must be a tuple, as in ({kind.__name__}(...),).")
+        if len({each.name for each in signals}) < len(signals):
+            raise SpikeloopError(f"Two of {owner}.{member} have the same name.")
+
+
+def check_contract(world: World, varying: Collection[str] = ()) -> list[str]:
+    """The names of the cost terms, or an error that names the function at fault.
+
+    The parameters in `varying` are traced, as they are when a recipe ramps or spreads them.
+    """
+    check_declarations(world)
+    with blaming(f"{type(world).__name__}.trials"):
+        trials = world.trials()
+    if not (isinstance(trials, tuple | list) and all(isinstance(trial, Trial) for trial in trials)):
+        raise SpikeloopError(f"{type(world).__name__}.trials must return a tuple, as in (Trial(...),).")
+    tracer = _Tracer(world, [*varying, *(name for trial in trials for name in trial.conditions)])
+    action = jax.ShapeDtypeStruct((len(world.actions),), jnp.result_type(float))
+
+    state, disturbance = tracer.call("reset", KEY), tracer.call("disturb", KEY)
+    if not jax.tree.leaves(state):
+        raise tracer.fault("reset", "must return the starting state.")
+    _check_readings(tracer, tracer.call("observe", state))
+    _check_same_state(tracer, state, tracer.call("step", state, action, disturbance))
+    terms = tracer.call("cost", state, action)
+    _check_terms(tracer, terms)
+    _check_verdict(f"{type(world).__name__}.lost", tracer.call("lost", state))
+    for trial in trials:
+        _check_trial(trial, state, action)
+    return list(terms)
+
+
+class _Tracer:
+    def __init__(self, world: World, varying: Collection[str]) -> None:
+        self.world = world
+        world.under(dict.fromkeys(varying, 0.0))
+        self._varying = {name: jnp.asarray(world.parameters()[name], float) for name in varying}
+
+    def call(self, function: str, *arguments: Any) -> Any:
+        """The shapes and types that the world's function gives."""
+
+        def run(conditions: dict[str, Any], *arguments: Any) -> Any:
+            result = getattr(self.world.under(conditions), function)(*arguments)
+            return dict(result) if function in ("observe", "cost") and isinstance(result, Mapping) else result
+
+        return _trace(f"{type(self.world).__name__}.{function}", run, self._varying, *arguments)
+
+    def fault(self, function: str, text: str) -> SpikeloopError:
+        return SpikeloopError(f"{type(self.world).__name__}.{function} {text}")
+
+
+def _trace(culprit: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    with blaming(culprit):
+        return jax.eval_shape(lambda *given: function(*given), *arguments)
+
+
+def _named_arrays(tracer: _Tracer, function: str, result: Any) -> dict[str, jax.ShapeDtypeStruct]:
+    if not (isinstance(result, dict) and result):
+        raise tracer.fault(function, "must return a dictionary of values by name.")
+    for name, value in result.items():
+        if not isinstance(value, jax.ShapeDtypeStruct):
+            raise tracer.fault(function, f"gives {name!r} as a {type(value).__name__}. Use jnp.array.")
+        if jnp.issubdtype(value.dtype, jnp.complexfloating):
+            raise tracer.fault(
+                function, f"gives {name!r} as a complex number. Use its real or absolute value."
+            )
+    return result
+
+
+def _check_readings(tracer: _Tracer, observed: Any) -> None:
+    declared = {reading.name: reading.count for reading in tracer.world.readings}
+    found = {name: value.size for name, value in _named_arrays(tracer, "observe", observed).items()}
+    if found != declared:
+        raise tracer.fault(
+            "observe", f"gives the sizes {found}, but `readings` declares {declared}. Make the two agree."
+        )
+
+
+def _check_terms(tracer: _Tracer, terms: Any) -> None:
+    for name, term in _named_arrays(tracer, "cost", terms).items():
+        if term.shape:
+            raise tracer.fault("cost", f"term {name!r} has the shape {term.shape}. Sum it to one number.")
+
+
+def _check_same_state(tracer: _Tracer, before: Any, after: Any) -> None:
+    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
+        raise tracer.fault(
+            "step",
+            f"returns {_layout(after)}, but reset returns {_layout(before)}. Return the same kind of state.",
+        )
+    for (path, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True):
+        name = f"state{jax.tree_util.keystr(path)}"
+        if old.shape != new.shape:
+            raise tracer.fault(
+                "step",
+                f"turns {name} from the shape {old.shape} into {new.shape}. Keep the shape that reset gives. "
+                "The action is a vector even if it has one value: use action[0].",
+            )
+        if old.dtype != new.dtype:
+            raise tracer.fault(
+                "step",
+                f"turns {name} from {old.dtype} into {new.dtype}. Give it one type in reset and step: "
+                "write 0.0, not 0, for a real number.",
+            )
+
+
+def _layout(state: Any) -> str:
+    return repr(jax.tree.map(lambda _: "array", state)).replace("'array'", "array")
+
+
+def _check_verdict(culprit: str, verdict: Any) -> None:
+    if not (isinstance(verdict, jax.ShapeDtypeStruct) and verdict.shape == () and verdict.dtype == bool):
+        raise SpikeloopError(f"{culprit} must return one boolean, as in jnp.any(jnp.abs(x) > limit).")
+
+
+def _check_trial(trial: Trial, state: Any, action: jax.ShapeDtypeStruct) -> None:
+    owner = f"The {trial.name} trial's"
+    if trial.start:
+        state = _trace(f"{owner} start", trial.start, KEY)
+    measured = _trace(f"{owner} measure", lambda *given: dict(trial.measure(*given)), state, action)
+    if any(getattr(value, "shape", None) != () for value in measured.values()):
+        raise SpikeloopError(f"{owner} measure must return single numbers by name.")
+    if trial.finished:
+        _check_verdict(f"{owner} finished", _trace(f"{owner} finished", trial.finished, state))

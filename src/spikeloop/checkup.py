@@ -1,0 +1,55 @@
+"""Every check of a world, with nothing trained or written."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from spikeloop.checks.finding import Finding
+from spikeloop.checks.finiteness import non_finite
+from spikeloop.checks.reach import unreached_actions
+from spikeloop.compiling import training_arithmetic
+from spikeloop.machine import machine_of
+from spikeloop.recipe import Recipe
+from spikeloop.survey import survey
+from spikeloop.training.growth import Growth, gradient_growth
+from spikeloop.training.preflight import choose_recipe
+from spikeloop.training.scales import extent, misdeclared_readings, with_scales
+from spikeloop.training.weights import scaled_readings
+from spikeloop.worlds import WorldSource, find_world
+
+
+@dataclass(frozen=True)
+class Checkup:
+    world: str
+    findings: list[Finding]
+    sizes: dict[str, tuple[float, float]]
+    """For each reading, its measured size and the one that training would divide it by."""
+    growth: list[Growth]
+    """Empty if a fault would make it meaningless."""
+
+    @property
+    def passed(self) -> bool:
+        return not any(finding.fatal for finding in self.findings)
+
+
+def check(world: WorldSource, *, recipe: str | Recipe = "default", **changes: Any) -> Checkup:
+    """Look for what would waste a run of `train` with these arguments.
+
+    A world that breaks its interface cannot be run at all, and raises `SpikeloopError`.
+    """
+    with training_arithmetic():
+        world = find_world(world)
+        asked = choose_recipe(world, recipe, changes)
+        world = world.under(asked.conditions)
+        surveyed = survey(world)
+        findings = [*non_finite(world, asked, surveyed), *unreached_actions(world, asked, surveyed)]
+        runnable = not any(finding.fatal for finding in findings)
+        findings += misdeclared_readings(world, asked, surveyed)
+
+        recipe = with_scales(world, asked, surveyed) if "scales" in asked.measure else asked
+        readings = scaled_readings(world, recipe)
+        sizes = {
+            each.name: (extent(surveyed, each.name, centred=each.name in recipe.centres).size, each.typical)
+            for each in readings
+        }
+        growth = gradient_growth(machine_of(world, recipe, readings), recipe) if runnable else []
+    return Checkup(world.name, findings, sizes, growth)

@@ -1,0 +1,47 @@
+"""Simulators that other people wrote. Each needs the extra of its name, and is imported only when used."""
+
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from spikeloop.controller import Source, load
+from spikeloop.errors import SpikeloopError
+from spikeloop.streams import checked_seed
+from spikeloop.trial import Score
+from spikeloop.worlds import WorldSource
+
+
+def transfer(
+    controller: Source,
+    simulator: str,
+    trials: str | Sequence[str] = (),
+    *,
+    seed: int = 0,
+    episodes: int | None = None,
+) -> dict[str, Score]:
+    """The controller's results in `rotorpy`, or in the Gymnasium environment of that id."""
+    controller, seed = load(controller), checked_seed(seed)
+    if simulator.lower() == "rotorpy":
+        return _bridge("rotorpy", "rotorpy_flights").score_in_rotorpy(controller, trials, seed, episodes)
+    if trials:
+        raise SpikeloopError("A Gymnasium environment has no trials to choose from.")
+    bridge = _bridge("gymnasium", "gymnasium_returns")
+    return {simulator: bridge.score_in_gymnasium(controller, simulator, seed, episodes)}
+
+
+def as_gymnasium(world: WorldSource, *, steps: int | None = None, **imperfections: Any) -> Any:
+    """`world` as a `gymnasium.Env`, cut off after `steps`. Further keywords are imperfections."""
+    return _bridge("gymnasium", "gymnasium_env").open_world(world, steps, imperfections)
+
+
+def _bridge(extra: str, module: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"{__name__}.{module}")
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != extra:
+            raise
+        raise SpikeloopError(
+            f"This needs {extra}, which comes with the extra spikeloop[{extra}]. In a clone: "
+            f"pip install '.[{extra}]'."
+        ) from None

@@ -1,0 +1,42 @@
+"""How the gradient grows with the window."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from spikeloop.compiling import in_threads
+from spikeloop.recipe import Recipe
+from spikeloop.training.update import Course, Updater
+from spikeloop.training.window import WINDOWS
+from spikeloop.world import World
+
+WARM_UP, SAMPLES = 30, 8
+
+
+class Growth(NamedTuple):
+    window: int
+    norm: float
+    """The median over some batches, before clipping."""
+    agreement: float
+    """The mean cosine between the gradients of two batches. Near 0, a gradient is mostly noise."""
+
+
+def gradient_growth(world: World, recipe: Recipe) -> list[Growth]:
+    """Of a network that has had a few updates: an untrained one has a zero readout, and closes no loop."""
+    updater = Updater(world, recipe.changed(optimiser="adam"))
+    learner, course = updater.first_learner(0), Course(0, WINDOWS[0], WARM_UP)
+    for index in range(WARM_UP):
+        learner, _ = updater.update(course, learner, index)
+
+    def measure(window: int) -> Growth:
+        # Update 0 starts every world afresh, and the seed decides where.
+        gradients = [updater.gradient(Course(seed, window, 1), learner, 0)[0] for seed in range(SAMPLES)]
+        rows = np.array([np.concatenate(each, axis=None) for each in jax.device_get(gradients)], float)
+        with np.errstate(all="ignore"):
+            norms = np.nan_to_num(np.linalg.norm(rows, axis=1), nan=np.inf, posinf=np.inf)
+            directions = rows / norms[:, None]
+            cosines = (directions @ directions.T)[np.triu_indices(SAMPLES, 1)]
+        return Growth(window, float(np.median(norms)), float(cosines.mean()))
+
+    return in_threads(measure, WINDOWS)

@@ -1,0 +1,110 @@
+"""Between a recipe and the first update: measure what it leaves open, and stop a world that cannot learn."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from spikeloop.checks.finiteness import non_finite
+from spikeloop.checks.reach import unreached_actions
+from spikeloop.errors import SpikeloopError
+from spikeloop.machine import machine_of
+from spikeloop.recipe import Recipe
+from spikeloop.survey import Survey, survey
+from spikeloop.training.checkpoint import Progress, Tally
+from spikeloop.training.judge import Judge
+from spikeloop.training.scales import with_scales
+from spikeloop.training.update import Course, Updater
+from spikeloop.training.weights import scaled_readings
+from spikeloop.training.window import WINDOWS, Tryout, try_windows
+from spikeloop.watcher import Watcher
+from spikeloop.world import World
+
+
+class Prepared(NamedTuple):
+    machine: World
+    """The world with the recipe's imperfections."""
+    updater: Updater
+    judge: Judge
+    untrained: list[Any]
+    progress: Progress
+
+
+def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher) -> Prepared:
+    """The recipe in the progress leaves nothing to measure."""
+    trained_in, surveyed = world.under(recipe.conditions), None
+    if "scales" in recipe.measure:
+        surveyed = survey(trained_in)
+        recipe = with_scales(trained_in, recipe, surveyed)
+        watcher.chose(_describe_scales(world, recipe))
+    machine = machine_of(world, recipe, scaled_readings(world, recipe))
+    updater, judge = Updater(machine, recipe), Judge(machine, recipe)
+    learner = updater.first_learner(seed)
+    start, tally = learner, Tally()
+
+    def first_gradient(window: int) -> tuple[list[np.ndarray], float]:
+        gradient, _, metrics = jax.device_get(
+            updater.gradient(Course(seed, window, recipe.updates), learner, 0)
+        )
+        return gradient, float(metrics["loss"])
+
+    measuring = "window" in recipe.measure
+    _screen(
+        trained_in, recipe, surveyed, *first_gradient(WINDOWS[0] if measuring else recipe.window), watcher
+    )
+    if measuring:
+        watcher.trying_windows()
+        tryouts = try_windows(updater, judge, recipe, seed)
+        watcher.chose(_describe_tryouts(world, tryouts))
+        # Carrying on from the best spares the run the start, which is where a long window goes wrong.
+        recipe, start = recipe.changed(window=tryouts[0].window), learner._replace(weights=tryouts[0].weights)
+        tally.best_penalty = tryouts[0].penalty
+
+    # A world whose code has changed since a checkpoint gives other numbers.
+    gradient, loss = first_gradient(recipe.window)
+    fingerprint = [loss, float(np.linalg.norm(np.concatenate(gradient, axis=None).astype(float)))]
+    progress = Progress(recipe.changed(measure=()), start, start.weights, tally, fingerprint)
+    return Prepared(machine, updater, judge, learner.weights, progress)
+
+
+def _screen(
+    world: World,
+    recipe: Recipe,
+    surveyed: Survey | None,
+    gradient: list[np.ndarray],
+    loss: float,
+    watcher: Watcher,
+) -> None:
+    """The checks that need a survey, if there is one or the first gradient gives cause for one."""
+    spoiled = not (np.isfinite(loss) and all(np.isfinite(each).all() for each in gradient))
+    if not (surveyed or spoiled or not gradient[-1].any(axis=0).all()):
+        return
+    surveyed = surveyed or survey(world)
+    blemishes = list(non_finite(world, recipe, surveyed))
+    if spoiled and blemishes:
+        raise SpikeloopError(blemishes[0].message)
+    # Some actions may matter only in states that the others have to learn to reach.
+    unreached = list(unreached_actions(world, recipe, surveyed))
+    if len(unreached) == len(world.actions):
+        raise SpikeloopError(unreached[0].message)
+    for finding in blemishes + unreached:
+        watcher.warned(finding.message)
+
+
+def _describe_scales(world: World, recipe: Recipe) -> str:
+    sizes = [
+        f"{reading.name} "
+        + (f"{recipe.centres[reading.name]:g} +/- " if reading.name in recipe.centres else "")
+        + f"{reading.typical:g} {reading.unit}".strip()
+        + ("" if reading.name in recipe.scales else " (declared)")
+        for reading in scaled_readings(world, recipe)
+    ]
+    return f"Chose the reading scales: {', '.join(sizes)}. The cost's scale is {recipe.cost_scale:g}."
+
+
+def _describe_tryouts(world: World, tryouts: list[Tryout]) -> str:
+    best, by_window = tryouts[0].window, sorted(tryouts, key=lambda tryout: tryout.window)
+    results = ", ".join(f"{tryout.penalty:.3g} with {tryout.window}" for tryout in by_window)
+    return (
+        f"Chose a window of {best} steps ({best * world.dt:g} s). Short runs reached a penalty of {results}."
+    )

@@ -1,0 +1,74 @@
+"""A world from a user's Python file."""
+
+import contextlib
+import inspect
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+from spikeloop.blame import blaming
+from spikeloop.errors import SpikeloopError, require_known
+from spikeloop.world import World
+
+MODULE_NAME = "spikeloop_world_file"
+
+
+def split_reference(reference: str) -> tuple[Path, str]:
+    """The file and the name, which may be empty, in `plant.py` or `plant.py:Name`."""
+    path, _, name = reference.rpartition(":")
+    if not (path.lower().endswith(".py") and name.isidentifier()):
+        path, name = reference, ""
+    return Path(path).expanduser(), name
+
+
+def read_world(reference: str) -> World:
+    """Run the file, and give the world that is named: else the one called `world`, or its only one."""
+    path, name = split_reference(reference)
+    if not path.is_file():
+        raise SpikeloopError(f"There is no world file at {path}. `spikeloop new {path}` writes one.")
+    names = _run(path)
+    worlds = {
+        key: value for key, value in names.items() if isinstance(value, World) or _is_world_class(value)
+    }
+    if name:
+        require_known([name], worlds, f"world in {path}:")
+        return _instance(worlds[name], path)
+    if "world" in worlds:
+        return _instance(worlds["world"], path)
+    own = {key: value for key, value in worlds.items() if getattr(value, "__module__", "") == MODULE_NAME}
+    own |= {key: value for key, value in worlds.items() if isinstance(value, World)}
+    whole = {key: value for key, value in own.items() if not inspect.isabstract(value)} or own
+    if not whole:
+        raise SpikeloopError(
+            f"{path} defines no subclass of spikeloop.World. `spikeloop new` writes an example."
+        )
+    if len(whole) > 1:
+        raise SpikeloopError(
+            f"{path} has several worlds: {', '.join(whole)}. Name one, as in {path}:{next(iter(whole))}."
+        )
+    return _instance(next(iter(whole.values())), path)
+
+
+def _run(path: Path) -> dict[str, Any]:
+    # As for a script, its neighbours can be imported. What it prints must not end up among the results.
+    folder = str(path.resolve().parent)
+    sys.path.insert(0, folder)
+    try:
+        with blaming(str(path)), contextlib.redirect_stdout(sys.stderr):
+            return runpy.run_path(str(path), run_name=MODULE_NAME)
+    finally:
+        sys.path.remove(folder)
+
+
+def _is_world_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, World) and value is not World
+
+
+def _instance(world: Any, path: Path) -> World:
+    if isinstance(world, World):
+        return world
+    if missing := sorted(world.__abstractmethods__):
+        raise SpikeloopError(f"{world.__name__} in {path} needs the methods: {', '.join(missing)}.")
+    with blaming(f"{world.__name__}() in {path}"):
+        return world()

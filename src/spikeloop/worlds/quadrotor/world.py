@@ -1,0 +1,123 @@
+"""The quadrotor's starts, readings, physics and cost."""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from spikeloop import Action, Reading, Recipe, Trial, World
+from spikeloop.worlds.arrival import ARRIVAL_RADIUS
+from spikeloop.worlds.quadrotor.quaternion import as_matrix, from_rotation_vector, normalised, turned
+from spikeloop.worlds.quadrotor.recipes import RECIPES
+from spikeloop.worlds.quadrotor.state import QuadrotorState
+from spikeloop.worlds.quadrotor.trials import TRIALS
+
+MASS = 0.03
+GRAVITY = 9.81
+THRUST_COEFFICIENT = 2.3e-8
+TOP_SPEED = 2500.0
+HOVER_SPEED = math.sqrt(MASS * GRAVITY / (4 * THRUST_COEFFICIENT))
+HOVER_OFFSET = math.log(HOVER_SPEED / (TOP_SPEED - HOVER_SPEED))
+ROTORS = ("front_left", "front_right", "rear_right", "rear_left")
+"""At +x+y, +x−y, −x−y and −x+y."""
+SIGHT = 1.0
+LOST_DISTANCE = 20.0
+
+
+@dataclass(frozen=True)
+class Quadrotor(World):
+    """The defaults are those of the `standard` trial."""
+
+    mass: float = MASS
+    arm: float = 0.043
+    tilt_inertia: float = 1.43e-5
+    yaw_inertia: float = 2.89e-5
+    thrust_coefficient: float = THRUST_COEFFICIENT
+    torque_coefficient: float = 7.8e-10
+    rotor_lag: float = 0.072
+    drag: float = 0.22
+    """Deceleration over speed."""
+
+    tumbled: float = 0.0
+    """The share of starts at a uniformly random attitude."""
+
+    name = "quadrotor"
+    dt = 0.01
+    readings = (
+        Reading("way", "m", 0.5, count=3),
+        Reading("velocity", "m/s", 2.0, count=3),
+        Reading("up", count=3),
+        Reading("rates", "rad/s", 6.0, count=3),
+    )
+    actions = tuple(Action(rotor, "rad/s", 0.0, TOP_SPEED, offset=HOVER_OFFSET) for rotor in ROTORS)
+    limits = (
+        dict.fromkeys(["mass", "arm", "tilt_inertia", "yaw_inertia", "rotor_lag"], (1e-9, math.inf))
+        | dict.fromkeys(["thrust_coefficient", "torque_coefficient", "drag"], (0, math.inf))
+        | {"tumbled": (0, 1)}
+    )
+
+    def reset(self, key: Array) -> QuadrotorState:
+        uniform_key, normal_key = jax.random.split(key)
+        uniform, normal = jax.random.uniform(uniform_key, (4,)), jax.random.normal(normal_key, (10,))
+        any_attitude, near_upright = normalised(normal[6:]), from_rotation_vector(0.3 * normal[6:9])
+        return QuadrotorState(
+            position=2 * uniform[:3] - 1,
+            velocity=0.5 * normal[:3],
+            attitude=jnp.where(uniform[3] < self.tumbled, any_attitude, near_upright),
+            rates=normal[3:6],
+            rotors=jnp.full(4, HOVER_SPEED),
+        )
+
+    def observe(self, state: QuadrotorState) -> dict[str, Array]:
+        axes = as_matrix(state.attitude)
+        way = -state.position / jnp.maximum(1, state.distance() / SIGHT)
+        return {
+            "way": jnp.sum(way[:, None] * axes, axis=0),
+            "velocity": jnp.sum(state.velocity[:, None] * axes, axis=0),
+            "up": axes[2],
+            "rates": state.rates,
+        }
+
+    def step(self, state: QuadrotorState, action: Array, disturbance: None = None) -> QuadrotorState:
+        """Second order in dt: a plain Euler step would hide half a step of the machine's lag."""
+        half_decay = jnp.exp(-self.dt / 2 / self.rotor_lag)
+        midway_rotors = action + half_decay * (state.rotors - action)
+        first, second, third, fourth = squares = midway_rotors**2
+        leverage = self.thrust_coefficient * self.arm / math.sqrt(2)
+        p, q, r = state.rates
+        gyroscopic = (self.yaw_inertia - self.tilt_inertia) * r
+        acceleration = [
+            (leverage * (first - second - third + fourth) - gyroscopic * q) / self.tilt_inertia,
+            (leverage * (-first - second + third + fourth) + gyroscopic * p) / self.tilt_inertia,
+            self.torque_coefficient * (first - second + third - fourth) / self.yaw_inertia,
+        ]
+        rates = state.rates + self.dt * jnp.array(acceleration)
+        attitude = turned(state.attitude, self.dt * (state.rates + rates) / 2)
+        midway_up = (as_matrix(state.attitude)[:, 2] + as_matrix(attitude)[:, 2]) / 2
+        lift = self.thrust_coefficient * squares.sum() / self.mass * midway_up
+        velocity = state.velocity + self.dt * (lift - self.drag * state.velocity - jnp.array([0, 0, GRAVITY]))
+        position = state.position + self.dt * (state.velocity + velocity) / 2
+        return QuadrotorState(
+            position, velocity, attitude, rates, action + half_decay * (midway_rotors - action)
+        )
+
+    def cost(self, state: QuadrotorState, action: Array) -> dict[str, Array]:
+        distance = state.distance()
+        return {
+            "distance": distance,
+            "away": distance / (distance + ARRIVAL_RADIUS),
+            "tilt": 1 - as_matrix(state.attitude)[2, 2],
+            "spin": jnp.sum(state.rates**2),
+            "speed": jnp.sqrt(jnp.sum(state.velocity**2) + 1e-12),
+        }
+
+    def lost(self, state: QuadrotorState) -> Array:
+        return state.distance() > LOST_DISTANCE
+
+    def trials(self) -> tuple[Trial, ...]:
+        return TRIALS
+
+    def recipes(self) -> dict[str, Recipe]:
+        return RECIPES
