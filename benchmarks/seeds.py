@@ -9,19 +9,9 @@ Prints Markdown tables, and exits 1 if any run misses a target. Flags after `--`
 import argparse
 import operator
 import sys
-from collections.abc import Callable
-from typing import NamedTuple
 
 from measure import measure_training
-
-
-class Column(NamedTuple):
-    title: str
-    key: str
-    style: str
-    meets: Callable[[float, float], bool] | None = None
-    target: float = 0
-
+from targets import Column, print_table
 
 COST = [
     Column("time", "seconds", "{:.1f} s", operator.le, 60),
@@ -47,27 +37,9 @@ COLUMNS = {
 }
 
 
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 def benchmark(world: str, seeds: list[int], flags: list[str]) -> int:
-    """Print the world's table, and return the number of misses."""
-    columns, misses = COLUMNS[world], 0
-    print_row(f"{world} seed", *(column.title for column in columns))
-    print_row(*["---"] * (1 + len(columns)))
-    signs: dict[object, str] = {operator.le: "≤ ", operator.ge: "≥ "}
-    print_row("target", *(signs[c.meets] + c.style.format(c.target) if c.meets else "" for c in columns))
-    for seed in seeds:
-        figures, cells = measure_training(world, "--seed", str(seed), *flags), []
-        for column in columns:
-            value = figures[column.key]
-            missed = column.meets is not None and (value is None or not column.meets(value, column.target))
-            misses += missed
-            cells.append(("never" if value is None else column.style.format(value)) + " **missed**" * missed)
-        print_row(seed, *cells)
-    print()
-    return misses
+    runs = ((seed, measure_training(world, "--seed", str(seed), *flags)) for seed in seeds)
+    return print_table(f"{world} seed", COLUMNS[world], runs)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import hypothesis
 import jax
 import pytest
 
+from spikeloop.cli.main import main
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
@@ -21,3 +23,19 @@ def float64():
 def conformance():
     """Traces from a separate implementation of the worlds."""
     return lambda name: json.loads((Path(__file__).parent / "conformance" / f"{name}.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        status = main(line.split())
+        return status, *capsys.readouterr()
+
+    return run

@@ -7,18 +7,6 @@ import sys
 import pytest
 
 import spikeloop
-from spikeloop.cli.main import main
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        status = main(line.split())
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def test_a_short_drone_run_learns_and_prints_what_eval_prints(command):
@@ -70,6 +58,13 @@ def test_eval_prints_the_chosen_trials_as_a_table(command):
     assert re.search(r"arrived at +never +never", out)
 
 
+def test_a_sweep_shows_where_the_controller_breaks_and_what_else_is_imperfect(command):
+    _, out, _ = command("eval drone --sweep action-delay --values 0 0.2 --episodes 50 --spread mass=0.01")
+    assert out.startswith("With spread.mass 0.01.")
+    assert re.search(r"\n0 +50 +100.0% .* holds\n0.2 +50 +0.0% .* breaks\n", out)
+    assert out.endswith("It holds at action_delay 0 and breaks at 0.2.\n")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -85,6 +80,19 @@ def test_eval_prints_the_chosen_trials_as_a_table(command):
         ("export drone", "--to FORMAT"),
         ("export drone --to nir --out new/", "names a folder"),
         ("eval drone --world racer", "differ"),
+        ("new taken", "must end in .py"),
+        ("check missing.py", "`spikeloop new missing.py` writes one"),
+        ("train racer --action-delay 0.2 --window 8", "No action arrives"),
+        ("eval drone --sweep delay", "Choose from: action_delay"),
+        ("eval drone --sweep mass", "--values"),
+        ("eval drone --sweep thrown --values 0.5", "change nothing"),
+        ("eval drone --sweep spread.mass --values 0.1 2", "less than 1"),
+        ("eval drone --values 1", "needs --sweep"),
+        ("eval drone --episodes 0", "from 1 to"),
+        ("eval drone --simulator rotorpy", "differ"),
+        ("eval drone --simulator Pendulum-v1", "does not fit"),
+        ("eval drone --simulator mujoco", "rotorpy or a Gymnasium id"),
+        ("eval quadrotor --simulator rotorpy --action-delay 0.1", "as it is"),
         ("eval missing", "no controller at missing"),
         ("eval .", "holds no controller.safetensors"),
         ("eval taken", "not a spikeloop controller"),

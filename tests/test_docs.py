@@ -23,7 +23,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 
 
 def test_every_recipe_field_is_described():
-    page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
+    page = "".join(
+        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("training.md", "imperfections.md")
+    )
     assert [name for name in Recipe.model_fields if f"`--{name.replace('_', '-')}" not in page] == []
 
 

@@ -4,20 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import Slider, constant_controller, one_neuron
+from toys import Slider, constant_controller, episodes_of, one_neuron
 
 import spikeloop
-from spikeloop import Score, SpikeloopError, Trial
+from spikeloop import SpikeloopError, Trial
 from spikeloop.worlds import Drone, Racer
-
-
-def episodes_of(controller, world, trial, **options):
-    """Run `trial` in `world`, and return what its score would be given."""
-    seen = []
-    spy = replace(trial, score=lambda episodes: seen.append(episodes) or Score({}, 0, 0))
-    spied_on = type("Spied", (type(world),), {"trials": lambda _: (spy,)})()
-    spikeloop.evaluate(controller, world=spied_on, **options)
-    return seen[0]
 
 
 def positions(state, action):

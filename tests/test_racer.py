@@ -6,7 +6,7 @@ from jax.test_util import check_grads
 from scipy.special import expit
 
 from spikeloop import Episodes, spike
-from spikeloop.camera import PIXEL_SURROGATE, expose, open_pixels
+from spikeloop.camera import PIXEL_SURROGATE, EventCamera
 from spikeloop.worlds.racer import Racer, brightness, make_track, random_track
 
 RACER = Racer()
@@ -46,7 +46,8 @@ def test_pixel_gradient_conformance(conformance, float64):
         return 0.12 + 0.7 * jax.nn.sigmoid((0.2 * np.arange(9) + shift - 0.8) / 0.12)
 
     def by_camera(shift):
-        return expose(open_pixels(seen(0)), seen(shift)).on.sum()
+        camera = EventCamera(seen)
+        return camera.expose(camera.open(0), shift).on.sum()
 
     def by_hand(shift):
         return spike(jnp.log(seen(shift) / seen(0)) - 0.15, PIXEL_SURROGATE).sum()

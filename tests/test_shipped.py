@@ -33,3 +33,11 @@ def test_the_racer():
     assert scores["standard"]["off_road"] <= 0.0015
     assert scores["hard"]["finished"] >= 195
     assert spikeloop.load("racer").network.hidden_sizes == [96, 64]
+
+
+def test_the_quadrotor():
+    scores = rescored("quadrotor")
+    for trial, seconds in (("standard", 0.70), ("tumbled", 1.10)):
+        assert scores[trial]["arrived"] == 1
+        assert scores[trial]["median_time_s"] <= seconds and scores[trial]["median_final_distance_m"] <= 0.015
+    assert sum(spikeloop.load("quadrotor").network.hidden_sizes) <= 160

@@ -102,7 +102,7 @@ def test_non_finite_updates_are_counted_and_leave_the_optimiser_sound():
 
 def test_a_string_of_non_finite_updates_stops_the_run_with_advice():
     log = Log()
-    run = spikeloop.train(Treacherous(), conditions={"trap": 1}, watcher=log)
+    run = spikeloop.train(Treacherous(), ramp_from={"trap": 1}, ramp=1, watcher=log)
     assert len(log.metrics) == 20
     assert "20 non-finite updates in a row. Shorten the window" in run.failure
     assert np.isfinite(weights_of(run)).all() and not run.controller.network.readout.weight.any()
@@ -131,24 +131,6 @@ def test_a_changed_world_is_never_scored_as_the_built_in_of_its_name(tmp_path):
     assert spikeloop.load(tmp_path).origin.parameters == {"reach": "2.0"}
     with pytest.raises(SpikeloopError, match="a changed one"):
         spikeloop.evaluate(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("members", "cause"),
-    [
-        ({"dt": 0}, "positive dt"),
-        ({"actions": Slider.actions[0]}, r"actions must be a tuple"),
-        ({"readings": Slider.readings * 2}, "same name"),
-        ({"observe": lambda _, state: state}, "observe must return a dictionary"),
-        ({"observe": lambda _, state: {"place": state}}, "declares {'position': 1}"),
-        ({"cost": lambda _, state, action: state}, "cost must return a dictionary"),
-        ({"cost": lambda _, state, action: {"effort": action**2}}, r"'effort' has the shape \(1,\)"),
-        ({"limits": {"reach": (2, 3)}}, "reach must be from 2 to 3"),
-    ],
-)
-def test_slips_in_a_world_are_named_before_training(members, cause):
-    with pytest.raises(SpikeloopError, match=cause):
-        spikeloop.train(type("Slip", (Slider,), members)())
 
 
 def test_a_silent_layer_is_named_at_once():

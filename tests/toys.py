@@ -1,11 +1,12 @@
 """Worlds and controllers small enough to train, or to work out on paper, in a test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
 
-from spikeloop import Action, Controller, Reading, Recipe, Watcher, World
+import spikeloop
+from spikeloop import Action, Controller, Reading, Recipe, Score, Watcher, World
 from spikeloop.controller import Layer, Network, Origin, Recording, SpikingLayer
 
 
@@ -50,7 +51,10 @@ class Slider(World):
 
 class Log(Watcher):
     def __init__(self):
-        self.metrics, self.messages, self.resumed_after = [], [], None
+        self.metrics, self.messages, self.choices, self.resumed_after = [], [], [], None
+
+    def chose(self, message):
+        self.choices.append(message)
 
     def started(self, done, total):
         self.resumed_after = done
@@ -96,3 +100,22 @@ def constant_controller(world, readout):
     return Controller(
         network, world.dt, Recording.of(network, np.zeros((1, inputs))), Origin(world.name, built_in=True)
     )
+
+
+def proportional_controller(world, gain):
+    """Gives the slider a speed of -gain × position: forgetful neurons count the position like a ladder."""
+    rungs, forgetful = np.linspace(-0.2, 0.2, 200), np.full(200, 1e-3)
+    # The action is tanh(u / 2), and each rung is 0.002 high.
+    readout = Layer(np.full((200, 1), -2 * gain * 0.002), np.array([2 * gain * 0.2]), forgetful[:1])
+    hidden = SpikingLayer(np.ones((1, 200)), 1 - rungs, forgetful, np.ones(200), "zero")
+    network = Network(world.readings, (hidden,), readout, world.actions)
+    return Controller(network, world.dt, Recording.of(network, np.zeros((1, 1))), Origin(world.name))
+
+
+def episodes_of(controller, world, trial, **options):
+    """Run `trial` in `world`, and return what its score would be given."""
+    seen = []
+    spy = replace(trial, score=lambda episodes: seen.append(episodes) or Score({}, 0, 0))
+    spied_on = type("Spied", (type(world),), {"trials": lambda _: (spy,)})()
+    spikeloop.evaluate(controller, world=spied_on, **options)
+    return seen[0]

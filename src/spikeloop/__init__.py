@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from spikeloop.camera import EventCamera as EventCamera
+    from spikeloop.camera import Pixels as Pixels
     from spikeloop.checkup import check as check
     from spikeloop.controller import Controller as Controller
     from spikeloop.controller import Pilot as Pilot
@@ -32,9 +34,10 @@ if TYPE_CHECKING:
     from spikeloop.watcher import Watcher as Watcher
     from spikeloop.world import World as World
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES = {
+    "camera": ("EventCamera", "Pixels"),
     "checkup": ("check",),
     "controller": ("Controller", "Pilot", "load", "save"),
     "errors": ("SpikeloopError",),

@@ -6,6 +6,7 @@ from typing import Any
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.finiteness import non_finite
 from spikeloop.checks.reach import unreached_actions
+from spikeloop.checks.variety import fixed_start
 from spikeloop.compiling import training_arithmetic
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
@@ -43,7 +44,7 @@ def check(world: WorldSource, *, recipe: str | Recipe = "default", **changes: An
         surveyed = survey(world)
         findings = [*non_finite(world, asked, surveyed), *unreached_actions(world, asked, surveyed)]
         runnable = not any(finding.fatal for finding in findings)
-        findings += misdeclared_readings(world, asked, surveyed)
+        findings += [*misdeclared_readings(world, asked, surveyed), *fixed_start(world, surveyed)]
 
         recipe = with_scales(world, asked, surveyed) if "scales" in asked.measure else asked
         readings = scaled_readings(world, recipe)

@@ -9,12 +9,14 @@ import jax
 import jax.numpy as jnp
 
 from spikeloop.blame import blaming
+from spikeloop.checks.indexing import refuse_stray_indices
 from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Action, Reading
+from spikeloop.streams import Stream, stream_key
 from spikeloop.trial import Trial
 from spikeloop.world import World
 
-KEY = jax.eval_shape(jax.random.key, 0)
+KEY = jax.eval_shape(lambda: stream_key(Stream.SURVEY, 0))
 
 
 def check_declarations(world: World) -> None:
@@ -77,7 +79,9 @@ class _Tracer:
 
 def _trace(culprit: str, function: Callable[..., Any], *arguments: Any) -> Any:
     with blaming(culprit):
-        return jax.eval_shape(lambda *given: function(*given), *arguments)
+        program, shapes = jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
+    refuse_stray_indices(culprit, program)
+    return shapes
 
 
 def _named_arrays(tracer: _Tracer, function: str, result: Any) -> dict[str, jax.ShapeDtypeStruct]:

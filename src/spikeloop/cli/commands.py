@@ -82,7 +82,8 @@ def train(
     origin = run.controller.origin
     flaws = imperfections_for(origin.recipe).present()
     print_results(Circumstances(origin.world, imperfections=flaws), run.scores, as_json=json)
-    print(f"Saved in {out}: the controller of update {origin.update}.", file=sys.stderr)
+    kept = f"update {origin.update}" if origin.update else "the short run that chose the window"
+    print(f"Saved in {out}: the controller of {kept}.", file=sys.stderr)
     if display.failure:
         print(display.failure, file=sys.stderr)
     return status.FAILED if run.failure else status.OK

@@ -7,6 +7,7 @@ import numpy as np
 
 from spikeloop.checks.finiteness import non_finite
 from spikeloop.checks.reach import unreached_actions
+from spikeloop.checks.variety import fixed_start
 from spikeloop.errors import SpikeloopError
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
@@ -87,7 +88,7 @@ def _screen(
     unreached = list(unreached_actions(world, recipe, surveyed))
     if len(unreached) == len(world.actions):
         raise SpikeloopError(unreached[0].message)
-    for finding in blemishes + unreached:
+    for finding in (*blemishes, *unreached, *fixed_start(world, surveyed)):
         watcher.warned(finding.message)
 
 

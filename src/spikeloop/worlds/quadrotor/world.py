@@ -46,10 +46,10 @@ class Quadrotor(World):
     name = "quadrotor"
     dt = 0.01
     readings = (
-        Reading("way", "m", 0.5, count=3),
-        Reading("velocity", "m/s", 2.0, count=3),
-        Reading("up", count=3),
-        Reading("rates", "rad/s", 6.0, count=3),
+        Reading("way", "m", 0.3, count=3),
+        Reading("velocity", "m/s", 1.5, count=3),
+        Reading("up", typical=0.7, count=3),
+        Reading("rates", "rad/s", 5.0, count=3),
     )
     actions = tuple(Action(rotor, "rad/s", 0.0, TOP_SPEED, offset=HOVER_OFFSET) for rotor in ROTORS)
     limits = (

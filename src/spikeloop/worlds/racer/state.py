@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from spikeloop.camera import Pixels
+from spikeloop import Pixels
 from spikeloop.worlds.racer.track import Track
 
 TOP_SPEED = 6.0

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from spikeloop import Action, Reading, Recipe, Trial, World
-from spikeloop.camera import expose, open_pixels
+from spikeloop import Action, EventCamera, Reading, Recipe, Trial, World
 from spikeloop.worlds.racer.recipes import RECIPES
 from spikeloop.worlds.racer.search import nearest_segment_around
 from spikeloop.worlds.racer.state import SPEED_LAG, TOP_SPEED, Place, RacerState
@@ -16,6 +15,7 @@ from spikeloop.worlds.racer.track import POINTS, Track, random_track
 from spikeloop.worlds.racer.trials import TRIALS
 from spikeloop.worlds.racer.view import PIXELS, brightness
 
+CAMERA = EventCamera(brightness)
 MAX_STEERING = 0.6
 EDGE_MARGIN = 0.2
 MAX_SHORTCUT = 0.6
@@ -82,7 +82,7 @@ class Racer(World):
         x = segment.x + along * segment.forward_x - left * segment.forward_y
         y = segment.y + along * segment.forward_y + left * segment.forward_x
         heading = track.heading[index] + skew
-        pixels = open_pixels(brightness(track, x, y, heading))
+        pixels = CAMERA.open(track, x, y, heading)
         place = _locate(track, jnp.asarray(mileage), x, y)
         return RacerState(x, y, heading, jnp.asarray(speed, float), pixels, place, jnp.zeros(()), track)
 
@@ -96,7 +96,7 @@ class Racer(World):
         x = state.x + self.dt * speed * jnp.cos(heading)
         y = state.y + self.dt * speed * jnp.sin(heading)
         track = state.track
-        pixels = expose(state.pixels, brightness(track, x, y, heading))
+        pixels = CAMERA.expose(state.pixels, track, x, y, heading)
         place = _locate(track, state.place.mileage, x, y)
         covered = state.covered + track.gap(state.place.mileage, place.mileage)
         return RacerState(x, y, heading, speed, pixels, place, covered, track)

@@ -1,0 +1,52 @@
+"""Train the racer and the drone for an imperfect machine, beside the shipped controllers on the same machine.
+
+Prints Markdown tables, and exits 1 if any run misses a target.
+"""
+
+import argparse
+import operator
+import sys
+
+from measure import measure_command, measure_training
+from targets import Column, print_table
+
+TIME = Column("time", "seconds", "{:.1f} s")
+CASES = {
+    "racer": (
+        ["--action-delay", "0.04"],
+        [
+            Column("laps", "standard.finished", "{:.0f}", operator.ge, 195),
+            Column("pace", "standard.median_pace", "{:.3f}"),
+            Column("off the road", "standard.off_road", "{:.3%}"),
+            Column("`hard` laps", "hard.finished", "{:.0f}"),
+        ],
+    ),
+    "drone": (
+        ["--action-delay", "0.02", "--action-lag", "0.03", "--spread", "mass=0.2"],
+        [
+            Column("arrived", "standard.arrived", "{:.1%}", operator.ge, 0.99),
+            Column("median time", "standard.median_time_s", "{:.3f} s"),
+            Column("final distance", "standard.median_final_distance_m", "{:.4f} m"),
+            Column("`thrown` arrived", "thrown.arrived", "{:.1%}"),
+        ],
+    ),
+}
+
+
+def benchmark(world: str, seeds: list[int]) -> int:
+    flags, columns = CASES[world]
+    runs = ((seed, measure_training(world, "--seed", str(seed), *flags)) for seed in seeds)
+    misses = print_table(f"{world} seed", [*columns, TIME], runs)
+    untargeted = [column._replace(meets=None) for column in columns]
+    print_table(f"shipped {world}", untargeted, [(0, measure_command("eval", world, *flags))])
+    return misses
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--worlds", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
+    options = parser.parse_args()
+    total = sum(benchmark(world, options.seeds) for world in options.worlds)
+    print(f"{total} targets missed.")
+    sys.exit(1 if total else 0)

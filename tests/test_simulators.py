@@ -1,0 +1,132 @@
+"""Our worlds against simulators that other people wrote."""
+
+import sys
+from itertools import islice
+from pathlib import Path
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from toys import Slider, constant_controller
+
+import spikeloop
+from spikeloop import SpikeloopError
+from spikeloop.simulators.rotorpy_flights import as_rotorpy, flight, readings_of
+from spikeloop.worlds import Quadrotor, find_world
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+TWINS = [
+    ("pendulum", "Pendulum-v1", -155, 500),
+    ("mountain_car", "MountainCarContinuous-v0", 90, 20),
+    ("cartpole", "CartPole-v1", 475, 20),
+]
+
+
+# It advises ranges of ±1, where ours keep their units.
+@pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
+@pytest.mark.parametrize(
+    ("world", "imperfections"),
+    [
+        ("drone", {"action_delay": 0.02, "relative_noise": 0.1, "spread": {"mass": 0.2}}),
+        ("racer", {}),
+        ("quadrotor", {}),
+        (EXAMPLES / "cartpole.py", {}),
+    ],
+)
+def test_any_world_passes_gymnasiums_check(world, imperfections):
+    check_env(spikeloop.as_gymnasium(world, **imperfections))
+
+
+def test_an_environment_pays_minus_the_weighted_cost_and_ends_when_lost_or_old():
+    class Edged(Slider):
+        def reset(self, key):
+            return jnp.zeros(())
+
+        def lost(self, state):
+            return state > 0.12
+
+    env = spikeloop.as_gymnasium(Edged(), steps=4)
+    env.reset(seed=0)
+    steps = [env.step([7.0]) for _ in range(4)]
+    assert [step[1] for step in steps] == pytest.approx([-((0.05 * n) ** 2) - 0.01 for n in (1, 2, 3, 4)])
+    assert [step[2:4] for step in steps] == [(False, False), (False, False), (True, False), (True, True)]
+    with pytest.raises(SpikeloopError, match="speed"):
+        env.step([np.nan])
+
+
+@pytest.mark.parametrize(("example", "name"), [twin[:2] for twin in TWINS])
+def test_an_example_steps_and_reads_as_gymnasium_does(example, name, float64):
+    world, env, random = (
+        find_world(EXAMPLES / f"{example}.py"),
+        gymnasium.make(name),
+        np.random.default_rng(0),
+    )
+    step = jax.jit(lambda state, action: world.flatten(world.observe(world.step(state, action, None))))
+    env.reset(seed=0)
+    for _ in range(400):
+        state, push = np.array(env.unwrapped.state, float), random.uniform(-1, 1)
+        if example == "cartpole":
+            ours, theirs = [10.0 * np.sign(push)], int(push > 0)
+        else:
+            # With the motion, to reach the limits of speed and place.
+            ours = theirs = np.copysign([push * world.actions[0].high], state[1]).astype(np.float32)
+        observation, _, terminated, *_ = env.step(theirs)
+        np.testing.assert_allclose(step(state, jnp.array(ours, float)), observation, atol=1e-6)
+        if terminated:
+            env.reset()
+
+
+def test_a_return_is_gymnasiums_own():
+    idle = constant_controller(find_world(EXAMPLES / "pendulum.py"), [0])
+    env = gymnasium.make("Pendulum-v1")
+    returns = [env.reset(seed=n) and sum(env.step(np.zeros(1))[1] for _ in range(200)) for n in range(3)]
+    score = spikeloop.transfer(idle, "Pendulum-v1", episodes=3)["Pendulum-v1"]
+    assert (score["mean_return"], score["worst_return"]) == pytest.approx((np.mean(returns), min(returns)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_our_quadrotor_reads_and_moves_as_rotorpys_does(seed, float64):
+    world = Quadrotor(tumbled=1.0)
+    state, step = world.reset(jax.random.key(seed)), jax.jit(world.step)
+    commands = np.random.default_rng(seed).uniform(1200, 2400, (3, 4)).repeat(10, axis=0)
+    theirs = flight(as_rotorpy(state), lambda time, _: commands[round(time / world.dt)])
+    for command, their_state in zip(commands, islice(theirs, 30), strict=True):
+        state = step(state, command)
+        ours = as_rotorpy(state)
+        np.testing.assert_allclose(readings_of(ours), world.flatten(world.observe(state)), atol=1e-9)
+        for name, tolerance in {"x": 0.005, "v": 0.03, "q": 0.01, "w": 0.15, "rotor_speeds": 0.01}.items():
+            np.testing.assert_allclose(ours[name], their_state[name], atol=tolerance, err_msg=name)
+
+
+def test_the_shipped_quadrotor_flies_in_rotorpy_much_as_at_home():
+    home, away = (
+        spikeloop.evaluate("quadrotor", episodes=3),
+        spikeloop.transfer("quadrotor", "rotorpy", episodes=3),
+    )
+    for trial in ("standard", "tumbled"):
+        assert away[trial]["arrived"] == 1 and away[trial]["median_final_distance_m"] <= 0.015
+        assert away[trial]["median_time_s"] == pytest.approx(home[trial]["median_time_s"], rel=0.15)
+        assert away[trial] != home[trial]
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    monkeypatch.delitem(sys.modules, "spikeloop.simulators.gymnasium_env", raising=False)
+    with pytest.raises(SpikeloopError, match=r"spikeloop\[gymnasium\]"):
+        spikeloop.as_gymnasium("drone")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("example", "name", "target", "episodes"), TWINS)
+def test_an_example_trained_with_no_recipe_solves_gymnasiums(example, name, target, episodes):
+    run = spikeloop.train(EXAMPLES / f"{example}.py")
+    assert spikeloop.transfer(run.controller, name, episodes=episodes)[name]["mean_return"] >= target
+
+
+@pytest.mark.slow
+def test_a_newly_trained_quadrotor_arrives_in_rotorpy():
+    scores = spikeloop.transfer(spikeloop.train("quadrotor", seed=1).controller, "rotorpy", episodes=5)
+    assert [score["arrived"] for score in scores.values()] == [1, 1]
