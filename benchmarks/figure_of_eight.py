@@ -1,6 +1,6 @@
 """Follow a moving target round a figure of eight in RotorPy, beside RotorPy's own SE(3) controller.
 
-The figure is 2 m by 1 m and level. Each flight starts at rest in its middle, and the first lap is not counted.
+The figure is level, 2 m by 1 m. Each flight starts at rest in its middle, and its first lap is not counted.
 """
 
 import argparse

@@ -25,6 +25,13 @@ def conformance():
     return lambda name: json.loads((Path(__file__).parent / "conformance" / f"{name}.json").read_text())
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_programs(tmp_path_factory):
+    """Compiling is most of the tests' time, and many of them compile the same programs."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("programs")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
 @pytest.fixture(autouse=True)
 def own_state_folder(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))

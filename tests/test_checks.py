@@ -193,5 +193,5 @@ def test_a_wrong_unit_and_a_frozen_start_are_named_and_the_gradient_grows_at_the
     assert "Balanced.observe gives 'position'" in fault and "far from its typical size of 2" in fault
     assert "the same start for every key" in checkup.findings[-1].message
     norms = {row.window: row.norm for row in checkup.growth}
-    # The cost is a square, so 64 more steps multiply it by exp(2 × 3.2), and it is a mean over twice the steps.
+    # 64 more steps multiply the squared offset by exp(2 × 3.2), and the mean is over twice the steps.
     assert norms[128] / norms[64] == pytest.approx(math.exp(6.4) / 2, rel=0.5)

@@ -9,6 +9,7 @@ import pytest
 import spikeloop
 
 
+@pytest.mark.slow
 def test_a_short_drone_run_learns_and_prints_what_eval_prints(command):
     status, out, err = command("train drone --updates 300 --validations 1 --seed 1 --json")
     assert status == 0
@@ -85,7 +86,7 @@ def test_a_sweep_shows_where_the_controller_breaks_and_what_else_is_imperfect(co
         ("train racer --action-delay 0.2 --window 8", "No action arrives"),
         ("eval drone --sweep delay", "Choose from: action_delay"),
         ("eval drone --sweep mass", "--values"),
-        ("eval drone --sweep thrown --values 0.5", "change nothing"),
+        ("eval drone --trial thrown --sweep thrown --values 0.5", "change nothing"),
         ("eval drone --sweep spread.mass --values 0.1 2", "less than 1"),
         ("eval drone --values 1", "needs --sweep"),
         ("eval drone --episodes 0", "from 1 to"),

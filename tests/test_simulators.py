@@ -1,7 +1,6 @@
 """Our worlds against simulators that other people wrote."""
 
 import sys
-from itertools import islice
 from pathlib import Path
 
 import gymnasium
@@ -10,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from rotorpy.vehicles.crazyflie_params import quad_params
+from rotorpy.vehicles.multirotor import Multirotor
 from toys import Slider, constant_controller
 
 import spikeloop
 from spikeloop import SpikeloopError
-from spikeloop.simulators.rotorpy_flights import as_rotorpy, flight, readings_of
+from spikeloop.simulators.rotorpy_flights import as_rotorpy, readings_of
 from spikeloop.worlds import Quadrotor, find_world
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -87,18 +88,17 @@ def test_a_return_is_gymnasiums_own():
     assert (score["mean_return"], score["worst_return"]) == pytest.approx((np.mean(returns), min(returns)))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_our_quadrotor_reads_and_moves_as_rotorpys_does(seed, float64):
-    world = Quadrotor(tumbled=1.0)
-    state, step = world.reset(jax.random.key(seed)), jax.jit(world.step)
-    commands = np.random.default_rng(seed).uniform(1200, 2400, (3, 4)).repeat(10, axis=0)
-    theirs = flight(as_rotorpy(state), lambda time, _: commands[round(time / world.dt)])
-    for command, their_state in zip(commands, islice(theirs, 30), strict=True):
-        state = step(state, command)
+@pytest.mark.parametrize(("drag", "aero", "slack"), [(0.0, False, 1), (Quadrotor.drag, True, 25)])
+def test_our_quadrotor_reads_and_moves_as_rotorpys_does(drag, aero, slack, float64):
+    world, vehicle = Quadrotor(tumbled=1.0, drag=drag), Multirotor(quad_params, aero=aero)
+    state, step = world.reset(jax.random.key(0)), jax.jit(world.step)
+    theirs = as_rotorpy(state)
+    for command in np.random.default_rng(0).uniform(1200, 2400, (3, 4)).repeat(10, axis=0):
+        state, theirs = step(state, command), vehicle.step(theirs, {"cmd_motor_speeds": command}, world.dt)
         ours = as_rotorpy(state)
         np.testing.assert_allclose(readings_of(ours), world.flatten(world.observe(state)), atol=1e-9)
-        for name, tolerance in {"x": 0.005, "v": 0.03, "q": 0.01, "w": 0.15, "rotor_speeds": 0.01}.items():
-            np.testing.assert_allclose(ours[name], their_state[name], atol=tolerance, err_msg=name)
+        for name, tolerance in {"x": 3e-4, "v": 3e-3, "q": 2e-3, "w": 0.02, "rotor_speeds": 0.01}.items():
+            np.testing.assert_allclose(ours[name], theirs[name], atol=slack * tolerance, err_msg=name)
 
 
 def test_the_shipped_quadrotor_flies_in_rotorpy_much_as_at_home():

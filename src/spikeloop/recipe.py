@@ -97,5 +97,7 @@ class Recipe(Imperfections, frozen=True):
         return super().changed(**changes)
 
 
-AUTOMATIC = Recipe(measure=("scales", "window"), when_lost="hold", learning_rate=0.02, beta1=0.95)
+AUTOMATIC = Recipe(
+    measure=("scales", "window"), when_lost="hold", readout_tau=2, learning_rate=0.015, beta1=0.95
+)
 """For a world that has no recipe of its own."""

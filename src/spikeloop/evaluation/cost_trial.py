@@ -18,7 +18,7 @@ def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
     def measure(state: Any, action: Array) -> dict[str, Array]:
         return {"cost": total_cost(world.cost(state, action), weights)}
 
-    return Trial("cost", 256, STEPS * world.dt, measure, _score, validation_episodes=128, pass_mark=0)
+    return Trial("cost", 256, STEPS * world.dt, measure, _score, validation_episodes=256, pass_mark=0)
 
 
 def _score(episodes: Episodes) -> Score:

@@ -25,13 +25,13 @@ class Growth(NamedTuple):
 def gradient_growth(world: World, recipe: Recipe) -> list[Growth]:
     """Of a network that has had a few updates: an untrained one has a zero readout, and closes no loop."""
     updater = Updater(world, recipe.changed(optimiser="adam"))
-    learner, course = updater.first_learner(0), Course(0, WINDOWS[0], WARM_UP)
+    learner, course = updater.first_learner(0), Course(0, WINDOWS[0], WARM_UP, recipe.learning_rate)
     for index in range(WARM_UP):
         learner, _ = updater.update(course, learner, index)
 
     def measure(window: int) -> Growth:
         # Update 0 starts every world afresh, and the seed decides where.
-        gradients = [updater.gradient(Course(seed, window, 1), learner, 0)[0] for seed in range(SAMPLES)]
+        gradients = [updater.gradient(Course(seed, window), learner, 0)[0] for seed in range(SAMPLES)]
         rows = np.array([np.concatenate(each, axis=None) for each in jax.device_get(gradients)], float)
         with np.errstate(all="ignore"):
             norms = np.nan_to_num(np.linalg.norm(rows, axis=1), nan=np.inf, posinf=np.inf)

@@ -11,7 +11,7 @@ from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
 from spikeloop.signals import value_count
-from spikeloop.training.window import LONGER
+from spikeloop.training.window import WINDOWS
 from spikeloop.world import World
 
 # The backward pass keeps several float32 copies of each reading and neuron for each step of each world.
@@ -58,7 +58,7 @@ def _named_recipe(world: World, name: str) -> Recipe:
 
 def _check_memory(world: World, recipe: Recipe) -> None:
     values = value_count(world.readings) + sum(recipe.hidden)
-    window = max(LONGER) if "window" in recipe.measure else recipe.window
+    window = max(WINDOWS) if "window" in recipe.measure else recipe.window
     needed, installed = recipe.batch * window * values * BYTES_PER_VALUE, psutil.virtual_memory().total
     if needed > installed:
         raise SpikeloopError(

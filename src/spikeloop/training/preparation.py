@@ -17,7 +17,7 @@ from spikeloop.training.judge import Judge
 from spikeloop.training.scales import with_scales
 from spikeloop.training.update import Course, Updater
 from spikeloop.training.weights import scaled_readings
-from spikeloop.training.window import WINDOWS, Tryout, try_windows
+from spikeloop.training.window import WINDOWS, Choice, choose_window
 from spikeloop.watcher import Watcher
 from spikeloop.world import World
 
@@ -44,9 +44,7 @@ def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher) -> Prepar
     start, tally = learner, Tally()
 
     def first_gradient(window: int) -> tuple[list[np.ndarray], float]:
-        gradient, _, metrics = jax.device_get(
-            updater.gradient(Course(seed, window, recipe.updates), learner, 0)
-        )
+        gradient, _, metrics = jax.device_get(updater.gradient(Course(seed, window), learner, 0))
         return gradient, float(metrics["loss"])
 
     measuring = "window" in recipe.measure
@@ -55,11 +53,11 @@ def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher) -> Prepar
     )
     if measuring:
         watcher.trying_windows()
-        tryouts = try_windows(updater, judge, recipe, seed)
-        watcher.chose(_describe_tryouts(world, tryouts))
-        # Carrying on from the best spares the run the start, which is where a long window goes wrong.
-        recipe, start = recipe.changed(window=tryouts[0].window), learner._replace(weights=tryouts[0].weights)
-        tally.best_penalty = tryouts[0].penalty
+        choice = choose_window(updater, judge, recipe, seed)
+        watcher.chose(_describe_choice(world, choice))
+        # Carrying on from the best spares the run its start, which is where a long window goes wrong.
+        recipe, start = choice.recipe, learner._replace(weights=choice.best.weights)
+        tally.best_penalty = choice.best.penalty
 
     # A world whose code has changed since a checkpoint gives other numbers.
     gradient, loss = first_gradient(recipe.window)
@@ -103,9 +101,14 @@ def _describe_scales(world: World, recipe: Recipe) -> str:
     return f"Chose the reading scales: {', '.join(sizes)}. The cost's scale is {recipe.cost_scale:g}."
 
 
-def _describe_tryouts(world: World, tryouts: list[Tryout]) -> str:
-    best, by_window = tryouts[0].window, sorted(tryouts, key=lambda tryout: tryout.window)
-    results = ", ".join(f"{tryout.penalty:.3g} with {tryout.window}" for tryout in by_window)
+def _describe_choice(world: World, choice: Choice) -> str:
+    window = choice.recipe.window
+    results = [
+        ", ".join(f"{each.penalty:.3g} with {each.window}" for each in tryouts) for tryouts in choice.rounds
+    ]
     return (
-        f"Chose a window of {best} steps ({best * world.dt:g} s). Short runs reached a penalty of {results}."
+        f"Chose a window of {window} steps ({window * world.dt:g} s). Short runs reached a penalty of "
+        f"{'; then '.join(results)}."
+        + " No longer one is tried unless you give --window."
+        * (window == max(WINDOWS))
     )

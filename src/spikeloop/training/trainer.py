@@ -69,7 +69,8 @@ def train(
         prepared = prepare(world, (folder and folder.resumed_recipe) or recipe, seed, watcher)
         progress = folder.begin(prepared.progress) if folder else prepared.progress
 
-        course = Course(seed, progress.recipe.window, progress.recipe.updates)
+        recipe = progress.recipe
+        course = Course(seed, recipe.window, recipe.updates, recipe.learning_rate)
         watcher.started(progress.tally.updates, course.updates)
         learn(partial(prepared.updater.update, course), progress, prepared.judge, folder, watcher)
 

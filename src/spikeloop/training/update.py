@@ -36,7 +36,8 @@ class Course(NamedTuple):
 
     seed: int
     window: int
-    updates: int
+    updates: int = 1
+    learning_rate: float = 0.0
 
 
 class Updater:
@@ -52,7 +53,7 @@ class Updater:
     def update(self, course: Course, learner: Learner, index: int) -> tuple[Learner, dict[str, Any]]:
         """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
         gradient, loops, metrics = self.gradient(course, learner, index)
-        rate = _learning_rate(self._recipe, course.updates, index)
+        rate = _learning_rate(course, self._recipe.warmup, index)
         weights, state, health = self._descend(
             learner.weights, learner.optimiser_state, gradient, metrics["loss"], rate
         )
@@ -123,12 +124,12 @@ def _ramp(world: World, recipe: Recipe, share: Array) -> World:
     return world.under({**recipe.conditions, **ramped})
 
 
-def _learning_rate(recipe: Recipe, updates: int, index: int) -> float:
+def _learning_rate(course: Course, warmup_share: float, index: int) -> float:
     """In Python, since Optax's schedules would compile the number of updates in."""
-    warmup = int(recipe.warmup * updates)
+    warmup = int(warmup_share * course.updates)
     if index < warmup:
-        return recipe.learning_rate * (index + 1) / (warmup + 1)
-    return recipe.learning_rate * (1 + math.cos(math.pi * (index - warmup) / (updates - warmup))) / 2
+        return course.learning_rate * (index + 1) / (warmup + 1)
+    return course.learning_rate * (1 + math.cos(math.pi * (index - warmup) / (course.updates - warmup))) / 2
 
 
 def _optimiser(recipe: Recipe) -> optax.GradientTransformation:

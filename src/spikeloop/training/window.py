@@ -4,6 +4,7 @@ The gradient of an untrained network cannot tell: on an unstable machine it expl
 that work best once the loop is closed.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from jax import Array
@@ -14,9 +15,12 @@ from spikeloop.training.judge import Judge, total_penalty
 from spikeloop.training.update import Course, Updater
 
 WINDOWS = (16, 32, 64, 128)
-SHORTER, LONGER = (8, 4), (256,)
-"""Tried in turn, for as long as the last one was clearly the best."""
-CLEARLY = 0.05
+RIVALS = {16: (8, 24), 32: (48,), 64: (48, 96)}
+"""What each window meets in the second round, if it wins the first. A trained network bears longer ones."""
+NEAR = 0.02
+"""Of windows this near the best, the longest is taken: it gains the most from further training."""
+SETTLING = 0.5
+"""The share of the learning rate with which trained weights carry on."""
 TRYOUT_SHARE, LONGEST_TRYOUT = 0.4, 400
 """A tryout has this share of the run's updates, and at most this many."""
 
@@ -29,23 +33,34 @@ class Tryout(NamedTuple):
     weights: list[Array]
 
 
-def try_windows(updater: Updater, judge: Judge, recipe: Recipe, seed: int) -> list[Tryout]:
-    """The best first."""
-    updates = max(1, min(LONGEST_TRYOUT, round(TRYOUT_SHARE * recipe.updates)))
-    untrained = updater.first_learner(seed)
+class Choice(NamedTuple):
+    recipe: Recipe
+    """With the window, and the learning rate to carry on with."""
+    best: Tryout
+    rounds: list[list[Tryout]]
 
-    def try_out(window: int) -> Tryout:
-        learner, course = untrained, Course(seed, window, updates)
+
+def choose_window(updater: Updater, judge: Judge, recipe: Recipe, seed: int) -> Choice:
+    updates = max(1, min(LONGEST_TRYOUT, round(TRYOUT_SHARE * recipe.updates)))
+    untrained, settled_rate = updater.first_learner(seed), SETTLING * recipe.learning_rate
+
+    def try_out(weights: list[Array], learning_rate: float, window: int) -> Tryout:
+        learner, course = untrained._replace(weights=weights), Course(seed, window, updates, learning_rate)
         for index in range(updates):
             learner, metrics = updater.update(course, learner, index)
             metrics["skipped"].block_until_ready()
         return Tryout(total_penalty(judge.validate(learner.weights)), window, learner.weights)
 
-    # The longest first, so that the threads finish together.
-    tryouts = sorted(in_threads(try_out, WINDOWS[::-1]))
-    for edge, further in ((WINDOWS[0], SHORTER), (WINDOWS[-1], LONGER)):
-        for last, window in zip((edge, *further), further, strict=False):
-            best, second = tryouts[:2]
-            if best.window == last and best.penalty + CLEARLY * abs(best.penalty) < second.penalty:
-                tryouts = sorted([*tryouts, try_out(window)])
-    return tryouts
+    def hold_round(weights: list[Array], learning_rate: float, *windows: int) -> list[Tryout]:
+        # The longest first, so that the threads finish together.
+        return in_threads(partial(try_out, weights, learning_rate), sorted(windows, reverse=True))[::-1]
+
+    rounds = [hold_round(untrained.weights, recipe.learning_rate, *WINDOWS)]
+    winner = min(rounds[0])
+    window = winner.window
+    if window in RIVALS:
+        rounds.append(hold_round(winner.weights, settled_rate, window, *RIVALS[window]))
+        lowest = min(rounds[1]).penalty
+        window = max(each.window for each in rounds[1] if each.penalty <= lowest + NEAR * abs(lowest))
+    best = min((min(each) for each in rounds), key=lambda tryout: tryout.penalty)
+    return Choice(recipe.changed(window=window, learning_rate=settled_rate), best, rounds)
