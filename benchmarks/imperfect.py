@@ -3,12 +3,10 @@
 Prints Markdown tables, and exits 1 if any run misses a target.
 """
 
-import argparse
 import operator
-import sys
 
 from measure import measure_command, measure_training
-from targets import Column, print_table
+from targets import Column, print_table, run_benchmark
 
 TIME = Column("time", "seconds", "{:.1f} s")
 CASES = {
@@ -33,20 +31,14 @@ CASES = {
 }
 
 
-def benchmark(world: str, seeds: list[int]) -> int:
-    flags, columns = CASES[world]
-    runs = ((seed, measure_training(world, "--seed", str(seed), *flags)) for seed in seeds)
+def benchmark(world: str, seeds: list[int], flags: list[str]) -> int:
+    flaws, columns = CASES[world]
+    runs = ((seed, measure_training(world, "--seed", str(seed), *flaws, *flags)) for seed in seeds)
     misses = print_table(f"{world} seed", [*columns, TIME], runs)
     untargeted = [column._replace(meets=None) for column in columns]
-    print_table(f"shipped {world}", untargeted, [(0, measure_command("eval", world, *flags))])
+    print_table(f"shipped {world}", untargeted, [(0, measure_command("eval", world, *flaws))])
     return misses
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
-    options = parser.parse_args()
-    total = sum(benchmark(world, options.seeds) for world in options.worlds)
-    print(f"{total} targets missed.")
-    sys.exit(1 if total else 0)
+    run_benchmark(__doc__, CASES, 5, benchmark)

@@ -6,12 +6,10 @@
 Prints Markdown tables, and exits 1 if any run misses a target. Flags after `--` go to `spikeloop train`.
 """
 
-import argparse
 import operator
-import sys
 
 from measure import measure_training
-from targets import Column, print_table
+from targets import Column, print_table, run_benchmark
 
 COST = [
     Column("time", "seconds", "{:.1f} s", operator.le, 60),
@@ -43,11 +41,4 @@ def benchmark(world: str, seeds: list[int], flags: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--worlds", nargs="+", choices=COLUMNS, default=list(COLUMNS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(10)))
-    parser.add_argument("flags", nargs="*")
-    options = parser.parse_args()
-    total = sum(benchmark(world, options.seeds, options.flags) for world in options.worlds)
-    print(f"{total} targets missed.")
-    sys.exit(1 if total else 0)
+    run_benchmark(__doc__, COLUMNS, 10, benchmark)

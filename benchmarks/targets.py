@@ -1,7 +1,9 @@
 """Tables of measured figures beside their targets."""
 
+import argparse
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -34,3 +36,20 @@ def print_table(title: str, columns: Sequence[Column], rows: Iterable[tuple[int,
         print_row(seed, *cells)
     print()
     return misses
+
+
+def run_benchmark(
+    summary: str | None,
+    worlds: Collection[str],
+    seeds: int,
+    benchmark: Callable[[str, list[int], list[str]], int],
+) -> None:
+    """Parse the command line, call `benchmark` for each world, and exit with 1 if it missed a target."""
+    parser = argparse.ArgumentParser(description=summary, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--worlds", nargs="+", choices=worlds, default=list(worlds))
+    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(seeds)))
+    parser.add_argument("flags", nargs="*", help="After --, for `spikeloop train`.")
+    options = parser.parse_args()
+    misses = sum(benchmark(world, options.seeds, options.flags) for world in options.worlds)
+    print(f"{misses} targets missed.")
+    sys.exit(1 if misses else 0)

@@ -3,16 +3,14 @@
 Prints Markdown tables, and exits 1 if any run misses a target.
 """
 
-import argparse
 import operator
 import os
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measure import measure_command
-from targets import Column, print_table
+from targets import Column, print_table, run_benchmark
 
 import spikeloop
 
@@ -54,12 +52,14 @@ CASES = {
 }
 
 
-def benchmark(name: str, seeds: list[int]) -> int:
+def benchmark(name: str, seeds: list[int], flags: list[str]) -> int:
     world, simulator, columns = CASES[name]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         runs = [f"{folder}/{seed}" for seed in seeds]
         # Training is timed, so it has the machine to itself. Scoring is not.
-        trained = [measure_command("train", world, "--seed", Path(run).name, "--out", run) for run in runs]
+        trained = [
+            measure_command("train", world, "--seed", Path(run).name, "--out", run, *flags) for run in runs
+        ]
         scored = pool.map(lambda run: measure_command("eval", run, "--simulator", simulator), runs)
         rows = (
             away
@@ -71,10 +71,4 @@ def benchmark(name: str, seeds: list[int]) -> int:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
-    options = parser.parse_args()
-    total = sum(benchmark(world, options.seeds) for world in options.worlds)
-    print(f"{total} targets missed.")
-    sys.exit(1 if total else 0)
+    run_benchmark(__doc__, CASES, 5, benchmark)
