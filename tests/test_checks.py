@@ -81,7 +81,13 @@ def trial_that_measures(measure):
         (slip(cost=lambda _, state, action: state["speed"]), "Slip.cost fails at .*KeyError: 'speed'"),
         (slip(lost=lambda _, state: state["position"] > 1), "Slip.lost must return one boolean"),
         (slip(step=lambda _, state, action, disturbance: (action, action)), "same kind of state"),
-        (slip(step=lambda _, state, action: state), "Slip.step fails.*positional arguments"),
+        (slip(step=lambda _, state, action: state), r"step must take \(self, state, action, disturbance"),
+        (slip(step=lambda _, state, action, gust: action + gust), "None unless disturb returns one"),
+        (with_force(lambda _, action: action["east"]), r"use action\[0\]"),
+        (with_force(lambda _, action: action ^ 2), r"written \*\*"),
+        (with_force(lambda _, action: action + np.random.default_rng().normal()), "Slip.step .*jax.random"),
+        (with_force(lambda _, action: action + np.random.default_rng().random(2)), "Slip.step .*one draw"),
+        (slip(drag=0.1, recipes=lambda _: {"default": spikeloop.Recipe(spread={"drag": 0.1})}), "@dataclass"),
         (with_force(lambda _, action: action[:, None]), r"Slip.step turns state\['position'\].*\(2, 2\)"),
         (
             slip(reset=lambda _, key: {"position": jnp.array([1, 0]), "velocity": jnp.zeros(2)}),
@@ -152,8 +158,10 @@ def logarithm_far_out(self, state, action):
             slip(cost=lambda _, state, action: {"x": state["position"][1] ** 2}),
             "action 'east'.*Slip.cost is flat",
         ),
+        (with_force(lambda state, action: action - 5000 * state["position"]), "millionfold.*smaller dt"),
+        (slip(lost=lambda _, state: state["position"][0] < 2), r"Slip.lost is true of \d+% of the starts"),
     ],
-    ids=["norm at zero", "where", "late in a rollout", "reset", "sign", "flat cost"],
+    ids=["norm at zero", "where", "late in a rollout", "reset", "sign", "flat cost", "stiff", "lost at once"],
 )
 def test_what_only_rollouts_show_is_found_and_located(world, finding):
     checkup = spikeloop.check(world)
@@ -175,6 +183,28 @@ def test_training_refuses_a_world_that_could_learn_nothing(force, cause, tmp_pat
     assert [file.name for file in tmp_path.iterdir()] in ([], [".lock"])
 
 
+def test_an_action_that_the_cost_compares_with_the_state_needs_to_move_nothing():
+    estimator = slip(
+        force=lambda _, state, action: jnp.zeros(2),
+        observe=lambda _, state: state | {"velocity": 300 + state["position"]},
+        cost=lambda _, state, action: {"error": (action[0] - state["position"][0]) ** 2 + action[1] ** 2},
+    )
+    unreached, offset = (
+        finding.message for finding in spikeloop.check(estimator, recipe=spikeloop.Recipe()).findings
+    )
+    assert "action 'north'" in unreached and re.search(r"'velocity' within [\d.]+ of 300", offset)
+
+
+def test_a_size_that_is_declared_with_its_offset_is_only_a_note():
+    warm = slip(
+        readings=(Puck.readings[0], Reading("velocity", "K", 330.0, count=2)),
+        observe=lambda _, state: state | {"velocity": 330 + state["velocity"]},
+        force=lambda _, state, action: action.at[1].set(0),
+    )
+    _, size = spikeloop.check(warm).findings
+    assert "of 330" in size.message and "unit" not in size.message and not size.fatal
+
+
 def test_a_wrong_unit_and_a_frozen_start_are_named_and_the_gradient_grows_at_the_machines_own_rate():
     class Balanced(Puck):
         """Falls away from the middle by a factor of e each second, and is too heavy to be pushed back."""
@@ -191,7 +221,7 @@ def test_a_wrong_unit_and_a_frozen_start_are_named_and_the_gradient_grows_at_the
     checkup = spikeloop.check(Balanced(), hidden=(8,), weights={"effort": 0}, rate_weight=0)
     (fault,) = (each.message for each in checkup.findings if each.fatal)
     assert "Balanced.observe gives 'position'" in fault and "far from its typical size of 2" in fault
-    assert "the same start for every key" in checkup.findings[-1].message
+    assert "the same start for every key" in checkup.findings[0].message
     norms = {row.window: row.norm for row in checkup.growth}
     # 64 more steps multiply the squared offset by exp(2 × 3.2), and the mean is over twice the steps.
     assert norms[128] / norms[64] == pytest.approx(math.exp(6.4) / 2, rel=0.5)

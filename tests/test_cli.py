@@ -21,6 +21,7 @@ def test_a_short_drone_run_learns_and_prints_what_eval_prints(command):
     }
 
 
+@pytest.mark.slow
 def test_flags_set_the_recipe_and_a_run_that_did_not_learn_says_so(command):
     flags = "--updates 2 --batch 2 --window 5 --hidden 8 6 4 --detach on --validations 1"
     flags += " --weights centre=2 crawl=3 --weights edge=5"

@@ -40,6 +40,11 @@ def test_cases_depend_on_the_seed_and_not_on_their_number_or_on_silencing():
     assert not set(starts(300, seed=1)) & set(usual)
 
 
+def test_a_float32_world_is_scored_whatever_precision_the_caller_has_set(float64):
+    single = type("Single", (Slider,), {"reset": lambda _, key: jnp.float32(1)})()
+    assert spikeloop.evaluate(HALF_SPEED, world=single, episodes=1)["cost"]["survived"] == 1
+
+
 def test_every_step_of_every_episode_draws_its_own_disturbance():
     @dataclass(frozen=True)
     class Shaken(Slider):

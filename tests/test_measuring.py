@@ -22,7 +22,11 @@ class Bare(Slider):
 class AwkwardUnits(Bare):
     """Reads like a thermometer in kelvin, with a cost far below the penalty on firing rates."""
 
-    readings = (Reading("kelvin"), Reading("declared", typical=3.0), Reading("misdeclared", typical=0.5))
+    readings = (
+        Reading("kelvin", typical=300),
+        Reading("declared", typical=3.0),
+        Reading("misdeclared", typical=0.5),
+    )
 
     def observe(self, state):
         return {"kelvin": 300 + 0.5 * state, "declared": jnp.cos(state), "misdeclared": 1e4 * state**2}
@@ -33,7 +37,9 @@ class AwkwardUnits(Bare):
 
 def test_measured_scales_train_a_world_in_awkward_units_and_travel_inside_the_controller():
     log = Log()
-    run = spikeloop.train(AwkwardUnits(), window=20, updates=200, watcher=log, **SMALL)
+    run = spikeloop.train(
+        AwkwardUnits(), window=20, measure=["scales", "window"], updates=200, watcher=log, **SMALL
+    )
     recipe = run.controller.origin.recipe
     assert (
         recipe["centres"]["kelvin"] == pytest.approx(300, abs=0.2) and 0.3 < recipe["scales"]["kelvin"] < 1.5
@@ -88,6 +94,11 @@ def test_a_run_that_loses_its_episodes_did_not_learn_however_low_its_cost():
             return jnp.abs(state) < 0.2
 
     assert "it lost" in spikeloop.train(Cliff(), watcher=Log()).failure
+
+
+def test_a_delay_that_no_measured_window_could_span_is_refused():
+    with pytest.raises(SpikeloopError, match="No action arrives within a window of 128"):
+        spikeloop.train(Bare(), action_delay=150 * Bare.dt)
 
 
 def test_a_version_1_checkpoint_resumes_with_the_recipe_that_it_began_with(tmp_path):

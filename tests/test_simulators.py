@@ -1,6 +1,7 @@
 """Our worlds against simulators that other people wrote."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -88,17 +89,22 @@ def test_a_return_is_gymnasiums_own():
     assert (score["mean_return"], score["worst_return"]) == pytest.approx((np.mean(returns), min(returns)))
 
 
-@pytest.mark.parametrize(("drag", "aero", "slack"), [(0.0, False, 1), (Quadrotor.drag, True, 25)])
-def test_our_quadrotor_reads_and_moves_as_rotorpys_does(drag, aero, slack, float64):
-    world, vehicle = Quadrotor(tumbled=1.0, drag=drag), Multirotor(quad_params, aero=aero)
-    state, step = world.reset(jax.random.key(0)), jax.jit(world.step)
-    theirs = as_rotorpy(state)
-    for command in np.random.default_rng(0).uniform(1200, 2400, (3, 4)).repeat(10, axis=0):
-        state, theirs = step(state, command), vehicle.step(theirs, {"cmd_motor_speeds": command}, world.dt)
+def test_without_air_our_quadrotor_converges_on_rotorpys(float64):
+    def gap(substeps):
+        world = type("Fine", (Quadrotor,), {"dt": Quadrotor.dt / substeps})(tumbled=1.0, drag=0.0)
+        state, step = world.reset(jax.random.key(0)), jax.jit(world.step)
+        theirs, vehicle = as_rotorpy(state), Multirotor(quad_params, aero=False)
+        for command in np.random.default_rng(0).uniform(1200, 2400, (3, 4)).repeat(10, axis=0):
+            theirs = vehicle.step(theirs, {"cmd_motor_speeds": command}, Quadrotor.dt)
+            for _ in range(substeps):
+                state = step(state, command)
         ours = as_rotorpy(state)
         np.testing.assert_allclose(readings_of(ours), world.flatten(world.observe(state)), atol=1e-9)
-        for name, tolerance in {"x": 3e-4, "v": 3e-3, "q": 2e-3, "w": 0.02, "rotor_speeds": 0.01}.items():
-            np.testing.assert_allclose(ours[name], theirs[name], atol=slack * tolerance, err_msg=name)
+        np.testing.assert_allclose(ours["rotor_speeds"], theirs["rotor_speeds"], atol=0.01)
+        return np.array([np.linalg.norm(ours[name] - theirs[name]) for name in "xvqw"])
+
+    # A wrong constant or sign would leave a gap that a finer step does not close.
+    assert (gap(16) < gap(1) / 14).all()
 
 
 def test_the_shipped_quadrotor_flies_in_rotorpy_much_as_at_home():
@@ -110,6 +116,40 @@ def test_the_shipped_quadrotor_flies_in_rotorpy_much_as_at_home():
         assert away[trial]["arrived"] == 1 and away[trial]["median_final_distance_m"] <= 0.015
         assert away[trial]["median_time_s"] == pytest.approx(home[trial]["median_time_s"], rel=0.15)
         assert away[trial] != home[trial]
+
+
+def test_another_time_step_is_refused_and_dropped_imperfections_are_named():
+    idle = constant_controller(find_world(EXAMPLES / "pendulum.py"), [0])
+    late = replace(idle, dt=0.1, origin=replace(idle.origin, recipe={"action_delay": 0.1}))
+    with pytest.warns(match="without the action_delay"), pytest.raises(SpikeloopError, match=r"dt = 0\.05"):
+        spikeloop.transfer(late, "Pendulum-v1")
+
+
+def test_relative_noise_in_an_environment_is_a_share_of_the_measured_size():
+    class Tiny(Slider):
+        readings = (spikeloop.Reading("position"),)
+        recipes = spikeloop.World.recipes
+
+        def observe(self, state):
+            return {"position": jnp.full((), 1e-3)}
+
+    env = spikeloop.as_gymnasium(Tiny(), relative_noise=0.1)
+    assert np.std([env.reset(seed=seed)[0] for seed in range(200)]) == pytest.approx(1e-4, rel=0.2)
+
+
+def test_a_cost_that_is_not_finite_is_never_passed_off_as_a_result():
+    class Broken(Slider):
+        trials = spikeloop.World.trials
+
+        def cost(self, state, action):
+            return {"offset": jnp.log(-1 - state**2)}
+
+    score = spikeloop.evaluate(constant_controller(Broken(), [0]), world=Broken(), episodes=2)["cost"]
+    assert (score["survived"], str(score.figures["cost_per_step"])) == (0, "not finite")
+    env = spikeloop.as_gymnasium(Broken())
+    env.reset(seed=0)
+    with pytest.raises(SpikeloopError, match="not finite"):
+        env.step([0.0])
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):

@@ -42,7 +42,8 @@ def test_a_new_world_trains_as_it_stands_and_its_controller_outlives_the_file(co
 
     Path("plant.py").rename("moved.py")
     status, _, err = command("eval copy")
-    assert status == 2 and "--world FILE.py" in err
+    assert status == 2 and re.search("plant.py, which is no longer there.*--world FILE.py", err)
+    assert "runs/moved-0" in command("eval moved.py")[2]
     assert json.loads(command("eval copy --world moved.py --json")[1])["trials"] == scores
     Path("moved.py").unlink()
     assert command("export copy --to nir --out plant.nir")[0] == 0
@@ -83,6 +84,14 @@ def test_the_world_that_a_file_means_is_found(starter, tmp_path, ending, suffix,
     (tmp_path / "neighbour_of_mine.py").write_text("MASS = 7.0")
     (tmp_path / "Mine.PY").write_text(starter + ending, encoding="utf-8-sig", newline="\r\n")
     assert find_world(f"{tmp_path}/Mine.PY{suffix}").mass == mass
+
+
+def test_each_file_gets_its_own_neighbours(starter, tmp_path):
+    for mass in (2, 3):
+        (folder := tmp_path / str(mass)).mkdir()
+        (folder / "params.py").write_text(f"MASS = {mass}")
+        (folder / "plant.py").write_text(starter + "import params\nworld = Plant(params.MASS)")
+        assert find_world(folder / "plant.py").mass == mass
 
 
 @pytest.mark.parametrize(

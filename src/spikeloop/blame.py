@@ -46,6 +46,12 @@ _ADVICE: tuple[tuple[type[Exception], str], ...] = (
     ),
 )
 
+# For errors that only their words tell apart.
+_HINTS = {
+    "string indexing": "An action is a vector in the order of `actions`: use action[0].",
+    "xor does not accept": "In Python, a power is written ** and not ^.",
+}
+
 
 def place_of(trace: TracebackType | None) -> str:
     """The innermost line that is the user's, as in ` at plant.py:12, `x = y``. Empty if there is none."""
@@ -73,4 +79,7 @@ def _advice(error: BaseException) -> str:
         if isinstance(error, kind) or isinstance(error.__cause__, kind):
             return advice
     first_line = re.sub(r"\s+", " ", str(error).strip().partition("\n")[0])
-    return first_line if isinstance(error, SpikeloopError) else f"{type(error).__name__}: {first_line}"
+    if isinstance(error, SpikeloopError):
+        return first_line
+    hint = next((hint for words, hint in _HINTS.items() if words in first_line), "")
+    return f"{type(error).__name__}: {first_line} {hint}".strip()

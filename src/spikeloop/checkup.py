@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from spikeloop.checks.finding import Finding
-from spikeloop.checks.finiteness import non_finite
+from spikeloop.checks.finiteness import non_finite, runaway
 from spikeloop.checks.reach import unreached_actions
-from spikeloop.checks.variety import fixed_start
+from spikeloop.checks.starts import poor_starts
 from spikeloop.compiling import training_arithmetic
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
@@ -42,9 +42,11 @@ def check(world: WorldSource, *, recipe: str | Recipe = "default", **changes: An
         asked = choose_recipe(world, recipe, changes)
         world = world.under(asked.conditions)
         surveyed = survey(world)
-        findings = [*non_finite(world, asked, surveyed), *unreached_actions(world, asked, surveyed)]
+        findings = [*poor_starts(world, surveyed), *non_finite(world, asked, surveyed)]
+        findings += unreached_actions(world, asked, surveyed)
         runnable = not any(finding.fatal for finding in findings)
-        findings += [*misdeclared_readings(world, asked, surveyed), *fixed_start(world, surveyed)]
+        if not any(finding.fatal for finding in runaway(world, surveyed)):
+            findings += misdeclared_readings(world, asked, surveyed)
 
         recipe = with_scales(world, asked, surveyed) if "scales" in asked.measure else asked
         readings = scaled_readings(world, recipe)

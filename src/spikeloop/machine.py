@@ -16,7 +16,7 @@ from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.imperfections import TIMES, Imperfections
 from spikeloop.signals import Reading
 from spikeloop.trial import Trial
-from spikeloop.world import World
+from spikeloop.world import World, require_parameters
 
 LONGEST_DELAY = 200
 """In steps."""
@@ -148,7 +148,7 @@ class _Unwrapping:
 def machine_of(world: World, imperfections: Imperfections, readings: tuple[Reading, ...]) -> World:
     """`world` with these imperfections, or itself if there are none."""
     require_known(imperfections.noise, [each.name for each in world.readings], f"{world.name} reading")
-    require_known(imperfections.spread, world.parameters(), f"{world.name} parameter")
+    require_parameters(world, imperfections.spread)
     flaws = Imperfections(**imperfections.present())
     for name in TIMES:
         if (seconds := getattr(flaws, name)) > LONGEST_DELAY * world.dt:

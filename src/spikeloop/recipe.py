@@ -93,7 +93,7 @@ class Recipe(Imperfections, frozen=True):
     def changed(self, **changes: Any) -> Self:
         """A window that is set is no longer measured."""
         if "window" in changes:
-            changes.setdefault("measure", tuple(each for each in self.measure if each != "window"))
+            changes["measure"] = [each for each in changes.get("measure", self.measure) if each != "window"]
         return super().changed(**changes)
 
 

@@ -44,11 +44,13 @@ class Figure:
     value: float
     style: str = "{:.4g}"
     factor: float = 1.0
+    infinite: str = "never"
+    """What a table shows for an infinite value."""
 
     def __str__(self) -> str:
         if math.isnan(self.value):
             return "n/a"
-        return "never" if math.isinf(self.value) else self.style.format(self.value * self.factor)
+        return self.infinite if math.isinf(self.value) else self.style.format(self.value * self.factor)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -71,7 +71,7 @@ class World(ABC):
 
     def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
         """This world with some parameters changed."""
-        require_known(conditions, self.parameters(), f"{self.name} parameter")
+        require_parameters(self, conditions)
         return dataclasses.replace(self, **conditions)
 
     def within_limits(self, conditions: Mapping[str, ArrayLike]) -> Self:
@@ -91,6 +91,17 @@ class World(ABC):
         if found != declared:
             raise SpikeloopError(f"observe gave the sizes {found}, but {self.name} declares {declared}.")
         return jnp.concatenate([jnp.ravel(observed[name]) for name in declared])
+
+
+def require_parameters(world: World, names: Collection[str]) -> None:
+    parameters = world.parameters()
+    for name in names:
+        if name not in parameters and name != "dt" and isinstance(getattr(world, name, None), float | int):
+            raise SpikeloopError(
+                f"{type(world).__name__}.{name} is not a parameter. To make it one, put "
+                f"@dataclass(frozen=True) above the class, and write `{name}: float = ...`."
+            )
+    require_known(names, parameters, f"{world.name} parameter")
 
 
 def total_cost(terms: Mapping[str, Array], weights: Mapping[str, float]) -> Array:

@@ -1,5 +1,6 @@
 """Holds a world to its interface. It only traces the functions, so nothing is compiled or run."""
 
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Collection, Mapping
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 
 from spikeloop.blame import blaming
 from spikeloop.checks.indexing import refuse_stray_indices
+from spikeloop.checks.purity import refuse_frozen_draws
 from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Action, Reading
 from spikeloop.streams import Stream, stream_key
@@ -27,7 +29,8 @@ def check_declarations(world: World) -> None:
     for member, kind in (("readings", Reading), ("actions", Action)):
         signals = getattr(world, member, None)
         if not (isinstance(signals, tuple) and signals and all(isinstance(each, kind) for each in signals)):
-            raise SpikeloopError(f"{owner}.{member} must be a tuple, as in ({kind.__name__}(...),).")
+            name = kind.__name__
+            raise SpikeloopError(f"{owner}.{member} must be a tuple of {name} objects, as in ({name}(...),).")
         if len({each.name for each in signals}) < len(signals):
             raise SpikeloopError(f"Two of {owner}.{member} have the same name.")
 
@@ -49,7 +52,12 @@ def check_contract(world: World, varying: Collection[str] = ()) -> list[str]:
     if not jax.tree.leaves(state):
         raise tracer.fault("reset", "must return the starting state.")
     _check_readings(tracer, tracer.call("observe", state))
-    _check_same_state(tracer, state, tracer.call("step", state, action, disturbance))
+    try:
+        _check_same_state(tracer, state, tracer.call("step", state, action, disturbance))
+    except SpikeloopError as error:
+        if disturbance is None and "NoneType" in str(error):
+            raise SpikeloopError(f"{error}. The disturbance is None unless disturb returns one.") from error
+        raise
     terms = tracer.call("cost", state, action)
     _check_terms(tracer, terms)
     _check_verdict(f"{type(world).__name__}.lost", tracer.call("lost", state))
@@ -66,6 +74,11 @@ class _Tracer:
 
     def call(self, function: str, *arguments: Any) -> Any:
         """The shapes and types that the world's function gives."""
+        try:
+            inspect.signature(getattr(self.world, function)).bind(*arguments)
+        except TypeError:
+            expected = ", ".join(inspect.signature(getattr(World, function)).parameters)
+            raise self.fault(function, f"must take ({expected}).") from None
 
         def run(conditions: dict[str, Any], *arguments: Any) -> Any:
             result = getattr(self.world.under(conditions), function)(*arguments)
@@ -78,8 +91,12 @@ class _Tracer:
 
 
 def _trace(culprit: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    with blaming(culprit):
-        program, shapes = jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
+    def afresh() -> Any:
+        with blaming(culprit):
+            return jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
+
+    program, shapes = afresh()
+    refuse_frozen_draws(culprit, program, afresh()[0])
     refuse_stray_indices(culprit, program)
     return shapes
 

@@ -18,6 +18,8 @@ from spikeloop.world import World, total_cost
 
 RUNAWAY = 1e6
 """A state this many times larger than any start is no longer a sample of the machine at work."""
+SUDDEN = 64
+"""Steps within which a runaway spoils the gradient and the measured sizes."""
 
 ADVICE = {
     "value": "Keep the argument of a root, logarithm or divisor away from 0 and below, with jnp.maximum.",
@@ -59,14 +61,20 @@ def non_finite(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding
                     f"The first is in step {step + 1}, from {_describe(case[0])}. {ADVICE[kind]}"
                 )
                 break
+    if sound["step value"][survey.running & tame].all():
+        yield from runaway(world, survey)
 
-    escaped = survey.running & ~tame
-    if escaped.any() and sound["step value"][survey.running & tame].all():
+
+def runaway(world: World, survey: Survey) -> Iterator[Finding]:
+    """An unstable machine may drift far when nothing holds it. Only a broken one gets there at once."""
+    escaped = survey.running & ~_tame(survey)
+    if escaped.any():
+        steps = int(escaped.any(axis=0).argmax())
         yield Finding(
             f"The state grows a millionfold in {escaped.any(axis=1).mean():.0%} of episodes, first after "
-            f"{escaped.any(axis=0).argmax()} steps. Give {owner} a `lost` that ends such episodes, "
-            "or a smaller dt if the machine should be stable.",
-            fatal=False,
+            f"{steps} steps. Give {type(world).__name__} a smaller dt if the machine should be stable, or "
+            "else a `lost` that ends such episodes.",
+            fatal=steps <= SUDDEN,
         )
 
 

@@ -18,7 +18,7 @@ CAUSES = "rounding, sign, a comparison, a cast to int or stop_gradient"
 
 
 def unreached_actions(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding]:
-    """An action that reaches the cost only directly, as an effort term does, does not count as reached."""
+    """A term of the action alone, such as its effort, does not count: it says nothing of the machine."""
 
     def rollout(actions: Array, start: Any, disturbances: Any, running: Array) -> Array:
         def step(state: Any, given: tuple[Array, Any, Array]) -> tuple[Any, Array]:
@@ -39,16 +39,30 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey) -> Iterator[
     given = survey.actions, starts, survey.disturbances, survey.running
     gradients = np.asarray(jit_once(jax.vmap(jax.jacrev(rollout)))(*given))
     moves_cost, moves_state = (gradients != 0).any(axis=(0, 2))
+    if moves_cost.all():
+        return
     owner = type(world).__name__
-    for action, cost, state in zip(world.actions, moves_cost, moves_state, strict=True):
+    reached = moves_cost | _judged_against_state(world, recipe, survey)
+    for action, learnable, state in zip(world.actions, reached, moves_state, strict=True):
+        if learnable:
+            continue
         opening = f"No gradient reaches the action {action.name!r}"
         if not state:
             yield Finding(
                 f"{opening}: {owner}.step ignores it, or passes it through {CAUSES}. Use a smooth function, "
                 "or spikeloop.spike for a step."
             )
-        elif not cost:
+        else:
             yield Finding(
                 f"{opening}: it moves the state, but {owner}.cost is flat in all that it moves, or "
                 f"{owner}.step cuts the way there with {CAUSES}. Add a smooth term, such as a distance."
             )
+
+
+def _judged_against_state(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:
+    """For each action, whether the cost's own slope in it depends on the state, as an estimator's does."""
+    slope = jax.grad(lambda state, action: total_cost(world.cost(state, action), recipe.weights), 1)
+    slopes = jit_once(jax.vmap(jax.vmap(slope)))
+    other_states = jax.tree.map(lambda leaf: np.roll(leaf, (1, 1), (0, 1)), survey.states)
+    here, there = (np.asarray(slopes(states, survey.actions)) for states in (survey.states, other_states))
+    return (~np.isclose(here, there, atol=0) & np.isfinite(here) & np.isfinite(there)).any(axis=(0, 1))

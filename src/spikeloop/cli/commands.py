@@ -74,8 +74,15 @@ def train(
     short_name = re.sub(r"\.py(:|$)", "-", Path(world).name, flags=re.IGNORECASE).removesuffix("-")
     out = out or Path("runs", f"{short_name}-{seed}")
     changes = given_fields(recipe_fields)
-    farewell = f"Stopped. To resume, repeat the command{' without --overwrite' * overwrite}."
-    with farewell_on_interrupt(farewell), ProgressDisplay() as display:
+    display = ProgressDisplay()
+
+    def farewell() -> str:
+        # Until the updates begin, the folder still holds the run that is to be replaced.
+        return (
+            f"Stopped. To resume, repeat the command{' without --overwrite' * (overwrite and display.begun)}."
+        )
+
+    with farewell_on_interrupt(farewell), display:
         run = spikeloop.train(
             world, seed=seed, recipe=recipe, out=out, overwrite=overwrite, watcher=display, **changes
         )

@@ -5,6 +5,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from rich.text import Text
+
 import spikeloop
 from spikeloop.cli import status
 from spikeloop.cli.parsing import parse
@@ -17,11 +19,16 @@ def main(arguments: Sequence[str]) -> int:
         return status.OK
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+            warnings.showwarning = _show_note
             return parse(arguments or ["--help"])()
     except (SpikeloopError, OSError) as error:
         print(f"spikeloop: {error}", file=sys.stderr)
         return status.BAD_INPUT
+
+
+def _show_note(message: Warning | str, *_: object, **__: object) -> None:
+    # Gymnasium colours its warnings, even in a log.
+    print(f"Note: {Text.from_ansi(str(message)).plain}", file=sys.stderr)
 
 
 def run_process() -> int:

@@ -18,6 +18,7 @@ LINES_IN_A_LOG = 10
 class ProgressDisplay(Watcher):
     def __init__(self) -> None:
         self.failure: str | None = None
+        self.begun = False
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         self._bar = Progress(
             BarColumn(bar_width=24),
@@ -49,7 +50,7 @@ class ProgressDisplay(Watcher):
         self._console.print(message)
 
     def started(self, done: int, total: int) -> None:
-        self._total = total
+        self._total, self.begun = total, True
         if done:
             self._console.print(f"Resuming after update {done} of {total}.")
 

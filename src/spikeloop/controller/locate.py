@@ -32,6 +32,10 @@ def load(source: Source) -> Controller:
                 f"The folder {path} holds no {FILE_NAME}. If its run was stopped, repeat the train command."
             )
         return read(path / FILE_NAME)
+    if path.suffix.lower() == ".py":
+        raise SpikeloopError(
+            f"{path} is a world, not a controller. Give the folder of its run, such as runs/{path.stem}-0."
+        )
     if not path.is_file():
         raise SpikeloopError(
             f"There is no controller at {path}. Give a file, a run's folder, or one of: {', '.join(shipped)}."

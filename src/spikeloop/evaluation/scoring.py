@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+
 from spikeloop.checks.contract import check_contract
 from spikeloop.controller import Source, load
 from spikeloop.errors import SpikeloopError
@@ -40,7 +42,9 @@ def evaluate(
         raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
     flaws = imperfections_for({} if perfect else controller.origin.recipe, imperfections)
     machine = machine_of(world, flaws, controller.network.readings)
-    check_contract(world, flaws.spread)
+    # As in training, whatever precision the caller has set.
+    with jax.enable_x64(False):
+        check_contract(world, flaws.spread)
     examiner = Examiner(machine)
     return {
         trial.name: examiner.score(controller.network, trial, Stream.TRIAL, seed, silence)

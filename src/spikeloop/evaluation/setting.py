@@ -7,10 +7,11 @@ from spikeloop.checks.contract import check_declarations
 from spikeloop.controller import Controller, Network
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.evaluation.cost_trial import cost_trial
+from spikeloop.signals import summarise
 from spikeloop.trial import Trial
 from spikeloop.world import World
 from spikeloop.worlds import WorldSource, find_world
-from spikeloop.worlds.whereabouts import recall
+from spikeloop.worlds.whereabouts import HOW_TO_NAME, recall
 
 MOST_EPISODES = 10_000
 
@@ -22,19 +23,23 @@ def world_for(controller: Controller, given: WorldSource | None) -> World:
         given = origin.world if origin.built_in else recall(controller)
     if given is None:
         raise SpikeloopError(
-            f"Cannot find the world of your own, or a changed one, in which this controller trained "
-            f"({origin.world!r}). Name it with --world FILE.py, or in Python with world=YourWorld()."
+            f"This controller trained in a world of your own or a changed one, {origin.world!r}, whose file "
+            f"is not known here. {HOW_TO_NAME}"
         )
     world = find_world(given)
     check_declarations(world)
 
-    def signals(owner: World | Network) -> list[object]:
-        return [[(each.name, each.count) for each in owner.readings], [each.name for each in owner.actions]]
+    def interface(owner: World | Network, dt: float) -> dict[str, object]:
+        actions = ", ".join(each.name for each in owner.actions)
+        return {"readings": summarise(owner.readings), "actions": actions, "time step": float(dt)}
 
-    if signals(world) != signals(controller.network) or world.dt != controller.dt:
-        raise SpikeloopError(
-            f"The controller and the world {world.name!r} differ in readings, actions or time step."
-        )
+    ours, theirs = interface(controller.network, controller.dt), interface(world, world.dt)
+    for part in ours:
+        if ours[part] != theirs[part]:
+            raise SpikeloopError(
+                f"The controller and the world {world.name!r} differ in their {part}: the controller has "
+                f"{ours[part]}, and the world {theirs[part]}."
+            )
     return world
 
 

@@ -1,12 +1,14 @@
 """Simulators that other people wrote. Each needs the extra of its name, and is imported only when used."""
 
 import importlib
+import warnings
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
 from spikeloop.controller import Source, load
 from spikeloop.errors import SpikeloopError
+from spikeloop.imperfections import imperfections_for
 from spikeloop.streams import checked_seed
 from spikeloop.trial import Score
 from spikeloop.worlds import WorldSource
@@ -22,6 +24,8 @@ def transfer(
 ) -> dict[str, Score]:
     """The controller's results in `rotorpy`, or in the Gymnasium environment of that id."""
     controller, seed = load(controller), checked_seed(seed)
+    if flaws := imperfections_for(controller.origin.recipe).present():
+        warnings.warn(f"{simulator} runs without the {', '.join(flaws)} of training.", stacklevel=2)
     if simulator.lower() == "rotorpy":
         return _bridge("rotorpy", "rotorpy_flights").score_in_rotorpy(controller, trials, seed, episodes)
     if trials:

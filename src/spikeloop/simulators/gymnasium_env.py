@@ -11,12 +11,17 @@ from gymnasium.envs.registration import EnvSpec
 from jax import Array
 
 from spikeloop.checks.contract import check_contract
+from spikeloop.compiling import training_arithmetic
 from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation.cost_trial import STEPS
-from spikeloop.imperfections import Imperfections
+from spikeloop.imperfections import imperfections_for
 from spikeloop.machine import machine_of
+from spikeloop.recipe import Recipe
 from spikeloop.signals import action_map, value_count
 from spikeloop.streams import GENERATOR, SEED_LIMIT
+from spikeloop.survey import survey
+from spikeloop.training.scales import with_scales
+from spikeloop.training.weights import scaled_readings
 from spikeloop.world import World, total_cost
 from spikeloop.worlds import WorldSource, find_world
 
@@ -50,6 +55,11 @@ class WorldEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self._state, outcome = self._advance(self._state, action.clip(self._low, self._high), self._draw())
         readings, cost, lost, terms = jax.device_get(outcome)
         self._age += 1
+        if not (np.isfinite(readings).all() and np.isfinite(cost)):
+            raise SpikeloopError(
+                f"In step {self._age}, {self._world.name} gave a reading or a cost that is not finite. "
+                "`spikeloop check` looks for the cause."
+            )
         info = {"cost": {name: float(term) for name, term in terms.items()}}
         return np.array(readings, np.float32), -float(cost), bool(lost), self._age >= self._steps, info
 
@@ -69,14 +79,18 @@ class WorldEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
 
 def open_world(source: WorldSource, steps: int | None, imperfections: Mapping[str, Any]) -> WorldEnv:
-    world, flaws = find_world(source), Imperfections(**imperfections)
+    world, flaws = find_world(source), imperfections_for({}, imperfections)
     check_contract(world, flaws.spread)
     if steps is None:
         steps = max((round(trial.seconds / world.dt) for trial in world.trials()), default=STEPS)
     if steps < 1:
         raise SpikeloopError(f"An episode needs at least one step, not {steps}.")
-    default = world.recipes().get("default")
-    arguments = machine_of(world, flaws, world.readings), default.weights if default else {}, steps
+    recipe = world.recipes().get("default", Recipe())
+    # Relative noise is a share of the sizes that training would use.
+    if flaws.relative_noise and "scales" in recipe.measure:
+        with training_arithmetic():
+            recipe = with_scales(world, recipe, survey(world))
+    arguments = machine_of(world, flaws, scaled_readings(world, recipe)), recipe.weights, steps
     env = WorldEnv(*arguments)
     env.spec = EnvSpec("spikeloop/World-v0", lambda **_: WorldEnv(*arguments), max_episode_steps=steps)
     return env

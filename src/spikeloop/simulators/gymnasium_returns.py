@@ -1,5 +1,6 @@
 """Scores a controller in one of Gymnasium's environments, with nothing but its pilot."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,7 @@ def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: i
             f"The simulator is rotorpy or a Gymnasium id, and {name!r} failed: {error}"
         ) from None
     with env:
+        _check_time_step(controller, env, name)
         translate, pilot = _translation(controller, env, name), controller.start()
         # Each seed has its own run of Gymnasium's seeds.
         results = [_play(env, pilot, translate, seed * MOST_EPISODES + n) for n in range(episodes)]
@@ -38,6 +40,16 @@ def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: i
     }
     success = np.nan if solved_at is None else (returns >= solved_at).mean()
     return Score(figures, success, penalty=-returns.mean())
+
+
+def _check_time_step(controller: Controller, env: gymnasium.Env, name: str) -> None:
+    # Gymnasium has no standard for it. Most environments that state one call it dt, and CartPole tau.
+    stated = getattr(env.unwrapped, "dt", getattr(env.unwrapped, "tau", None))
+    if isinstance(stated, float) and not math.isclose(stated, controller.dt, rel_tol=1e-6):
+        raise SpikeloopError(
+            f"{name} steps every {stated:g} s, and the controller every {controller.dt:g} s. "
+            f"Train it with dt = {stated:g}."
+        )
 
 
 def _translation(controller: Controller, env: gymnasium.Env, name: str) -> Callable[[np.ndarray], Any]:

@@ -48,10 +48,11 @@ class Judge:
         before, after = (self._score(each, self._cost_trial, Stream.TRIAL) for each in (untrained, weights))
         if after.success < PASS_MARK:
             return f"it lost {1 - after.success:.1%} of its episodes"
-        idle = before.penalty
-        if after.penalty < (idle - LEAST_GAIN * abs(idle) if np.isfinite(idle) else np.inf):
-            return None
         cost, idle = after["cost_per_step"], before["cost_per_step"]
+        cheaper = cost < (idle - LEAST_GAIN * abs(idle) if np.isfinite(idle) else np.inf)
+        # An untrained network that is soon lost may well be cheap, and saving its episodes is learning too.
+        if cheaper or (np.isfinite(cost) and before.success < after.success - LEAST_GAIN):
+            return None
         return f"its cost per step is {cost:.4g}, against {idle:.4g} untrained"
 
     def _score(self, weights: list[Any], trial: Trial, stream: Stream) -> Score:

@@ -34,15 +34,13 @@ def choose_recipe(world: World, recipe: str | Recipe, changes: dict[str, Any]) -
     terms = check_contract(trained_in, [*recipe.ramp_from, *recipe.spread])
     require_known(recipe.weights, terms, f"{world.name} cost term")
 
-    if "window" not in recipe.measure:
-        late_steps = round((recipe.lateness - base.lateness) / world.dt)
-        if "window" not in changes and late_steps > 0:
-            recipe = recipe.changed(window=recipe.window + WINDOW_PER_LATE_STEP * late_steps)
-        if recipe.window <= round(recipe.action_delay / world.dt, 6):
-            raise SpikeloopError(
-                f"No action arrives within a window of {recipe.window} steps. Make it longer than the delay."
-            )
-    _check_memory(world, recipe)
+    late_steps = round((recipe.lateness - base.lateness) / world.dt)
+    if "window" not in (*recipe.measure, *changes) and late_steps > 0:
+        recipe = recipe.changed(window=recipe.window + WINDOW_PER_LATE_STEP * late_steps)
+    longest = max(WINDOWS) if "window" in recipe.measure else recipe.window
+    if longest <= round(recipe.action_delay / world.dt, 6):
+        raise SpikeloopError(f"No action arrives within a window of {longest} steps. Give a longer --window.")
+    _check_memory(world, recipe, longest)
     return recipe
 
 
@@ -56,9 +54,8 @@ def _named_recipe(world: World, name: str) -> Recipe:
     return recipes[name]
 
 
-def _check_memory(world: World, recipe: Recipe) -> None:
+def _check_memory(world: World, recipe: Recipe, window: int) -> None:
     values = value_count(world.readings) + sum(recipe.hidden)
-    window = max(WINDOWS) if "window" in recipe.measure else recipe.window
     needed, installed = recipe.batch * window * values * BYTES_PER_VALUE, psutil.virtual_memory().total
     if needed > installed:
         raise SpikeloopError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from spikeloop.checks.finiteness import non_finite
 from spikeloop.checks.reach import unreached_actions
-from spikeloop.checks.variety import fixed_start
+from spikeloop.checks.starts import poor_starts
 from spikeloop.errors import SpikeloopError
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
@@ -79,6 +79,8 @@ def _screen(
     if not (surveyed or spoiled or not gradient[-1].any(axis=0).all()):
         return
     surveyed = surveyed or survey(world)
+    for finding in poor_starts(world, surveyed):
+        watcher.warned(finding.message)
     blemishes = list(non_finite(world, recipe, surveyed))
     if spoiled and blemishes:
         raise SpikeloopError(blemishes[0].message)
@@ -86,7 +88,7 @@ def _screen(
     unreached = list(unreached_actions(world, recipe, surveyed))
     if len(unreached) == len(world.actions):
         raise SpikeloopError(unreached[0].message)
-    for finding in (*blemishes, *unreached, *fixed_start(world, surveyed)):
+    for finding in (*blemishes, *unreached):
         watcher.warned(finding.message)
 
 

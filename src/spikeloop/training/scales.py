@@ -38,30 +38,38 @@ def extent(survey: Survey, name: str, steps: int = USUAL_STEPS, centred: bool = 
     return Extent(0.0, _rounded(np.quantile(np.abs(values), 0.9) or np.abs(values[values != 0]).mean()))
 
 
-def far_off(survey: Survey, reading: Reading) -> bool:
-    sizes = [
-        extent(survey, reading.name, steps, centred).size
-        for steps in (FIRST_STEPS, USUAL_STEPS)
-        for centred in (False, True)
-    ]
+def far_off(survey: Survey, reading: Reading, centred: bool) -> bool:
+    """`centred` is whether training takes the reading's centre off, which leaves only its swing to scale."""
+    sizes = [extent(survey, reading.name, steps, centred).size for steps in (FIRST_STEPS, USUAL_STEPS)]
     return any(sizes) and not min(filter(None, sizes)) / FAR <= reading.typical <= max(sizes) * FAR
 
 
 def misdeclared_readings(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding]:
     """`recipe` is the one asked for, before any scale is measured."""
+    measured = "scales" in recipe.measure
     for reading in scaled_readings(world, recipe):
-        size = extent(survey, reading.name, centred=False).size
-        subject = f"{type(world).__name__}.observe gives {reading.name!r}"
+        name, (centre, swing) = reading.name, extent(survey, reading.name)
+        centred = name in recipe.centres or (measured and bool(centre))
+        size = extent(survey, name, centred=centred).size
+        subject = f"{type(world).__name__}.observe gives {name!r}"
         if not size:
             yield Finding(f"{subject} as 0 in every state that was reached.", fatal=False)
-        elif far_off(survey, reading):
-            mended = "scales" in recipe.measure and reading.name not in recipe.scales
+        elif centre and not centred and abs(centre) > FAR * swing:
             yield Finding(
-                f"{subject} at a size of about {size:g}, far from its typical size of {reading.typical:g}. "
-                f"Check its unit, or declare typical={size:g} in `readings`."
-                + " Training will use the measured size."
-                * mended,
-                fatal=not (mended and reading.typical == Reading.typical),
+                f"{subject} within {swing:g} of {centre:g}, so the network will hardly see it change. Train "
+                "with --measure scales, or take that offset off in observe.",
+                fatal=far_off(survey, reading, centred),
+            )
+        elif far_off(survey, reading, centred):
+            mended, undeclared = measured and name not in recipe.scales, reading.typical == Reading.typical
+            # A temperature declared as typically 330 K has the right unit, though it swings by only 5.
+            only_swing = centred and not far_off(survey, reading, False)
+            found = f"within {size:g} of {centre:g}" if centred else f"at a size of about {size:g}"
+            fix = "Declare" if undeclared or only_swing else "Check its unit, or declare"
+            yield Finding(
+                f"{subject} {found}, far from its typical size of {reading.typical:g}. {fix} "
+                f"typical={size:g} in `readings`." + " Training will use the measured size." * mended,
+                fatal=not (mended and (undeclared or only_swing)),
             )
 
 
@@ -71,7 +79,11 @@ def with_scales(world: World, recipe: Recipe, survey: Survey) -> Recipe:
     for reading in world.readings:
         centre, size = extent(survey, reading.name)
         undeclared = reading.typical == Reading.typical
-        if size and reading.name not in recipe.scales and (undeclared or far_off(survey, reading)):
+        if (
+            size
+            and reading.name not in recipe.scales
+            and (undeclared or far_off(survey, reading, bool(centre)))
+        ):
             scales[reading.name] = size
         if centre:
             centres[reading.name] = centre

@@ -52,13 +52,18 @@ def read_world(reference: str) -> World:
 
 def _run(path: Path) -> dict[str, Any]:
     # As for a script, its neighbours can be imported. What it prints must not end up among the results.
-    folder = str(path.resolve().parent)
-    sys.path.insert(0, folder)
+    folder, loaded = path.resolve().parent, set(sys.modules)
+    sys.path.insert(0, str(folder))
     try:
         with blaming(str(path)), contextlib.redirect_stdout(sys.stderr):
             return runpy.run_path(str(path), run_name=MODULE_NAME)
     finally:
-        sys.path.remove(folder)
+        sys.path.remove(str(folder))
+        # Forget the neighbours, or another world's `params.py`, or an edited one, would get these.
+        for name in set(sys.modules) - loaded:
+            top, source = name.partition(".")[0], getattr(sys.modules[name], "__file__", None) or ""
+            if Path(source) == folder / f"{top}.py" or Path(source).is_relative_to(folder / top):
+                del sys.modules[name]
 
 
 def _is_world_class(value: Any) -> bool:

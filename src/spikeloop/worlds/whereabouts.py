@@ -14,9 +14,12 @@ from typing import NamedTuple
 import platformdirs
 
 from spikeloop.controller import Controller
+from spikeloop.errors import SpikeloopError
 from spikeloop.files import write_atomically
 from spikeloop.worlds import WorldSource, file_of
 from spikeloop.worlds.file import split_reference
+
+HOW_TO_NAME = "Name it with --world FILE.py, or in Python with world=YourWorld()."
 
 
 class Whereabouts(NamedTuple):
@@ -41,13 +44,14 @@ def remember(controller: Controller, whereabouts: Whereabouts) -> None:
 
 
 def recall(controller: Controller) -> str | None:
-    """The world's file, as WORLD, if it is still there."""
+    """The world's file, as WORLD, if there is a note of it."""
     try:
         then = Whereabouts(**json.loads(_note_path(controller).read_bytes()))
-        now = whereabouts_of(then.reference)
     except (OSError, ValueError, TypeError):
         return None
-    if now != then:
+    if not (path := split_reference(then.reference)[0]).is_file():
+        raise SpikeloopError(f"This controller trained in {path}, which is no longer there. {HOW_TO_NAME}")
+    if whereabouts_of(then.reference) != then:
         warnings.warn(f"{then.reference} has changed since this controller trained in it.", stacklevel=4)
     return then.reference
 

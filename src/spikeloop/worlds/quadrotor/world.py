@@ -81,7 +81,7 @@ class Quadrotor(World):
         }
 
     def step(self, state: QuadrotorState, action: Array, disturbance: None = None) -> QuadrotorState:
-        """Second order in dt: a plain Euler step would hide half a step of the machine's lag."""
+        """Thrust and attitude are those of mid-step: plain Euler would hide half a step of lag."""
         half_decay = jnp.exp(-self.dt / 2 / self.rotor_lag)
         midway_rotors = action + half_decay * (state.rotors - action)
         first, second, third, fourth = squares = midway_rotors**2
