@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 from pathlib import Path
 
 import hypothesis
@@ -46,3 +48,17 @@ def command(capsys, tmp_path, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The path of a program that is no part of the product. CI has them all, so it never skips."""
+
+    def find(name):
+        if not (path := shutil.which(name)):
+            (pytest.fail if os.environ.get("SPIKELOOP_ALL_TESTS") else pytest.skip)(
+                f"needs {name} on the PATH"
+            )
+        return path
+
+    return find

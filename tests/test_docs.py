@@ -16,7 +16,14 @@ def python_of(page):
 
 
 @pytest.mark.filterwarnings("error:This run did not learn")
-@pytest.mark.parametrize("page", [page for page in PAGES if python_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "tutorial.md"))
+        for page in PAGES
+        if python_of(page)
+    ],
+)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile(python_of(page), page.name, "exec"), {"__name__": "__main__"})

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from spikeloop.evaluation import evaluate as evaluate
     from spikeloop.evaluation import stress as stress
     from spikeloop.exporters import export as export
+    from spikeloop.page import play as play
     from spikeloop.recipe import Recipe as Recipe
     from spikeloop.signals import Action as Action
     from spikeloop.signals import Reading as Reading
@@ -43,6 +44,7 @@ _NAMES = {
     "errors": ("SpikeloopError",),
     "evaluation": ("evaluate", "stress"),
     "exporters": ("export",),
+    "page": ("play",),
     "recipe": ("Recipe",),
     "signals": ("Action", "Reading"),
     "simulators": ("as_gymnasium", "transfer"),

@@ -68,3 +68,12 @@ def imperfections_for(recipe: Mapping[str, Any], changes: Mapping[str, Any] | No
     fields = Imperfections.model_fields
     require_known(changes or {}, fields, "imperfection")
     return Imperfections(**{name: recipe[name] for name in fields if name in recipe}).changed(**changes or {})
+
+
+def describe(present: Mapping[str, Any], but: str = "") -> str:
+    """As in `action_delay 0.02, spread.mass 0.2`."""
+    amounts: dict[str, float] = {}
+    for name, value in present.items():
+        by_name = isinstance(value, dict)
+        amounts |= {f"{name}.{key}": each for key, each in value.items()} if by_name else {name: value}
+    return ", ".join(f"{name} {amount:g}" for name, amount in amounts.items() if name != but)

@@ -165,6 +165,11 @@ def machine_of(world: World, imperfections: Imperfections, readings: tuple[Readi
     return Machine(world, flaws, readings) if flaws.present() else world
 
 
+def own_state(state: Any) -> Any:
+    """The world's own, whether or not it has imperfections."""
+    return state.inner if isinstance(state, MachineState) else state
+
+
 def _push(queue: Array, value: Array) -> Array:
     return jnp.concatenate([value[None], queue[:-1]])
 

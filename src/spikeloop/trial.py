@@ -102,3 +102,6 @@ class Trial:
     """How many other cases of this trial choose the controller during training."""
     pass_mark: float = PASS_MARK
     """A run whose success is below this did not learn. With 0 the trial only reports."""
+
+    def steps(self, dt: float) -> int:
+        return max(1, round(self.seconds / dt))

@@ -19,6 +19,7 @@ from spikeloop.imperfections import imperfections_for
 
 WorldName = Annotated[Positional[str], arg(metavar="WORLD")]
 ControllerName = Annotated[Positional[str], arg(metavar="CONTROLLER")]
+OwnWorld = Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")]
 
 
 def new(file: Annotated[Positional[Path], arg(metavar="FILE.py")], overwrite: bool = False) -> int:
@@ -103,7 +104,7 @@ def evaluate(
     ] = (),
     silence: Annotated[int, arg(metavar="N")] = 0,
     seed: int = 0,
-    world: Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")] = None,
+    world: OwnWorld = None,
     episodes: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: the trial's)")] = None,
     perfect: bool = False,
     sweep: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
@@ -154,6 +155,29 @@ def evaluate(
     else:
         sweep = sweep.replace("-", "_")
         print_sweep(under, sweep, spikeloop.stress(loaded, sweep, values, trial, **options), as_json=json)
+    return status.OK
+
+
+def play(
+    controller: Annotated[
+        Positional[str | None], arg(metavar="CONTROLLER", help_behavior_hint="(default: drone and racer)")
+    ] = None,
+    out: Annotated[Path | None, arg(metavar="PAGE.html", help_behavior_hint="")] = None,
+    world: OwnWorld = None,
+    overwrite: bool = False,
+) -> int:
+    """Open a page where the trained networks fly and drive.
+
+    Args:
+        controller: A controller file, a run's folder, or a built-in world for the shipped one.
+        out: Write the page as one file that needs no network, and open nothing.
+        world: The built-in world or the Python file to run it in.
+        overwrite: Replace the file if it exists.
+    """
+    loaded = None if controller is None else _load(controller)
+    page = spikeloop.play(loaded, out, world=world, overwrite=overwrite)
+    unseen = "" if out else " If no browser shows it, write it with --out page.html and open that."
+    print(f"Wrote {page}.{unseen}", file=sys.stderr)
     return status.OK
 
 

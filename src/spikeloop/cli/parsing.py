@@ -10,7 +10,7 @@ from typing import Any
 import tyro
 from rich.text import Text
 
-from spikeloop.cli.commands import check, evaluate, export, new, train
+from spikeloop.cli.commands import check, evaluate, export, new, play, train
 from spikeloop.errors import SpikeloopError
 
 COMMANDS: dict[str, Callable[..., int]] = {
@@ -18,6 +18,7 @@ COMMANDS: dict[str, Callable[..., int]] = {
     "check": check,
     "train": train,
     "eval": evaluate,
+    "play": play,
     "export": export,
 }
 

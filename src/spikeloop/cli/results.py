@@ -11,6 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from spikeloop.imperfections import describe
 from spikeloop.trial import Score
 
 if TYPE_CHECKING:
@@ -36,14 +37,7 @@ class Circumstances:
 
     def flaws(self, but: str = "") -> str:
         """The imperfections, as a line to stand above a table."""
-        amounts: dict[str, float] = {}
-        for name, value in self.imperfections.items():
-            amounts |= (
-                {f"{name}.{key}": each for key, each in value.items()}
-                if isinstance(value, dict)
-                else {name: value}
-            )
-        listed = ", ".join(f"{name} {amount:g}" for name, amount in amounts.items() if name != but)
+        listed = describe(self.imperfections, but)
         return f"With {listed}.\n\n" if listed else ""
 
 

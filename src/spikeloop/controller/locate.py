@@ -13,19 +13,23 @@ SHIPPED = Path(__file__).parent.parent / "shipped"
 Source = Controller | str | PathLike[str]
 
 
+def shipped(name: str) -> Controller:
+    return read(SHIPPED / f"{name}.safetensors")
+
+
 def load(source: Source) -> Controller:
     """The controller in a file or a run's folder, or the shipped one of a built-in world."""
     if isinstance(source, Controller):
         return source
     path = Path(source)
-    shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.safetensors"))}
-    if isinstance(source, str) and source in shipped:
+    names = sorted(file.stem for file in SHIPPED.glob("*.safetensors"))
+    if isinstance(source, str) and source in names:
         if path.is_file() or (path / FILE_NAME).exists():
             raise SpikeloopError(
                 f"{source!r} is both a shipped controller and yours in this folder. Write ./{source} for "
                 "yours, or rename it."
             )
-        return read(shipped[source])
+        return shipped(source)
     if path.is_dir():
         if not (path / FILE_NAME).exists():
             raise SpikeloopError(
@@ -38,6 +42,6 @@ def load(source: Source) -> Controller:
         )
     if not path.is_file():
         raise SpikeloopError(
-            f"There is no controller at {path}. Give a file, a run's folder, or one of: {', '.join(shipped)}."
+            f"There is no controller at {path}. Give a file, a run's folder, or one of: {', '.join(names)}."
         )
     return read(path)

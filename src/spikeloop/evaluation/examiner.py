@@ -35,7 +35,7 @@ class Examiner:
 
     def _run(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
         episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
-        steps = max(1, round(trial.seconds / self._world.dt))
+        steps = trial.steps(self._world.dt)
         conditions = self._conditions(trial)
         identity = identity_of(trial, stream, seed)
         with jax.enable_x64(trial.float64):

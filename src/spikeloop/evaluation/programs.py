@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from spikeloop.controller.network import Network
-from spikeloop.rollout import Loop, act, at_rest, control_step
+from spikeloop.rollout import Activity, Loop, act, at_rest, control_step
 from spikeloop.streams import GENERATOR, Stream, stream_key
 from spikeloop.trial import Trial
 from spikeloop.world import World
@@ -92,16 +92,25 @@ def advance(
     world = world.under(conditions)
 
     def step(case: Case, disturbance: Any) -> tuple[Case, Trace]:
-        loop, activity = control_step(world, network, case.loop, disturbance, working=case.working)
-        ended = case.ended | world.lost(loop.state) | (finished(loop.state) if finished else False)
+        after, activity = step_case(world, finished, network, case, disturbance)
         spikes = sum(layer.sum() for layer in activity.spikes)
-        trace = Trace(dict(measure(loop.state, activity.action)), spikes, ~case.ended)
-        return case._replace(loop=loop, ended=ended), trace
+        return after, Trace(dict(measure(after.loop.state, activity.action)), spikes, ~case.ended)
 
     def one(case: Case) -> tuple[Case, Trace]:
-        key = jax.random.fold_in(jax.random.wrap_key_data(case.key_data, impl=GENERATOR), first_step)
-        return jax.lax.scan(
-            step, case, jax.vmap(world.disturb)(jax.random.split(key, BLOCK_STEPS)), BLOCK_STEPS
-        )
+        return jax.lax.scan(step, case, disturbances_of(world, case, first_step), BLOCK_STEPS)
 
     return jax.vmap(one)(cases)
+
+
+def step_case(
+    world: World, finished: Callable[[Any], Array] | None, network: Network, case: Case, disturbance: Any
+) -> tuple[Case, Activity]:
+    loop, activity = control_step(world, network, case.loop, disturbance, working=case.working)
+    ended = case.ended | world.lost(loop.state) | (finished(loop.state) if finished else False)
+    return case._replace(loop=loop, ended=ended), activity
+
+
+def disturbances_of(world: World, case: Case, first_step: Array) -> Any:
+    """For the block that begins at `first_step`."""
+    key = jax.random.fold_in(jax.random.wrap_key_data(case.key_data, impl=GENERATOR), first_step)
+    return jax.vmap(world.disturb)(jax.random.split(key, BLOCK_STEPS))

@@ -3,15 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-
-from spikeloop.checks.contract import check_contract
 from spikeloop.controller import Source, load
 from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation.examiner import Examiner
-from spikeloop.evaluation.setting import trials_for, world_for
-from spikeloop.imperfections import imperfections_for
-from spikeloop.machine import machine_of
+from spikeloop.evaluation.setting import machine_for, trials_for, world_for
 from spikeloop.streams import Stream, checked_seed
 from spikeloop.trial import Score
 from spikeloop.worlds import WorldSource
@@ -40,11 +35,7 @@ def evaluate(
     neurons = sum(controller.network.hidden_sizes)
     if not 0 <= silence <= neurons:
         raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
-    flaws = imperfections_for({} if perfect else controller.origin.recipe, imperfections)
-    machine = machine_of(world, flaws, controller.network.readings)
-    # As in training, whatever precision the caller has set.
-    with jax.enable_x64(False):
-        check_contract(world, flaws.spread)
+    machine = machine_for(controller, world, perfect, imperfections)
     examiner = Examiner(machine)
     return {
         trial.name: examiner.score(controller.network, trial, Stream.TRIAL, seed, silence)

@@ -1,12 +1,17 @@
 """Where a controller is scored: its world, its imperfections and its trials."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from spikeloop.checks.contract import check_declarations
+import jax
+
+from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller import Controller, Network
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.evaluation.cost_trial import cost_trial
+from spikeloop.imperfections import imperfections_for
+from spikeloop.machine import machine_of
 from spikeloop.signals import summarise
 from spikeloop.trial import Trial
 from spikeloop.world import World
@@ -41,6 +46,18 @@ def world_for(controller: Controller, given: WorldSource | None) -> World:
                 f"{ours[part]}, and the world {theirs[part]}."
             )
     return world
+
+
+def machine_for(
+    controller: Controller, world: World, perfect: bool = False, changes: Mapping[str, Any] | None = None
+) -> World:
+    """`world` with the imperfections that the controller trained with, or none, and `changes` to them."""
+    flaws = imperfections_for({} if perfect else controller.origin.recipe, changes)
+    machine = machine_of(world, flaws, controller.network.readings)
+    # As in training, whatever precision the caller has set.
+    with jax.enable_x64(False):
+        check_contract(world, flaws.spread)
+    return machine
 
 
 def trials_for(

@@ -82,7 +82,7 @@ def open_world(source: WorldSource, steps: int | None, imperfections: Mapping[st
     world, flaws = find_world(source), imperfections_for({}, imperfections)
     check_contract(world, flaws.spread)
     if steps is None:
-        steps = max((round(trial.seconds / world.dt) for trial in world.trials()), default=STEPS)
+        steps = max((trial.steps(world.dt) for trial in world.trials()), default=STEPS)
     if steps < 1:
         raise SpikeloopError(f"An episode needs at least one step, not {steps}.")
     recipe = world.recipes().get("default", Recipe())

@@ -55,7 +55,7 @@ def score_in_rotorpy(
 
 
 def _fly_trial(controller: Controller, trial: Trial, starts: QuadrotorState) -> Episodes:
-    shape, pilot = (trial.episodes, round(trial.seconds / controller.dt)), controller.start()
+    shape, pilot = (trial.episodes, trial.steps(controller.dt)), controller.start()
     distances, spikes = np.zeros(shape), np.zeros(shape)
     for episode in range(trial.episodes):
         pilot.reset()

@@ -1,0 +1,66 @@
+"""What the page is told of one controller, in the shapes of `web/src/data.ts`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spikeloop.controller import Controller, Layer
+from spikeloop.imperfections import describe, imperfections_for
+from spikeloop.page.packing import packed
+
+if TYPE_CHECKING:
+    from spikeloop.worlds import WorldSource
+
+LIVE = ("drone", "racer")
+"""The worlds that the page can step itself."""
+
+
+def exhibit_of(controller: Controller, given: "WorldSource | None") -> dict[str, Any]:
+    origin = controller.origin
+    if given is None and origin.built_in and origin.world in LIVE:
+        return _live(controller, origin.world, {})
+    # Only these need JAX.
+    from spikeloop.evaluation.setting import world_for
+    from spikeloop.page.episodes import recorded_episodes
+    from spikeloop.worlds import BUILT_IN
+
+    world = world_for(controller, given)
+    if world.name in LIVE and type(world) is type(BUILT_IN[world.name]):
+        return _live(controller, world.name, {name: float(each) for name, each in world.parameters().items()})
+    flaws = imperfections_for(origin.recipe).present()
+    episodes = recorded_episodes(controller, world)
+    return _common(controller, flaws) | {"view": "recorded", "episodes": episodes}
+
+
+def _live(controller: Controller, view: str, parameters: dict[str, float]) -> dict[str, Any]:
+    network, flaws = controller.network, imperfections_for(controller.origin.recipe).present()
+    # One machine runs on and on, so it has the parameters around which they were spread.
+    flaws.pop("spread", None)
+    return _common(controller, flaws) | {
+        "view": view,
+        "hidden": [_layer(layer) for layer in network.hidden],
+        "readout": _layer(network.readout),
+        "parameters": parameters,
+        "imperfections": flaws,
+    }
+
+
+def _common(controller: Controller, flaws: dict[str, Any]) -> dict[str, Any]:
+    network, origin = controller.network, controller.origin
+    notes = [f"With {describe(flaws)}, as in training."] if flaws else []
+    notes += [f"This controller's run did not learn: {origin.failure}."] if origin.failure else []
+    return {
+        "name": origin.world,
+        "notes": notes,
+        "dt": controller.dt,
+        "readings": [asdict(reading) for reading in network.readings],
+        "actions": [asdict(action) for action in network.actions],
+        "layerSizes": network.hidden_sizes,
+    }
+
+
+def _layer(layer: Layer) -> dict[str, Any]:
+    return {
+        name: packed(each) if isinstance(each, np.ndarray) else each for name, each in vars(layer).items()
+    }

@@ -1,0 +1,155 @@
+"""The page's own script, in Chromium, against float64 runs that Python makes afresh."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+import spikeloop
+from spikeloop.evaluation.setting import machine_for
+from spikeloop.machine import own_state
+from spikeloop.rollout import at_rest, control_step
+from spikeloop.worlds import Drone, Racer
+from spikeloop.worlds.racer.track import random_track
+
+FLY = """({start, upsets, silenced}) => {
+    const flight = new spikeloop.Flight(spikeloop.exhibits[0], Uint8Array.from(silenced));
+    flight.start(start);
+    return JSON.stringify(upsets.map(([vx, vy, spin, targetX, targetY]) => {
+        flight.step();
+        flight.gust(vx, vy, spin);
+        const state = Object.assign(flight.state, {targetX, targetY});
+        const values = [state.x, state.y, state.vx, state.vy, state.angle, state.spin];
+        return [values, flight.loop.pilot.spikes.join("")];
+    }));
+}"""
+DRIVE = """({points, steps}) => {
+    const drive = new spikeloop.Drive(spikeloop.exhibits.at(-1), new spikeloop.Track(points));
+    return JSON.stringify(Array.from({length: steps}, () => {
+        drive.step();
+        const {x, y, heading, speed, covered, place, pixels} = drive.state;
+        const fired = [...drive.loop.pilot.spikes, ...pixels.on, ...pixels.off];
+        return [[x, y, heading, speed, covered, place.distance, ...pixels.level], fired.join("")];
+    }));
+}"""
+
+
+def in_python(controller, world, seed, steps, silenced=None):
+    """The start, and each step's state, spikes and disturbance."""
+    machine, network = machine_for(controller, world), controller.network
+    working = None if silenced is None else np.split(1.0 - silenced, np.cumsum(network.hidden_sizes)[:-1])
+
+    def run(network):
+        def step(loop, key):
+            upset = machine.disturb(key)
+            loop, activity = control_step(machine, network, loop, upset, working=working)
+            return loop, (own_state(loop.state), activity.spikes, world.disturb(key))
+
+        keys = jax.random.split(jax.random.key(seed), steps + 1)
+        start = machine.reset(keys[0])
+        return own_state(start), *jax.lax.scan(step, at_rest(network, start), keys[1:])[1]
+
+    with jax.enable_x64(True):
+        return jax.device_get(jax.jit(run)(jax.tree.map(lambda leaf: np.array(leaf, float), network)))
+
+
+def flight(controller, world, seed, steps, silenced):
+    start, states, spikes, upsets = in_python(controller, world, seed, steps, silenced)
+    assert upsets.target_jumps.sum() >= 2 and np.count_nonzero(upsets.twist) >= 2
+    names = "x", "y", "vx", "vy", "angle", "spin", "targetX", "targetY", "halfWidth"
+    given = {
+        "start": dict(zip(names, np.hstack(start).tolist(), strict=False)),
+        "upsets": np.column_stack([upsets.push, upsets.twist, states.target]).tolist(),
+        "silenced": silenced.tolist(),
+    }
+    return FLY, given, np.column_stack(states[:4]), np.hstack(spikes)
+
+
+def drive(seed, bend):
+    start, states, spikes, _ = in_python(spikeloop.load("racer"), Racer(bend=bend), seed, 500)
+    assert states.covered[-1] > 40
+    values = np.column_stack([*states[:4], states.covered, states.place.distance, states.pixels.level])
+    given = {"points": start.track.table[:, :2].tolist(), "steps": 500}
+    return DRIVE, given, values, np.hstack([*spikes, states.pixels.on, states.pixels.off])
+
+
+@pytest.fixture(scope="module")
+def runs():
+    drone, world = spikeloop.load("drone"), Drone(thrown=1.0, jump_rate=0.8, gust_rate=0.8)
+    return {
+        "flight": flight(drone, world, 1, 800, np.zeros(128)),
+        "damaged flight": flight(drone, world, 2, 600, (np.arange(128) % 11 == 0) * 1.0),
+        "drive": drive(3, 0.9),
+        "hard drive": drive(4, 1.8),
+    }
+
+
+def departure(page, script, given, states, fired):
+    """The number of spikes and events that differ, and the largest difference in the state."""
+    steps = page.evaluate(f"given => JSON.parse(({script})(given))", given)
+    theirs = np.array([list(digits) for _, digits in steps], int)
+    return np.count_nonzero(theirs != fired), np.abs([values for values, _ in steps] - states).max()
+
+
+@pytest.mark.parametrize("name", ["flight", "damaged flight", "drive", "hard drive"])
+def test_every_spike_and_event_falls_on_the_same_step(name, runs, visit, shipped_page):
+    differing, gap = departure(visit(shipped_page, reduced_motion="reduce"), *runs[name])
+    assert differing == 0 and gap <= 1e-9
+
+
+@pytest.mark.parametrize(
+    ("name", "constant", "changed"),
+    [
+        ("flight", "9.81", "9.810001"),
+        ("damaged flight", "spin_drag:.02", "spin_drag:.020001"),
+        ("drive", "wheelbase:.4", "wheelbase:.400001"),
+    ],
+)
+def test_one_changed_constant_breaks_parity(name, constant, changed, runs, visit, shipped_page, tmp_path):
+    text = shipped_page.read_text(encoding="utf-8")
+    assert text.count(constant) == 1
+    (tmp_path / "page.html").write_text(text.replace(constant, changed), encoding="utf-8")
+    assert departure(visit(tmp_path / "page.html", reduced_motion="reduce"), *runs[name])[1] > 1e-9
+
+
+@pytest.mark.parametrize(("world", "name"), [("drone", "flight"), ("racer", "drive")])
+def test_one_changed_weight_breaks_parity(world, name, runs, visit, tmp_path):
+    controller = spikeloop.load(world)
+    first, *rest = controller.network.hidden
+    weight, busiest = first.weight.copy(), runs[name][3][:, : len(first.bias)].sum(axis=0).argmax()
+    weight[-1, busiest] += 0.05
+    network = replace(controller.network, hidden=(replace(first, weight=weight), *rest))
+    page = spikeloop.play(replace(controller, network=network), tmp_path / "page.html")
+    assert departure(visit(page, reduced_motion="reduce"), *runs[name])[0] > 0
+
+
+def test_another_body_and_reset_fly_behind_the_delays_of_training(visit, tmp_path):
+    drone = spikeloop.load("drone")
+    flaws = {"action_delay": 0.015, "action_lag": 0.02, "reading_delay": 0.01}
+    hidden = drone.network.hidden[0], replace(drone.network.hidden[1], reset="subtract")
+    late = replace(
+        drone, origin=replace(drone.origin, recipe=flaws), network=replace(drone.network, hidden=hidden)
+    )
+    world = Drone(mass=1.1, arm=0.2, jump_rate=4.0, gust_rate=2.0)
+    page = visit(spikeloop.play(late, tmp_path / "page.html", world=world), reduced_motion="reduce")
+    differing, gap = departure(page, *flight(late, world, 5, 300, np.zeros(128)))
+    assert differing == 0 and gap <= 1e-9
+    assert "action_delay 0.015" in page.locator(".note").inner_text()
+
+
+def test_the_recoveries_are_those_of_the_trials(visit, shipped_page):
+    scores = spikeloop.evaluate("drone", ["upside-down", "thrown-spinning", "falling-sideways"]).values()
+    page = visit(shipped_page, reduced_motion="reduce")
+    for readout, figure in (("upright at", "upright_s"), ("arrived at", "arrived_s")):
+        shown = page.locator(f"[data-readout='{readout}']").all_inner_texts()
+        assert shown == [str(score.figures[figure]) for score in scores]
+
+
+@pytest.mark.parametrize("bend", [0.9, 6.0])
+def test_the_same_draws_give_the_same_track(bend, visit, shipped_page, float64):
+    page = visit(shipped_page, reduced_motion="reduce")
+    for key in jax.random.split(jax.random.key(0), 4):
+        draws = jax.random.uniform(key, (11,)).tolist()
+        points = page.evaluate(f"draws => spikeloop.randomTrack({bend}, () => draws.shift()).points", draws)
+        np.testing.assert_allclose(points, random_track(key, bend).table[:, :2], atol=1e-9)

@@ -1,0 +1,93 @@
+/** What Python puts into the page. `spikeloop/page` writes these shapes. */
+
+export interface Packed {
+  kind: "bits" | "float32" | "float64";
+  length: number;
+  base64: string;
+}
+
+export interface Reading {
+  name: string;
+  unit: string;
+  typical: number;
+  count: number;
+}
+
+export interface Action {
+  name: string;
+  unit: string;
+  low: number;
+  high: number;
+  gain: number;
+  offset: number;
+}
+
+export interface Layer {
+  /** A row for each input. */
+  weight: Packed;
+  bias: Packed;
+  tau: Packed;
+}
+
+export interface SpikingLayer extends Layer {
+  threshold: Packed;
+  reset: "zero" | "subtract";
+}
+
+export interface Imperfections {
+  action_delay?: number;
+  action_lag?: number;
+  reading_delay?: number;
+  noise?: Record<string, number>;
+  relative_noise?: number;
+}
+
+interface Common {
+  name: string;
+  notes: string[];
+  dt: number;
+  readings: Reading[];
+  actions: Action[];
+  layerSizes: number[];
+}
+
+export interface Live extends Common {
+  view: "drone" | "racer";
+  hidden: SpikingLayer[];
+  readout: Layer;
+  /** Those of the world, where they may differ from the built-in one's. */
+  parameters: Record<string, number>;
+  imperfections: Imperfections;
+}
+
+/** Every array has a row for each step. */
+export interface Episode {
+  title: string;
+  steps: number;
+  readings: Packed[];
+  actions: Packed;
+  spikes: Packed;
+  /** Of the quadrotor: its position, then its attitude as a quaternion x, y, z, w. */
+  pose: Packed | null;
+}
+
+export interface Recorded extends Common {
+  view: "recorded";
+  episodes: Episode[];
+}
+
+export type Exhibit = Live | Recorded;
+
+export function unpack({ kind, length, base64 }: Packed): Float64Array {
+  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  if (kind === "bits") {
+    return Float64Array.from({ length }, (_, index) => (bytes[index >> 3] >> (7 - (index & 7))) & 1);
+  }
+  return Float64Array.from(new (kind === "float32" ? Float32Array : Float64Array)(bytes.buffer));
+}
+
+export function unpackRows(packed: Packed, rows: number): Float64Array[] {
+  const values = unpack(packed);
+  const width = values.length / rows;
+  return Array.from({ length: rows }, (_, row) => values.subarray(row * width, (row + 1) * width));
+}

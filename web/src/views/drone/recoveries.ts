@@ -1,0 +1,103 @@
+/** One recovery: the path, every spike and the thrust, flown again whenever neurons are silenced. */
+
+import type { DroneState, Flight } from "../../sim/drone";
+import { type Moment, type Recovery, recover } from "../../sim/recovery";
+import { Raster } from "../../ui/charts";
+import { button, card, el, Readouts, seconds } from "../../ui/dom";
+import { outdate, type Pen, Surface, stroke, trace } from "../../ui/surface";
+import { ink } from "../../ui/theme";
+import {
+  drawDrone,
+  drawGrid,
+  drawTarget,
+  drawThrust,
+  enterBox,
+  MARGIN,
+  recentThrust,
+  type ThrustScale,
+} from "./art";
+
+/** Steps between the ghosts that show how the drone turned. */
+const STROBE = 15;
+
+export class RecoveryCard {
+  readonly element: HTMLElement;
+  private readonly readouts = new Readouts(["upright at", "arrived at"], "inline");
+  private readonly surfaces: Surface[];
+  private recovery: Recovery;
+  private shownSteps = Infinity;
+
+  constructor(
+    title: string,
+    private readonly start: DroneState,
+    private readonly flight: Flight,
+    private readonly thrust: ThrustScale,
+    play: () => void,
+  ) {
+    const raster = Raster.ofLayers(flight.controller.layerSizes);
+    this.surfaces = [
+      new Surface("path", `${title}: the path`, (pen, width, height) => this.paintPath(pen, width, height)),
+      new Surface("raster", `${title}: the spikes of every neuron`, (pen, width, height) => {
+        const spikes = this.shown.map((moment) => moment.spikes);
+        raster.draw(pen, width, height, spikes, thrust.span);
+      }),
+      new Surface(
+        "plot lanes",
+        `${title}: each rotor's thrust against the hover line`,
+        (pen, width, height) => drawThrust(pen, width, height, this.shown, thrust),
+      ),
+    ];
+    const replay = button("Replay", () => {
+      this.shownSteps = 0;
+      play();
+    });
+    replay.ariaLabel = `Replay: ${title}`;
+    const axis = el("div", { class: "axis" }, ...[0, 1, 2, 3].map((time) => el("span", {}, `${time} s`)));
+    this.element = card(
+      title,
+      replay,
+      this.readouts.element,
+      ...this.surfaces.map((each) => each.element),
+      axis,
+    );
+    this.recovery = this.flown();
+  }
+
+  flyAgain(): void {
+    this.recovery = this.flown();
+    outdate(this.surfaces);
+  }
+
+  step(): void {
+    if (this.shownSteps >= this.recovery.moments.length) return;
+    this.shownSteps++;
+    outdate(this.surfaces);
+  }
+
+  private get shown(): Moment[] {
+    return this.recovery.moments.slice(0, this.shownSteps);
+  }
+
+  private flown(): Recovery {
+    const recovery = recover(this.flight, this.start);
+    this.readouts.show({ "upright at": seconds(recovery.upright), "arrived at": seconds(recovery.arrived) });
+    return recovery;
+  }
+
+  private paintPath(pen: Pen, width: number, height: number): void {
+    const scale = width / (2 * (this.start.halfWidth + MARGIN));
+    const states = [this.start, ...this.shown.map(({ state }) => state)];
+    enterBox(pen, width, height, scale);
+    drawGrid(pen, this.start.halfWidth, scale);
+    drawTarget(pen, this.start, scale);
+    trace(
+      pen,
+      states.map(({ x, y }) => [x, y]),
+    );
+    stroke(pen, ink("accent"), 2 / scale);
+    const arrival = Math.min(states.length, this.recovery.arrived / this.flight.controller.dt);
+    for (let step = 0; step < arrival; step += STROBE)
+      drawDrone(pen, states[step], [0, 0], step ? 0.25 : 0.6);
+    drawDrone(pen, states[states.length - 1], recentThrust(this.shown, this.thrust.most));
+  }
+}

@@ -1,0 +1,154 @@
+/** The racer, live. */
+
+import type { Live } from "../../data";
+import { COLUMNS, ROWS } from "../../sim/camera";
+import { bounds, type Point } from "../../sim/maths";
+import { Drive } from "../../sim/racer";
+import { trackFromSketch } from "../../sim/sketch";
+import { randomTrack, Track } from "../../sim/track";
+import { button, card, el, Readouts, seconds, setText, swatch } from "../../ui/dom";
+import { NeuronPanel } from "../../ui/neurons";
+import { Surface } from "../../ui/surface";
+import { heading, type View } from "../view";
+import { drawPixels } from "./art";
+import { Instruments } from "./instruments";
+import { Marshal } from "./marshal";
+import { RacerStage } from "./stage";
+
+const INVITATION = "Draw a loop here, and the car will drive it.";
+const LAPS_LISTED = 8;
+/** How long news stands before the invitation returns, in milliseconds. */
+const NEWS_TIME = 6000;
+
+export class RacerView implements View {
+  readonly element: HTMLElement;
+  readonly drive: Drive;
+  private readonly neurons: NeuronPanel;
+  private readonly stage: RacerStage;
+  private readonly marshal: Marshal;
+  private readonly instruments: Instruments;
+  private readonly pixels: Surface;
+  private readonly readouts = new Readouts(["this lap", "best lap", "laps", "left the road"], "over");
+  private readonly lapList = el("ol", { class: "laps", "aria-label": "Lap times" });
+  private readonly hint = el("p", { class: "hint", role: "status" }, INVITATION);
+  private readonly draw = button(
+    "Draw a track",
+    () => this.stage.setSketch(this.stage.drawing ? undefined : []),
+    "D",
+  );
+  private news = { text: "", until: 0 };
+
+  constructor(controller: Live) {
+    this.neurons = new NeuronPanel(controller.layerSizes);
+    this.drive = new Drive(controller, trackForTheWindow(), this.neurons.silenced);
+    this.marshal = new Marshal(this.drive);
+    this.stage = new RacerStage(this.drive, (stroke) => this.useSketch(stroke));
+    this.instruments = new Instruments(this.drive);
+    const label = `The camera's ${COLUMNS} by ${ROWS} pixels as they fire, with the far rows on top`;
+    this.pixels = new Surface("pixels", label, (pen, width, height) =>
+      drawPixels(pen, width, height, this.stage.afterglow),
+    );
+    this.stage.element.append(this.readouts.element, this.hint);
+    const caption = el("p", { class: "hint" }, "Each event is drawn where its pixel looks.");
+    const closeUp = el("div", { class: "stage passive close-up" }, this.stage.closeUp.element, caption);
+    const camera = card(
+      "Event camera",
+      el("span", {}, swatch("orange", "ON"), swatch("blue", "OFF")),
+      this.pixels.element,
+      el(
+        "p",
+        { class: "caption" },
+        "All it sees: pixels that got brighter or darker. The far rows are on top.",
+      ),
+    );
+    this.element = el(
+      "div",
+      { class: "view" },
+      heading(
+        controller,
+        "race this car from an event camera, live.",
+        button("New track", () => this.use(trackForTheWindow(), ""), "N"),
+        this.draw,
+        button("Restart", () => this.restart(), "R"),
+      ),
+      el("div", { class: "circuit" }, this.stage.element, closeUp),
+      el("div", { class: "cards four" }, camera, this.neurons.element, ...this.instruments.cards),
+      card("Lap times", "The first is from rest", this.lapList),
+    );
+  }
+
+  step(): void {
+    if (this.stage.drawing) return;
+    this.drive.step();
+    this.stage.step();
+    this.instruments.step();
+    this.neurons.fire(this.drive.loop.pilot.spikes);
+    this.pixels.stale = true;
+    const verdict = this.marshal.watch();
+    if (verdict === "lap") this.listLaps();
+    if (verdict === "off") {
+      this.restart();
+      this.announce("The car left the road, and is back at the start.");
+    }
+  }
+
+  animate(fraction: number): void {
+    this.stage.animate(fraction);
+  }
+
+  report(): void {
+    const { laps, offs, lapTime } = this.marshal;
+    this.readouts.show({
+      "this lap": seconds(lapTime),
+      "best lap": laps.length ? seconds(Math.min(...laps)) : "–",
+      laps: `${laps.length}`,
+      "left the road": `${offs}`,
+    });
+    this.instruments.report();
+    this.draw.ariaPressed = String(this.stage.drawing);
+    const fresh = performance.now() < this.news.until && !this.stage.drawing && this.news.text;
+    this.hint.classList.toggle("news", Boolean(fresh));
+    setText(this.hint, fresh || INVITATION);
+  }
+
+  private useSketch(stroke: Point[]): void {
+    const track = trackFromSketch(stroke);
+    if (typeof track === "string") this.announce(track);
+    else this.use(track, `Your track is ${track.length.toFixed(0)} m long.`);
+  }
+
+  private use(track: Track, news: string): void {
+    this.stage.setSketch(undefined);
+    this.marshal.newTrack();
+    this.restart(track);
+    this.listLaps();
+    this.announce(news);
+  }
+
+  private restart(track: Track = this.drive.track): void {
+    this.drive.start(track);
+    this.marshal.restart();
+    this.stage.restart();
+    this.pixels.stale = true;
+  }
+
+  private listLaps(): void {
+    const items = this.marshal.laps
+      .map((time, lap) => [`Lap ${lap + 1} `, seconds(time)])
+      .slice(-LAPS_LISTED);
+    this.lapList.replaceChildren(...items.map(([name, time]) => el("li", {}, name, el("b", {}, time))));
+  }
+
+  private announce(text: string): void {
+    this.news = { text, until: performance.now() + NEWS_TIME };
+  }
+}
+
+/** A random one, turned if that fills the window better. */
+function trackForTheWindow(): Track {
+  const track = randomTrack();
+  const { width, height } = bounds(track.points);
+  return width > height === innerWidth > innerHeight
+    ? track
+    : new Track(track.points.map(([x, y]) => [-y, x]));
+}

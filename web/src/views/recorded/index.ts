@@ -1,0 +1,146 @@
+/** Any other world: episodes that Python recorded, to play or scrub. */
+
+import { type Recorded, unpackRows } from "../../data";
+import { clamp, sum } from "../../sim/maths";
+import { Raster } from "../../ui/charts";
+import { card, el, pointerIn, setText } from "../../ui/dom";
+import { outdate, Surface } from "../../ui/surface";
+import { SERIES } from "../../ui/theme";
+import { heading, type View } from "../view";
+import { ENLARGED, FlightScene } from "./quadrotor";
+import { SignalCard, timeline } from "./signal";
+
+export class RecordedView implements View {
+  readonly element: HTMLElement;
+  private readonly scrubber = el("input", { type: "range", min: "0", value: "0", "aria-label": "Time" });
+  private readonly bearing = el("input", { type: "range", min: "0", max: "360", value: "30" });
+  private readonly time = el("span", { class: "time", "data-readout": "time" });
+  private readonly firing = el("span");
+  private readonly readings: SignalCard[];
+  private readonly actions: SignalCard[];
+  private readonly raster: Surface;
+  private readonly setting = new Surface("behind", "", (...on) => this.scene?.paintSetting(...on));
+  private readonly machine = new Surface("behind", "The quadrotor in flight", (...on) => {
+    const throttles = this.record.actions.map(({ high }, rotor) => this.commands[this.now][rotor] / high);
+    this.scene?.paintMachine(...on, this.now, throttles);
+  });
+  private spikes: Float64Array[] = [];
+  private commands: Float64Array[] = [];
+  private poses?: Float64Array[];
+  private scene?: FlightScene;
+  private now = 0;
+
+  constructor(
+    private readonly record: Recorded,
+    private readonly pause: () => void,
+  ) {
+    this.readings = record.readings.map((reading) => new SignalCard({ ...reading, colours: SERIES }));
+    this.actions = record.actions.map(({ name, unit, low, high }, index) => {
+      return new SignalCard({
+        name,
+        unit,
+        count: 1,
+        colours: [SERIES[index % SERIES.length]],
+        limits: [low, high],
+      });
+    });
+    const raster = Raster.ofLayers(record.layerSizes);
+    this.raster = new Surface("raster tall", "The spikes of every neuron through the episode", (...on) =>
+      raster.draw(...on, this.spikes, this.spikes.length),
+    );
+    this.element = this.layOut();
+    this.scrubber.addEventListener("input", () => this.seek(this.scrubber.valueAsNumber));
+    this.bearing.addEventListener("input", () => this.frameScene());
+    for (const chart of this.element.querySelectorAll<HTMLElement>(".timeline")) {
+      const scrub = (event: PointerEvent): void => {
+        if (event.buttons !== 1) return;
+        this.seek(Math.floor((pointerIn(chart, event)[0] / chart.clientWidth) * this.spikes.length));
+      };
+      chart.addEventListener("pointerdown", (event) => event.pointerType === "mouse" && scrub(event));
+      chart.addEventListener("pointermove", scrub);
+    }
+    this.open(0);
+  }
+
+  step(): void {
+    this.now = (this.now + 1) % this.spikes.length;
+  }
+
+  animate(): void {
+    this.scrubber.valueAsNumber = this.now;
+    const left = `${(100 * (this.now + 0.5)) / this.spikes.length}%`;
+    for (const cursor of this.element.querySelectorAll<HTMLElement>(".cursor")) cursor.style.left = left;
+    this.machine.stale = true;
+  }
+
+  report(): void {
+    const { dt } = this.record;
+    const digits = clamp(Math.ceil(-Math.log10(dt)), 2, 12);
+    this.scrubber.ariaValueText = `${(this.now * dt).toFixed(digits)} s`;
+    setText(this.time, this.scrubber.ariaValueText);
+    setText(this.firing, `${sum(this.spikes[this.now])} in this step`);
+    for (const signal of [...this.readings, ...this.actions]) signal.report(this.now);
+  }
+
+  private layOut(): HTMLElement {
+    const { record } = this;
+    const choice = el(
+      "select",
+      { "aria-label": "Episode" },
+      ...record.episodes.map(({ title }) => el("option", {}, title)),
+    );
+    choice.addEventListener("change", () => this.open(choice.selectedIndex));
+    const stage = el(
+      "div",
+      { class: "stage passive" },
+      this.setting.element,
+      this.machine.element,
+      el("label", { class: "bearing" }, "Turn the view", this.bearing),
+      el(
+        "p",
+        { class: "hint" },
+        `The quadrotor is drawn at ${ENLARGED} times its size. The grid is not a floor.`,
+      ),
+    );
+    const group = (title: string, signals: SignalCard[]): HTMLElement[] => [
+      el("h2", {}, el("b", {}, title)),
+      el("div", { class: "cards four" }, ...signals.map((signal) => signal.element)),
+    ];
+    return el(
+      "div",
+      { class: "view" },
+      heading(record, `at work, in recorded episodes of ${record.name}.`, choice),
+      ...(record.episodes[0].pose ? [stage] : []),
+      el("div", { class: "card scrubber" }, this.scrubber, this.time),
+      card("Spikes", this.firing, timeline(this.raster)),
+      ...group("Readings", this.readings),
+      ...group("Actions", this.actions),
+    );
+  }
+
+  private open(index: number): void {
+    const { steps, readings, actions, spikes, pose } = this.record.episodes[index];
+    this.spikes = unpackRows(spikes, steps);
+    this.commands = unpackRows(actions, steps);
+    this.poses = pose ? unpackRows(pose, steps) : undefined;
+    for (const [reading, signal] of this.readings.entries())
+      signal.show(unpackRows(readings[reading], steps));
+    for (const [action, signal] of this.actions.entries()) {
+      signal.show(this.commands.map((row) => row.subarray(action, action + 1)));
+    }
+    this.scrubber.max = `${steps - 1}`;
+    this.now = 0;
+    this.raster.stale = true;
+    this.frameScene();
+  }
+
+  private frameScene(): void {
+    this.scene = this.poses && new FlightScene(this.poses, (this.bearing.valueAsNumber * Math.PI) / 180);
+    outdate([this.setting, this.machine]);
+  }
+
+  private seek(step: number): void {
+    this.pause();
+    this.now = clamp(step, 0, this.spikes.length - 1);
+  }
+}

@@ -1,0 +1,25 @@
+import type { Exhibit } from "../data";
+import { sum } from "../sim/maths";
+import { type Child, el } from "../ui/dom";
+
+/** One controller's part of the page. */
+export interface View {
+  readonly element: HTMLElement;
+  step(): void;
+  /** Ready the pictures, `fraction` of the way from the state before the last step to the one after. */
+  animate(fraction: number): void;
+  /** Write the numbers. This is called less often, so that they can be read. */
+  report(): void;
+}
+
+/** What a view begins with: what it shows, and its own controls. */
+export function heading(exhibit: Exhibit, task: string, ...controls: Child[]): HTMLElement {
+  const notes = exhibit.notes.map((note) => el("p", { class: "note" }, note));
+  const title = el("h2", {}, el("b", {}, `${sum(exhibit.layerSizes)} spiking neurons`), ` ${task}`);
+  return el(
+    "div",
+    { class: "heading" },
+    el("div", {}, title, ...notes),
+    el("div", { class: "row" }, ...controls),
+  );
+}
