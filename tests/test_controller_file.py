@@ -35,8 +35,9 @@ def rewrite(path, change):
     safetensors.numpy.save_file(tensors, path, {"spikeloop": json.dumps(header)})
 
 
-def test_a_stored_version_1_file_still_opens():
-    controller = spikeloop.load(Path(__file__).parent / "stored" / "version-1.safetensors")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_file_of_each_version_still_opens(version):
+    controller = spikeloop.load(Path(__file__).parent / "stored" / f"version-{version}.safetensors")
     pilot = controller.start()
     assert [pilot.step([x])[0] for x in PAPER_INPUT] == pytest.approx(np.tanh(PAPER_READOUT["subtract"]))
     assert (controller.dt, controller.origin.world) == (0.01, "paper")
@@ -113,7 +114,7 @@ def test_foreign_files_are_refused(path, content, cause):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, _: header.update(version=2), r"newer spikeloop.*version 2"),
+        (lambda header, _: header.update(version=3), r"newer spikeloop.*version 3"),
         (lambda header, _: header.update(format="checkpoint"), "a spikeloop checkpoint"),
         (lambda header, _: header["contents"].update(dt=0), "dt"),
         (lambda _, tensors: tensors.pop("readout.bias"), "readout.bias is missing"),

@@ -1,11 +1,12 @@
 """The manual's Python runs, page by page, and its tables name what the code has."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import pytest
 
-from spikeloop import Recipe
+from spikeloop.cli.field_flags import RecipeFlags
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,7 +34,8 @@ def test_every_recipe_field_is_described():
     page = "".join(
         (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("training.md", "imperfections.md")
     )
-    assert [name for name in Recipe.model_fields if f"`--{name.replace('_', '-')}" not in page] == []
+    flags = [f"`--{field.name.replace('_', '-')}" for field in dataclasses.fields(RecipeFlags)]
+    assert [flag for flag in flags if flag not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,7 @@
 """Worlds and controllers small enough to train, or to work out on paper, in a test."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import jax
 import numpy as np
@@ -119,3 +120,25 @@ def episodes_of(controller, world, trial, **options):
     spied_on = type("Spied", (type(world),), {"trials": lambda _: (spy,)})()
     spikeloop.evaluate(controller, world=spied_on, **options)
     return seen[0]
+
+
+def random_controller(seed, sizes=(5, 9, 6, 2), resets=("zero", "subtract"), scale=1.0, centre=0.0):
+    """Every neuron has a time constant and a threshold of its own. It belongs to no world."""
+    random = np.random.default_rng(seed)
+    weights = [random.normal(0, 1.5 / np.sqrt(shape[0]), shape) for shape in pairwise(sizes)]
+    biases = [random.normal(0.2, 0.2, size) for size in sizes[1:]]
+    biases[0] -= centre / scale * weights[0].sum(axis=0)
+    *hidden, readout = [(w, b, random.uniform(0.5, 8, b.size)) for w, b in zip(weights, biases, strict=True)]
+    network = Network(
+        (Reading("first", "m", scale), Reading("rest", "", scale, sizes[0] - 1)),
+        tuple(
+            SpikingLayer(*layer, random.uniform(0.5, 1.5, layer[1].size), reset)
+            for layer, reset in zip(hidden, resets, strict=True)
+        ),
+        Layer(*readout),
+        tuple(
+            Action(f"push {n}", "N", -1.0, 2.0 + n, gain=1 - 1.5 * n, offset=0.3) for n in range(sizes[-1])
+        ),
+    )
+    readings = centre + scale * random.normal(size=(50, sizes[0])) * (random.random((50, sizes[0])) < 0.7)
+    return Controller(network, 0.01, Recording.of(network, readings), Origin("nowhere"))

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from spikeloop.evaluation import evaluate as evaluate
     from spikeloop.evaluation import stress as stress
     from spikeloop.exporters import export as export
+    from spikeloop.fixed import fixed_point as fixed_point
+    from spikeloop.importing.controllers import import_nir as import_nir
     from spikeloop.page import play as play
     from spikeloop.recipe import Recipe as Recipe
     from spikeloop.signals import Action as Action
@@ -44,6 +46,8 @@ _NAMES = {
     "errors": ("SpikeloopError",),
     "evaluation": ("evaluate", "stress"),
     "exporters": ("export",),
+    "fixed": ("fixed_point",),
+    "importing.controllers": ("import_nir",),
     "page": ("play",),
     "recipe": ("Recipe",),
     "signals": ("Action", "Reading"),

@@ -9,6 +9,10 @@ class SpikeloopError(ValueError):
     """Bad input. The message names the cause, and the command prints it without a traceback."""
 
 
+class WorldNotFound(SpikeloopError):
+    """The controller is fine, but nobody has said where its world is."""
+
+
 def require_known(names: Iterable[str], known: Collection[str], what: str) -> None:
     """Refuse the first of `names` that is not in `known`, listing the choices."""
     for name in names:

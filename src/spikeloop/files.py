@@ -7,12 +7,16 @@ from pathlib import Path
 from spikeloop.errors import SpikeloopError
 
 
-def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
-    """Leave `path` either as it was or holding all of `content`, whenever the process dies."""
+def require_writable(path: Path, *, overwrite: bool) -> None:
     if path.is_dir():
         raise SpikeloopError(f"{path} is a folder. Give the name of a file.")
     if path.exists() and not overwrite:
         raise SpikeloopError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
+
+
+def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
+    """Leave `path` either as it was or holding all of `content`, whenever the process dies."""
+    require_writable(path, overwrite=overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:

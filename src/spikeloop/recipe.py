@@ -24,6 +24,10 @@ class Recipe(Imperfections, frozen=True):
     )
     tau: float = Field(default=3.0, gt=0, description="Time constant of the LIF layers, in steps.")
     readout_tau: float = Field(default=4.0, gt=0, description="Time constant of the readout, in steps.")
+    neuron_taus: tuple[tuple[float, ...], ...] = Field(
+        default=(),
+        description="Not a flag: each neuron's, by layer, of the controller that a run starts from.",
+    )
     init: Literal["lively", "flax"] = Field(
         default="lively",
         description="First weights: lively fires at once, with a zero readout; flax is Flax's.",

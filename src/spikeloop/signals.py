@@ -19,6 +19,8 @@ class Reading:
     unit: str = ""
     typical: float = 1.0
     count: int = 1
+    meaning: str = ""
+    """Its frame, sign and order, for whoever connects a sensor. An exported header repeats it."""
 
     def __post_init__(self) -> None:
         _make_plain(self, typical=float, count=operator.index)
@@ -36,6 +38,8 @@ class Action:
     high: float
     gain: float = 1.0
     offset: float = 0.0
+    meaning: str = ""
+    """As for a reading."""
 
     def __post_init__(self) -> None:
         _make_plain(self, low=float, high=float, gain=float, offset=float)

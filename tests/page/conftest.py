@@ -37,3 +37,22 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert complaints == []
+
+
+@pytest.fixture
+def inked():
+    """For each canvas under an element, the share of its pixels that are in a strong colour."""
+    return lambda element: element.locator(
+        "canvas:visible"
+    ).evaluate_all("""canvases => canvases.map(canvas => {
+        const {width, height} = canvas;
+        const pen = new OffscreenCanvas(width, height).getContext("2d", {willReadFrequently: true});
+        pen.drawImage(canvas, 0, 0);
+        const {data} = pen.getImageData(0, 0, width, height);
+        let strong = 0;
+        for (let at = 0; at < data.length; at += 4) {
+            const colour = data.subarray(at, at + 3);
+            strong += data[at + 3] > 80 && Math.max(...colour) - Math.min(...colour) > 90;
+        }
+        return strong / (width * height);
+    })""")

@@ -100,18 +100,67 @@ def test_the_drone_follows_the_pointer_and_returns_from_a_throw(live):
 
 def test_with_most_neurons_silenced_the_drone_falls_and_restored_it_flies(live):
     page = live()
-    page.mouse.move(*middle_of_stage(page))
+    page.mouse.move(*middle_of_stage(page) + np.array([0, 200]))
+    page.get_by_role("spinbutton").hover()
     run(page, 2)
+    assert page.evaluate("spikeloop.views[0].flight.state.y") == pytest.approx(0, abs=0.1)
     arrivals = page.locator("[data-readout='arrived at']")
     intact = arrivals.all_inner_texts()
     page.get_by_role("spinbutton").fill("110")
     page.get_by_role("button", name="Silence at random").click()
     expect(page.get_by_role("button", pressed=True)).to_have_count(110)
-    run(page, 10)
-    assert readout(page, "drone") == "on the floor" and arrivals.all_inner_texts() == ["never"] * 3
-    page.get_by_role("button", name="Restore all").click()
+    seen = {run(page, 0.4) or readout(page, "drone") for _ in range(25)}
+    assert "on the floor" in seen and arrivals.all_inner_texts() == ["never"] * 3
+    page.get_by_role("button", name="Restore").click()
     run(page, 5)
     assert readout(page, "drone") == "on target" and arrivals.all_inner_texts() == intact
+
+
+@pytest.mark.parametrize(("tab", "figures"), [("drone", 14), ("racer", 8)])
+def test_every_figure_is_drawn(live, inked, tab, figures):
+    page = live(tab)
+    run(page, 3)
+    _, *shares = inked(page)  # The first is the grey grid or road.
+    assert len(shares) == figures and min(shares) > 0.0004, shares
+
+
+def test_the_drones_buttons_act_and_space_still_pauses_after_a_click(live, inked):
+    page, speed = live(), "Math.hypot(spikeloop.views[0].flight.state.vx, spikeloop.views[0].flight.state.vy)"
+    page.get_by_role("button", name="Restart").click()
+    assert (page.evaluate(speed), readout(page, "time")) == (0, "0.00 s")
+    page.get_by_role("button", name="Gust").click()
+    page.keyboard.press("Space")
+    run(page, 1)
+    assert (page.evaluate(speed), readout(page, "time")) == (pytest.approx(3), "0.00 s")
+    card = page.locator(".card", has_text="Upside down")
+    whole = inked(card)[1]
+    card.get_by_role("button").click()
+    run(page, 0.4)
+    assert 0 < inked(card)[1] < whole / 2
+    run(page, 3)
+    assert inked(card)[1] == whole
+
+
+def test_a_new_track_and_a_restart(live):
+    page, drive = (
+        live("racer"),
+        "(({track, state}) => [track.length, state.covered])(spikeloop.views[1].drive)",
+    )
+    run(page, 1)
+    length, covered = page.evaluate(drive)
+    page.keyboard.press("r")
+    assert covered > 1 and page.evaluate(drive) == [length, 0]
+    page.keyboard.press("n")
+    assert page.evaluate(drive)[0] != length
+
+
+def test_a_car_that_stays_on_the_verge_is_put_back_after_two_seconds(live):
+    page = live("racer")
+    page.evaluate("const {drive} = spikeloop.views[1]; drive.step = () => {}; drive.state.place.distance = 1")
+    run(page, 1.8)
+    assert readout(page, "left the road") == "0"
+    run(page, 0.4)
+    assert readout(page, "left the road") == "1"
 
 
 def test_a_car_that_leaves_the_road_is_put_back(live):

@@ -5,10 +5,12 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from toys import PAPER_INPUT, PAPER_READOUT, PAPER_SPIKES, one_neuron
 
 import spikeloop
 from spikeloop.evaluation.setting import machine_for
 from spikeloop.machine import own_state
+from spikeloop.page.exhibits import exhibit_of
 from spikeloop.rollout import at_rest, control_step
 from spikeloop.worlds import Drone, Racer
 from spikeloop.worlds.racer.track import random_track
@@ -141,9 +143,42 @@ def test_another_body_and_reset_fly_behind_the_delays_of_training(visit, tmp_pat
 def test_the_recoveries_are_those_of_the_trials(visit, shipped_page):
     scores = spikeloop.evaluate("drone", ["upside-down", "thrown-spinning", "falling-sideways"]).values()
     page = visit(shipped_page, reduced_motion="reduce")
-    for readout, figure in (("upright at", "upright_s"), ("arrived at", "arrived_s")):
-        shown = page.locator(f"[data-readout='{readout}']").all_inner_texts()
-        assert shown == [str(score.figures[figure]) for score in scores]
+    upright, arrived = ([str(score.figures[name]) for score in scores] for name in ("upright_s", "arrived_s"))
+    assert page.locator("[data-readout='upright at']").all_inner_texts() == [
+        upright[0],
+        "the start",
+        upright[2],
+    ]
+    assert page.locator("[data-readout='arrived at']").all_inner_texts() == arrived
+
+
+@pytest.mark.parametrize("reset", ["zero", "subtract"])
+def test_the_trace_on_paper(reset, visit, shipped_page):
+    script = """([changes, inputs]) => {
+        const {loop} = new spikeloop.Flight({...spikeloop.exhibits[0], ...changes});
+        return inputs.map(input => [loop.step([input])[0], loop.pilot.spikes[0]]);
+    }"""
+    exhibit = exhibit_of(replace(one_neuron(reset), origin=spikeloop.load("drone").origin), None)
+    actions, spikes = np.transpose(visit(shipped_page).evaluate(script, [exhibit, PAPER_INPUT]))
+    assert spikes.tolist() == PAPER_SPIKES[reset] and actions == pytest.approx(np.tanh(PAPER_READOUT[reset]))
+
+
+def test_noise_has_the_size_of_training_and_a_spread_parameter_is_nominal(visit, tmp_path):
+    drone, flaws = (
+        spikeloop.load("drone"),
+        {"noise": {"spin": 0.6}, "relative_noise": 0.1, "spread": {"mass": 0.5}},
+    )
+    page = visit(
+        spikeloop.play(replace(drone, origin=replace(drone.origin, recipe=flaws)), tmp_path / "p.html")
+    )
+    mass, sensed = page.evaluate("""() => {
+        const {loop, body} = new spikeloop.Flight(spikeloop.exhibits[0]), sensed = [];
+        loop.pilot.step = readings => sensed.push(readings) && [0, 0];
+        for (let step = 0; step < 5000; step++) loop.step(Array(7).fill(0));
+        return [body.mass, sensed];
+    }""")
+    assert mass == 1 and "spread" not in page.locator(".note").inner_text()
+    assert np.std(sensed, axis=0) == pytest.approx([0.15, 0.15, 0.4, 0.4, 0.1, 0.1, 1], rel=0.07)
 
 
 @pytest.mark.parametrize("bend", [0.9, 6.0])

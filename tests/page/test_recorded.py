@@ -11,6 +11,7 @@ from toys import Slider, constant_controller, episodes_of, proportional_controll
 
 import spikeloop
 from spikeloop import Action, Reading, Trial
+from spikeloop.worlds import Drone
 
 MARKUP = '</script><!--<img src=x onerror="document.title=1">&amp; $title\u2028'
 
@@ -52,7 +53,7 @@ def test_the_episodes_are_those_that_eval_scores(visit, tmp_path):
     assert value_of(page, "speed") == pytest.approx([scored["speed"][2, 71]], rel=0.01)
 
 
-def test_the_quadrotor_is_drawn_and_scrubbing_moves_it(visit, tmp_path):
+def test_the_quadrotor_is_drawn_and_scrubbing_moves_it(visit, inked, tmp_path):
     path = spikeloop.play("quadrotor", tmp_path / "page.html")
     page = visit(path, viewport={"width": 360, "height": 740})
     pictures, distances = set(), []
@@ -60,6 +61,8 @@ def test_the_quadrotor_is_drawn_and_scrubbing_moves_it(visit, tmp_path):
         scrub(page, step, f"{step / 100:.2f} s")
         pictures.add(page.locator(".stage").screenshot())
         distances.append(np.linalg.norm(value_of(page, "way")))
+    _, *shares = inked(page)
+    assert len(shares) == 10 and min(shares) > 0.002, shares
     assert len(pictures) == 2 and distances[1] < 0.03 < distances[0]
     expect(page.get_by_role("button", name="Play")).to_be_visible()
     assert path.stat().st_size <= 1e6 and page.evaluate("document.documentElement.scrollWidth") == 360
@@ -91,6 +94,19 @@ def test_a_big_world_that_blows_up_is_cut_to_fit_and_says_so(visit, tmp_path):
 
     path = spikeloop.play(constant_controller(Big(), [9]), tmp_path / "page.html", world=Big())
     page = visit(path)
-    expect(page.get_by_label("Episode", exact=True)).to_contain_text("cost 1 (the first")
+    expect(page.get_by_label("Episode", exact=True)).to_contain_text("episode 1 (the first")
     scrub(page, 75, "3.75 s")
     assert 0.8e6 < path.stat().st_size <= 1e6 and np.isnan(value_of(page, "wild")).all()
+
+
+def test_a_subclass_of_the_drone_is_recorded_up_to_where_it_is_lost(visit, tmp_path):
+    class Fragile(Drone):
+        def lost(self, state):
+            return state.distance() < 0.15
+
+        def trials(self):
+            return ()
+
+    page = visit(spikeloop.play("drone", tmp_path / "page.html", world=Fragile()))
+    expect(page.get_by_label("Episode", exact=True)).to_contain_text("episode 1 (lost)")
+    assert 10 < int(page.get_by_label("Time").get_attribute("max")) < 300

@@ -9,6 +9,7 @@ export interface Packed {
 export interface Reading {
   name: string;
   unit: string;
+  meaning: string;
   typical: number;
   count: number;
 }
@@ -16,6 +17,7 @@ export interface Reading {
 export interface Action {
   name: string;
   unit: string;
+  meaning: string;
   low: number;
   high: number;
   gain: number;

@@ -58,6 +58,7 @@ def train(
     seed: int = 0,
     out: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="(default: runs/WORLD-SEED)")] = None,
     recipe: Annotated[str, arg(metavar="NAME")] = "default",
+    start_from: Annotated[str | None, arg(metavar="CONTROLLER", help_behavior_hint="")] = None,
     overwrite: bool = False,
     json: bool = False,
     recipe_fields: OmitArgPrefixes[RecipeFlags] = RecipeFlags(),  # noqa: B008 (it is frozen)
@@ -69,6 +70,7 @@ def train(
         seed: The same seed gives the same controller on the same machine.
         out: The folder for controller.safetensors and metrics.jsonl.
         recipe: default, or published for the drone and the racer.
+        start_from: Train this controller further, in place of a new one.
         overwrite: Replace the run that is in the folder.
         json: Print the results as JSON.
     """
@@ -85,12 +87,20 @@ def train(
 
     with farewell_on_interrupt(farewell), display:
         run = spikeloop.train(
-            world, seed=seed, recipe=recipe, out=out, overwrite=overwrite, watcher=display, **changes
+            world,
+            seed=seed,
+            recipe=recipe,
+            start_from=start_from,
+            out=out,
+            overwrite=overwrite,
+            watcher=display,
+            **changes,
         )
     origin = run.controller.origin
     flaws = imperfections_for(origin.recipe).present()
     print_results(Circumstances(origin.world, imperfections=flaws), run.scores, as_json=json)
-    kept = f"update {origin.update}" if origin.update else "the short run that chose the window"
+    before = "update 0, as no later one beat it" if start_from else "the short run that chose the window"
+    kept = f"update {origin.update}" if origin.update else before
     print(f"Saved in {out}: the controller of {kept}.", file=sys.stderr)
     if display.failure:
         print(display.failure, file=sys.stderr)
@@ -160,7 +170,7 @@ def evaluate(
 
 def play(
     controller: Annotated[
-        Positional[str | None], arg(metavar="CONTROLLER", help_behavior_hint="(default: drone and racer)")
+        Positional[str | None], arg(metavar="[CONTROLLER]", help_behavior_hint="(default: drone and racer)")
     ] = None,
     out: Annotated[Path | None, arg(metavar="PAGE.html", help_behavior_hint="")] = None,
     world: OwnWorld = None,
@@ -185,18 +195,51 @@ def export(
     controller: ControllerName,
     to: Annotated[str, arg(metavar="FORMAT")],
     out: Annotated[str, arg(metavar="PATH")],
+    name: Annotated[str | None, arg(metavar="PREFIX", help_behavior_hint="(default: controller)")] = None,
+    world: OwnWorld = None,
     overwrite: bool = False,
 ) -> int:
-    """Write a controller for another tool.
+    """Write a controller for a microcontroller or another spiking tool, and check it.
 
     Args:
         controller: A controller file, a run's folder, or a built-in world for the shipped one.
-        to: nir, the Neuromorphic Intermediate Representation.
-        out: The file to write.
+        to: c, c-fixed, nir, nir-norse or nir-snntorch.
+        out: The folder for C, or the file for NIR.
+        name: What the names in C begin with.
+        world: The built-in world or the Python file in which to score c-fixed.
+        overwrite: Replace the files if they exist.
+    """
+    loaded = _load(controller)
+    if to == "c-fixed":
+        print("Rounding, and scoring the result in closed loop", file=sys.stderr)
+    result = spikeloop.export(loaded, to, out, name=name, world=world, overwrite=overwrite)
+    if result.scores:
+        flaws = imperfections_for(loaded.origin.recipe).present()
+        print_results(Circumstances(loaded.origin.world, imperfections=flaws), result.scores, as_json=False)
+    print(f"Wrote {', '.join(map(str, result.files))}. {result.check}", file=sys.stderr)
+    return status.OK
+
+
+def import_nir(
+    graph: Annotated[Positional[Path], arg(metavar="GRAPH.nir")],
+    world: Annotated[str, arg(metavar="WORLD")],
+    out: Annotated[Path, arg(metavar="FILE")],
+    discretisation: Annotated[str | None, arg(metavar="euler|exact", help_behavior_hint="")] = None,
+    dt: Annotated[float | None, arg(metavar="SECONDS", help_behavior_hint="")] = None,
+    overwrite: bool = False,
+) -> int:
+    """Turn a NIR graph from any tool into a controller.
+
+    Args:
+        graph: A chain of Affine or Linear, LIF and LI nodes.
+        world: drone, racer, quadrotor or a Python file.
+        out: The controller file to write.
+        discretisation: How the tool that wrote the graph steps it. Our own files say.
+        dt: That tool's time step, of which the graph takes one in each step of the world.
         overwrite: Replace the file if it exists.
     """
-    spikeloop.export(_load(controller), to, out, overwrite=overwrite)
-    print(f"Wrote {out}.", file=sys.stderr)
+    spikeloop.import_nir(graph, world, discretisation=discretisation, dt=dt, out=out, overwrite=overwrite)
+    print(f"Wrote {out}. Next: spikeloop eval {shlex.quote(str(out))}", file=sys.stderr)
     return status.OK
 
 

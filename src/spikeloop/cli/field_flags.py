@@ -34,7 +34,7 @@ def _flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
 
 
 def _flags(model: type[Imperfections], summary: str) -> Any:
-    flags = [_flag(name, field) for name, field in model.model_fields.items()]
+    flags = [_flag(name, field) for name, field in model.model_fields.items() if name != "neuron_taus"]
     return dataclasses.make_dataclass(
         f"{model.__name__}Flags", flags, namespace={"__doc__": summary}, frozen=True
     )

@@ -10,7 +10,7 @@ from typing import Any
 import tyro
 from rich.text import Text
 
-from spikeloop.cli.commands import check, evaluate, export, new, play, train
+from spikeloop.cli.commands import check, evaluate, export, import_nir, new, play, train
 from spikeloop.errors import SpikeloopError
 
 COMMANDS: dict[str, Callable[..., int]] = {
@@ -20,6 +20,7 @@ COMMANDS: dict[str, Callable[..., int]] = {
     "eval": evaluate,
     "play": play,
     "export": export,
+    "import": import_nir,
 }
 
 

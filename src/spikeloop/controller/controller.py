@@ -45,6 +45,12 @@ class Recording:
         actions, spikes = map(np.array, zip(*steps, strict=True))
         return cls(readings, spikes, actions)
 
+    def first_difference(self, other: "Recording") -> int | None:
+        """The first step with other spikes or actions, if there is one."""
+        same = (self.spikes == other.spikes).all(axis=1)
+        same &= np.isclose(self.actions, other.actions, rtol=1e-9, atol=1e-9).all(axis=1)
+        return None if same.all() else int(same.argmin())
+
 
 @dataclass(frozen=True, eq=False)
 class Controller:
@@ -63,7 +69,5 @@ class Controller:
     def self_test(self) -> None:
         """Replay the recorded episode, and raise unless this machine gives the same spikes and actions."""
         here = Recording.of(self.network, self.recording.readings)
-        same = (here.spikes == self.recording.spikes).all(axis=1)
-        same &= np.isclose(here.actions, self.recording.actions, rtol=1e-9, atol=1e-9).all(axis=1)
-        if not same.all():
-            raise SpikeloopError(f"The controller departs from its recorded episode at step {same.argmin()}.")
+        if (step := here.first_difference(self.recording)) is not None:
+            raise SpikeloopError(f"The controller departs from its recorded episode at step {step}.")

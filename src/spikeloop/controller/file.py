@@ -14,7 +14,7 @@ from spikeloop.controller.network import Layer, Network, SpikingLayer
 from spikeloop.errors import SpikeloopError, first_problem
 from spikeloop.signals import Action, Reading, value_count
 
-FORMAT = Format("controller", version=1)
+FORMAT = Format("controller", version=2)
 
 
 class Contents(pydantic.BaseModel, extra="forbid"):

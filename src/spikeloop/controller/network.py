@@ -22,6 +22,11 @@ class Layer:
         """The share of a membrane that is left after one step."""
         return np.exp(-1 / self.tau.astype(float))
 
+    @property
+    def thresholds(self) -> np.ndarray:
+        """In float64, and 0 for neurons that have none."""
+        return getattr(self, "threshold", np.zeros(self.bias.shape)).astype(float)
+
 
 @dataclass(frozen=True, eq=False)
 class SpikingLayer(Layer):
@@ -59,6 +64,12 @@ class Network:
         """What each value in the vector of readings is divided by."""
         sizes = [reading.typical for reading in self.readings]
         return np.repeat(sizes, [reading.count for reading in self.readings])
+
+    @property
+    def weights_for_si(self) -> list[np.ndarray]:
+        """Each layer's, in float64, with the readings' scaling folded into the first."""
+        first, *rest = (layer.weight.astype(float) for layer in self.layers)
+        return [first / self.typical_sizes[:, None], *rest]
 
     @property
     def action_map(self) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Runs a controller in NumPy, in double precision."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloop.controller.network import Network
 from spikeloop.errors import SpikeloopError
-from spikeloop.signals import summarise, value_names
+from spikeloop.signals import Reading, summarise, value_count, value_names
 
 
 class Pilot:
@@ -36,7 +36,7 @@ class Pilot:
 
         Bad readings raise an error and leave the pilot as it was.
         """
-        signal = self._vector(readings) / self._typical_sizes
+        signal = reading_vector(self._network.readings, readings) / self._typical_sizes
         membranes, spikes = [], []
         with np.errstate(over="ignore", invalid="ignore"):
             for index, layer in enumerate(self._network.hidden):
@@ -57,23 +57,27 @@ class Pilot:
     def _charge(self, index: int, signal: np.ndarray, bias: np.ndarray) -> np.ndarray:
         return self._decays[index] * self.membranes[index] + (signal @ self._weights[index] + bias)
 
-    def _vector(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
-        if isinstance(readings, Mapping):
-            sizes = {name: np.size(value) for name, value in readings.items()}
-            if sizes != {each.name: each.count for each in self._network.readings}:
-                raise self._unexpected(str(sizes))
-            readings = np.concatenate([np.ravel(readings[each.name]) for each in self._network.readings])
-        try:
-            vector = np.asarray(readings, float)
-        except (TypeError, ValueError) as error:
-            raise self._unexpected(f"something else: {error}") from None
-        if vector.shape != self._typical_sizes.shape:
-            raise self._unexpected(f"the shape {vector.shape}")
-        if not (finite := np.isfinite(vector)).all():
-            name = value_names(self._network.readings)[finite.argmin()]
-            raise SpikeloopError(f"The reading {name} is {vector[finite.argmin()]}. The step was not taken.")
-        return vector
 
-    def _unexpected(self, found: str) -> SpikeloopError:
-        expected = f"{self._typical_sizes.size} readings ({summarise(self._network.readings)})"
-        return SpikeloopError(f"Expected {expected}, but got {found}.")
+def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
+    """Readings in order or by name, as a vector of finite numbers."""
+
+    def unexpected(found: str) -> SpikeloopError:
+        return SpikeloopError(
+            f"Expected {value_count(declared)} readings ({summarise(declared)}), but got {found}."
+        )
+
+    if isinstance(readings, Mapping):
+        sizes = {name: np.size(value) for name, value in readings.items()}
+        if sizes != {each.name: each.count for each in declared}:
+            raise unexpected(str(sizes))
+        readings = np.concatenate([np.ravel(readings[each.name]) for each in declared])
+    try:
+        vector = np.asarray(readings, float)
+    except (TypeError, ValueError) as error:
+        raise unexpected(f"something else: {error}") from None
+    if vector.shape != (value_count(declared),):
+        raise unexpected(f"the shape {vector.shape}")
+    if not (finite := np.isfinite(vector)).all():
+        name = value_names(declared)[finite.argmin()]
+        raise SpikeloopError(f"The reading {name} is {vector[finite.argmin()]}. The step was not taken.")
+    return vector

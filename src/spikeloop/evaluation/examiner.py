@@ -1,6 +1,6 @@
 """Runs trials, in blocks of one shape: one program then serves them all, and ended episodes drop out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -44,20 +44,16 @@ class Examiner:
         start = partial(self._begin, trial.start, trial.measure, network, conditions, identity)
         cases, at_start = self._in_blocks(start, np.arange(episodes, dtype=np.uint32), trial.float64)
         cases = cases._replace(working=_draw_working(network, identity, episodes, silence))
-        measured = {name: np.zeros((episodes, steps), value.dtype) for name, value in at_start.items()}
-        whole = Trace(measured, np.zeros((episodes, steps)), np.zeros((episodes, steps), bool))
+        whole = blank_trace(at_start, episodes, steps)
         for first in range(0, steps, BLOCK_STEPS):
             live = np.flatnonzero(~cases.ended)
             if not live.size:
                 break
             carry_on = partial(self._advance, trial.finished, trial.measure, network, conditions, first)
             after, trace = self._in_blocks(carry_on, _rows(cases, live), trial.float64)
-            _put(cases, live, after)
-            _put(whole, np.s_[live, first : first + BLOCK_STEPS], _rows(trace, np.s_[:, : steps - first]))
-
-        last_run = np.minimum(np.arange(steps), whole.running.sum(axis=1, keepdims=True) - 1)
-        held = {name: np.take_along_axis(values, last_run, axis=1) for name, values in measured.items()}
-        return Episodes(self._world.dt, held, at_start, whole.spikes * whole.running, whole.running)
+            put_rows(cases, live, after)
+            put_rows(whole, np.s_[live, first : first + BLOCK_STEPS], _rows(trace, np.s_[:, : steps - first]))
+        return as_episodes(self._world.dt, whole, at_start)
 
     def _conditions(self, trial: Trial) -> dict[str, float]:
         """This trial's value of every parameter that any trial sets, so that all share their programs."""
@@ -78,6 +74,18 @@ class Examiner:
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
+def blank_trace(at_start: Mapping[str, Any], episodes: int, steps: int) -> Trace:
+    measured = {name: np.zeros((episodes, steps), value.dtype) for name, value in at_start.items()}
+    return Trace(measured, np.zeros((episodes, steps)), np.zeros((episodes, steps), bool))
+
+
+def as_episodes(dt: float, whole: Trace, at_start: Mapping[str, np.ndarray]) -> Episodes:
+    """With each episode's last state held after its end."""
+    last_run = np.minimum(np.arange(whole.running.shape[1]), whole.running.sum(axis=1, keepdims=True) - 1)
+    held = {name: np.take_along_axis(values, last_run, axis=1) for name, values in whole.measured.items()}
+    return Episodes(dt, held, at_start, whole.spikes * whole.running, whole.running)
+
+
 def _draw_working(network: Network, identity: np.ndarray, episodes: int, silence: int) -> tuple[Any, ...]:
     """A new silenced set for each episode, from all LIF layers together."""
     sizes = network.hidden_sizes
@@ -89,6 +97,6 @@ def _rows(tree: Any, index: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
-def _put(tree: Any, index: Any, values: Any) -> None:
+def put_rows(tree: Any, index: Any, values: Any) -> None:
     for leaf, value in zip(jax.tree.leaves(tree), jax.tree.leaves(values), strict=True):
         leaf[index] = value

@@ -106,8 +106,11 @@ def step_case(
     world: World, finished: Callable[[Any], Array] | None, network: Network, case: Case, disturbance: Any
 ) -> tuple[Case, Activity]:
     loop, activity = control_step(world, network, case.loop, disturbance, working=case.working)
-    ended = case.ended | world.lost(loop.state) | (finished(loop.state) if finished else False)
-    return case._replace(loop=loop, ended=ended), activity
+    return case._replace(loop=loop, ended=case.ended | is_over(world, finished, loop.state)), activity
+
+
+def is_over(world: World, finished: Callable[[Any], Array] | None, state: Any) -> Array:
+    return world.lost(state) | (finished(state) if finished else False)
 
 
 def disturbances_of(world: World, case: Case, first_step: Array) -> Any:

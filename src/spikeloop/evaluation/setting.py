@@ -8,7 +8,7 @@ import jax
 
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller import Controller, Network
-from spikeloop.errors import SpikeloopError, require_known
+from spikeloop.errors import SpikeloopError, WorldNotFound, require_known
 from spikeloop.evaluation.cost_trial import cost_trial
 from spikeloop.imperfections import imperfections_for
 from spikeloop.machine import machine_of
@@ -27,7 +27,7 @@ def world_for(controller: Controller, given: WorldSource | None) -> World:
     if given is None:
         given = origin.world if origin.built_in else recall(controller)
     if given is None:
-        raise SpikeloopError(
+        raise WorldNotFound(
             f"This controller trained in a world of your own or a changed one, {origin.world!r}, whose file "
             f"is not known here. {HOW_TO_NAME}"
         )

@@ -1,22 +1,78 @@
-"""Controllers for other tools. Nothing here needs JAX."""
+"""Controllers for microcontrollers and other spiking tools. Each export checks itself."""
 
 import os
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from spikeloop.controller import Source, load
+from spikeloop.controller import Controller, Source, load
 from spikeloop.errors import SpikeloopError, require_known
-from spikeloop.exporters.nir_graph import nir_bytes
-from spikeloop.files import write_atomically
+from spikeloop.exporters.c.sources import FILES, fixed_sources, float_sources
+from spikeloop.exporters.c.text import checked_prefix
+from spikeloop.exporters.nir_graph import ENCODINGS, nir_bytes
+from spikeloop.files import require_writable, write_atomically
+from spikeloop.trial import Score
 
-__all__ = ["export"]
+if TYPE_CHECKING:
+    from spikeloop.worlds import WorldSource
 
-ENCODERS = {"nir": nir_bytes}
+__all__ = ["Export", "export"]
+
+C_FORMS = ("c", "c-fixed")
 
 
-def export(controller: Source, to: str, out: str | PathLike[str], *, overwrite: bool = False) -> None:
-    """Write `controller` to the file `out`, in the format named by `to`."""
-    require_known([to], ENCODERS, "format")
+@dataclass(frozen=True)
+class Export:
+    files: list[Path]
+    check: str
+    """What was checked, in words."""
+    scores: dict[str, Score] = field(default_factory=dict)
+    """Of `c-fixed`: each trial in float and in fixed point."""
+
+
+def export(
+    controller: Source,
+    to: str,
+    out: str | PathLike[str],
+    *,
+    name: str | None = None,
+    world: "WorldSource | None" = None,
+    overwrite: bool = False,
+) -> Export:
+    """Write `controller` in the format `to`: as a NIR file, or as C into the folder `out`.
+
+    `name` begins the C names, in place of `controller`. `world` is where `c-fixed` is scored.
+    """
+    require_known([to], [*ENCODINGS, *C_FORMS], "format")
+    if name is not None and to not in C_FORMS:
+        raise SpikeloopError("--name is the prefix of names in C, so it goes with --to c or c-fixed.")
+    if world is not None and to != "c-fixed":
+        raise SpikeloopError("Only --to c-fixed is scored in a world. Leave out --world.")
+    controller = load(controller)
+    if to in C_FORMS:
+        prefix = "controller" if name is None else checked_prefix(name)
+        return _export_c(controller, to, Path(out), prefix, world, overwrite)
     if os.fspath(out).endswith(("/", os.sep, ".safetensors")):
         raise SpikeloopError(f"{out} names a folder or a controller. Give a file such as graph.nir.")
-    write_atomically(Path(out), ENCODERS[to](load(controller)), overwrite=overwrite)
+    write_atomically(Path(out), nir_bytes(controller, to), overwrite=overwrite)
+    return Export([Path(out)], "Read back, it gives the same spikes in the recorded episode.")
+
+
+def _export_c(
+    controller: Controller, form: str, folder: Path, name: str, world: "WorldSource | None", overwrite: bool
+) -> Export:
+    if folder.is_file() or folder.suffix.lower() in (".c", ".h"):
+        raise SpikeloopError(f"{folder} names a file. Give a folder, for {', '.join(FILES)}.")
+    paths = [folder / file for file in FILES]
+    for path in paths:
+        require_writable(path, overwrite=overwrite)
+    check = "Build and run selftest.c on the target."
+    if form == "c":
+        texts, result = float_sources(controller, name), Export(paths, check)
+    else:
+        texts, firing, scores = fixed_sources(controller, name, world)
+        result = Export(paths, f"In the recorded episode, {firing} in float. {check}", scores)
+    for path, text in zip(paths, texts, strict=True):
+        write_atomically(path, text.encode(), overwrite=overwrite)
+    return result

@@ -1,6 +1,7 @@
 """How far a run has got, and the file that lets it carry on from there."""
 
 import math
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,7 @@ def read_checkpoint(path: Path, settings: dict[str, Any]) -> tuple[Any, dict[str
         contents = _from_version_1(contents, settings)
     for name, value in settings.items():
         if (stored := contents["settings"].get(name)) != value:
+            stored, value = (textwrap.shorten(str(each), 60) for each in (stored, value))
             raise SpikeloopError(
                 f"{path.parent} holds an unfinished run whose {name} is {stored}, not {value}. Repeat its "
                 "command to resume it, choose another --out, or replace it with --overwrite."

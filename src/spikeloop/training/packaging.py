@@ -6,10 +6,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from spikeloop.controller import Network, Recording
+from spikeloop.controller import Network, Origin, Recording
 from spikeloop.rollout import Loop, at_rest, control_step
 from spikeloop.streams import Stream, stream_key
 from spikeloop.world import World
+from spikeloop.worlds import BUILT_IN
 
 RECORDED_STEPS = 50
 
@@ -29,5 +30,10 @@ def record_episode(world: World, network: Network) -> Recording:
     return Recording.of(network, np.nan_to_num(np.asarray(jax.jit(readings)())))
 
 
-def versions() -> dict[str, str]:
-    return {package: version(package) for package in ("spikeloop", "jax", "optax", "numpy")}
+def origin_in(world: World) -> Origin:
+    return Origin(
+        world=world.name,
+        built_in=world == BUILT_IN.get(world.name),
+        parameters={name: str(value) for name, value in world.parameters().items()},
+        versions={package: version(package) for package in ("spikeloop", "jax", "optax", "numpy")},
+    )

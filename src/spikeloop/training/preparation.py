@@ -8,13 +8,15 @@ import numpy as np
 from spikeloop.checks.finiteness import non_finite
 from spikeloop.checks.reach import unreached_actions
 from spikeloop.checks.starts import poor_starts
+from spikeloop.controller import Network
 from spikeloop.errors import SpikeloopError
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
 from spikeloop.survey import Survey, survey
 from spikeloop.training.checkpoint import Progress, Tally
-from spikeloop.training.judge import Judge
+from spikeloop.training.judge import Judge, total_penalty
 from spikeloop.training.scales import with_scales
+from spikeloop.training.start import weights_of
 from spikeloop.training.update import Course, Updater
 from spikeloop.training.weights import scaled_readings
 from spikeloop.training.window import WINDOWS, Choice, choose_window
@@ -31,7 +33,7 @@ class Prepared(NamedTuple):
     progress: Progress
 
 
-def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher) -> Prepared:
+def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher, given: Network | None) -> Prepared:
     """The recipe in the progress leaves nothing to measure."""
     trained_in, surveyed = world.under(recipe.conditions), None
     if "scales" in recipe.measure:
@@ -41,7 +43,11 @@ def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher) -> Prepar
     machine = machine_of(world, recipe, scaled_readings(world, recipe))
     updater, judge = Updater(machine, recipe), Judge(machine, recipe)
     learner = updater.first_learner(seed)
-    start, tally = learner, Tally()
+    untrained, tally = learner.weights, Tally()
+    if given:
+        learner = learner._replace(weights=jax.device_put(weights_of(given, world, recipe)))
+        tally.best_penalty = total_penalty(judge.validate(learner.weights))
+    start, best = learner, learner.weights
 
     def first_gradient(window: int) -> tuple[list[np.ndarray], float]:
         gradient, _, metrics = jax.device_get(updater.gradient(Course(seed, window), learner, 0))
@@ -53,17 +59,18 @@ def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher) -> Prepar
     )
     if measuring:
         watcher.trying_windows()
-        choice = choose_window(updater, judge, recipe, seed)
+        choice = choose_window(updater, judge, recipe, seed, learner)
         watcher.chose(_describe_choice(world, choice))
         # Carrying on from the best spares the run its start, which is where a long window goes wrong.
         recipe, start = choice.recipe, learner._replace(weights=choice.best.weights)
-        tally.best_penalty = choice.best.penalty
+        if choice.best.penalty <= tally.best_penalty:
+            best, tally.best_penalty = choice.best.weights, choice.best.penalty
 
     # A world whose code has changed since a checkpoint gives other numbers.
     gradient, loss = first_gradient(recipe.window)
     fingerprint = [loss, float(np.linalg.norm(np.concatenate(gradient, axis=None).astype(float)))]
-    progress = Progress(recipe.changed(measure=()), start, start.weights, tally, fingerprint)
-    return Prepared(machine, updater, judge, learner.weights, progress)
+    progress = Progress(recipe.changed(measure=()), start, best, tally, fingerprint)
+    return Prepared(machine, updater, judge, untrained, progress)
 
 
 def _screen(

@@ -1,7 +1,7 @@
 """The course of a run: settle its settings, learn, then try and package the result."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -10,22 +10,23 @@ from typing import Any
 import jax
 
 from spikeloop.compiling import training_arithmetic
-from spikeloop.controller import Controller, Origin
+from spikeloop.controller import Controller, Source
 from spikeloop.recipe import Recipe
 from spikeloop.streams import checked_seed
 from spikeloop.training.checkpoint import Progress, settings_of
 from spikeloop.training.folder import claim_folder
 from spikeloop.training.health import divergence
 from spikeloop.training.learning import learn
-from spikeloop.training.packaging import record_episode, versions
+from spikeloop.training.packaging import origin_in, record_episode
 from spikeloop.training.preflight import choose_recipe
 from spikeloop.training.preparation import Prepared, prepare
+from spikeloop.training.start import digest_of, load_start, shape_of
 from spikeloop.training.update import Course
 from spikeloop.training.weights import as_network
 from spikeloop.trial import Score
 from spikeloop.watcher import Watcher
 from spikeloop.world import World
-from spikeloop.worlds import BUILT_IN, WorldSource, find_world
+from spikeloop.worlds import WorldSource, find_world
 from spikeloop.worlds.whereabouts import remember, whereabouts_of
 
 
@@ -47,6 +48,7 @@ def train(
     *,
     seed: int = 0,
     recipe: str | Recipe = "default",
+    start_from: Source | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     watcher: Watcher | None = None,
@@ -55,18 +57,19 @@ def train(
     """Train a controller for `world`. Further keywords set fields of the recipe.
 
     With `out`, the controller and `metrics.jsonl` go into that folder, and an unfinished run there is
-    resumed. Without it nothing is written.
+    resumed. Without it nothing is written. `start_from` is a controller to train further.
     """
     seed, watcher = checked_seed(seed), watcher or Watcher()
     with training_arithmetic(), ExitStack() as stack:
         world, whereabouts = find_world(world), whereabouts_of(world)
-        recipe = choose_recipe(world, recipe, changes)
-        settings = settings_of(world, recipe, seed)
+        start = None if start_from is None else load_start(start_from, world, changes, out)
+        recipe = choose_recipe(world, recipe, changes | (shape_of(start) if start else {}))
+        settings = settings_of(world, recipe, seed) | {"start": start and digest_of(start)}
         folder = None if out is None else stack.enter_context(claim_folder(Path(out), settings, overwrite))
 
         watcher.compiling()
         # A world that cannot run fails here, before the folder is touched.
-        prepared = prepare(world, (folder and folder.resumed_recipe) or recipe, seed, watcher)
+        prepared = prepare(world, (folder and folder.resumed_recipe) or recipe, seed, watcher, start)
         progress = folder.begin(prepared.progress) if folder else prepared.progress
 
         recipe = progress.recipe
@@ -88,10 +91,8 @@ def train(
 def _conclude(world: World, seed: int, prepared: Prepared, progress: Progress) -> Run:
     tally, weights, judge = progress.tally, progress.best_weights, prepared.judge
     scores = judge.examine(weights)
-    origin = Origin(
-        world=world.name,
-        built_in=world == BUILT_IN.get(world.name),
-        parameters={name: str(value) for name, value in world.parameters().items()},
+    origin = replace(
+        origin_in(world),
         seed=seed,
         recipe=progress.recipe.model_dump(mode="json"),
         update=tally.best_update,
@@ -99,7 +100,6 @@ def _conclude(world: World, seed: int, prepared: Prepared, progress: Progress) -
         failure=divergence(tally.updates)
         if tally.diverged
         else judge.failure(scores, weights, prepared.untrained),
-        versions=versions(),
     )
     network = as_network(world, progress.recipe, jax.device_get(weights))
     return Run(Controller(network, world.dt, record_episode(prepared.machine, network), origin), scores)

@@ -38,13 +38,14 @@ def as_network(world: World, recipe: Recipe, weights: list[Any]) -> Network:
     if recipe.centres:
         # Folded into the bias, so that whatever runs a controller needs to know no centres.
         biases[0] = biases[0] - scaled_centres(world, recipe) @ matrices[0]
+    taus = recipe.neuron_taus or [*[recipe.tau] * len(recipe.hidden), recipe.readout_tau]
     return Network(
         scaled_readings(world, recipe),
         tuple(
-            SpikingLayer(matrix, bias, np.full(size, recipe.tau), np.ones(size), "zero")
-            for matrix, bias, size in zip(matrices, biases, recipe.hidden, strict=False)
+            SpikingLayer(matrix, bias, np.full(size, tau), np.ones(size), "zero")
+            for matrix, bias, tau, size in zip(matrices, biases, taus, recipe.hidden, strict=False)
         ),
-        Layer(matrices[-1], biases[-1], np.full(len(world.actions), recipe.readout_tau)),
+        Layer(matrices[-1], biases[-1], np.full(len(world.actions), taus[-1])),
         world.actions,
     )
 

@@ -12,7 +12,7 @@ from jax import Array
 from spikeloop.compiling import in_threads
 from spikeloop.recipe import Recipe
 from spikeloop.training.judge import Judge, total_penalty
-from spikeloop.training.update import Course, Updater
+from spikeloop.training.update import Course, Learner, Updater
 
 WINDOWS = (16, 32, 64, 128)
 RIVALS = {16: (8, 24), 32: (48,), 64: (48, 96)}
@@ -40,12 +40,12 @@ class Choice(NamedTuple):
     rounds: list[list[Tryout]]
 
 
-def choose_window(updater: Updater, judge: Judge, recipe: Recipe, seed: int) -> Choice:
+def choose_window(updater: Updater, judge: Judge, recipe: Recipe, seed: int, first: Learner) -> Choice:
     updates = max(1, min(LONGEST_TRYOUT, round(TRYOUT_SHARE * recipe.updates)))
-    untrained, settled_rate = updater.first_learner(seed), SETTLING * recipe.learning_rate
+    settled_rate = SETTLING * recipe.learning_rate
 
     def try_out(weights: list[Array], learning_rate: float, window: int) -> Tryout:
-        learner, course = untrained._replace(weights=weights), Course(seed, window, updates, learning_rate)
+        learner, course = first._replace(weights=weights), Course(seed, window, updates, learning_rate)
         for index in range(updates):
             learner, metrics = updater.update(course, learner, index)
             metrics["skipped"].block_until_ready()
@@ -55,7 +55,7 @@ def choose_window(updater: Updater, judge: Judge, recipe: Recipe, seed: int) -> 
         # The longest first, so that the threads finish together.
         return in_threads(partial(try_out, weights, learning_rate), sorted(windows, reverse=True))[::-1]
 
-    rounds = [hold_round(untrained.weights, recipe.learning_rate, *WINDOWS)]
+    rounds = [hold_round(first.weights, recipe.learning_rate, *WINDOWS)]
     winner = min(rounds[0])
     window = winner.window
     if window in RIVALS:

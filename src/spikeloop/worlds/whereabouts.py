@@ -14,7 +14,7 @@ from typing import NamedTuple
 import platformdirs
 
 from spikeloop.controller import Controller
-from spikeloop.errors import SpikeloopError
+from spikeloop.errors import WorldNotFound
 from spikeloop.files import write_atomically
 from spikeloop.worlds import WorldSource, file_of
 from spikeloop.worlds.file import split_reference
@@ -50,7 +50,7 @@ def recall(controller: Controller) -> str | None:
     except (OSError, ValueError, TypeError):
         return None
     if not (path := split_reference(then.reference)[0]).is_file():
-        raise SpikeloopError(f"This controller trained in {path}, which is no longer there. {HOW_TO_NAME}")
+        raise WorldNotFound(f"This controller trained in {path}, which is no longer there. {HOW_TO_NAME}")
     if whereabouts_of(then.reference) != then:
         warnings.warn(f"{then.reference} has changed since this controller trained in it.", stacklevel=4)
     return then.reference

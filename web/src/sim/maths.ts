@@ -8,6 +8,19 @@ export const sigmoid = (value: number): number => 1 / (1 + Math.exp(-value));
 export const wrap = (value: number, period: number): number => value - period * Math.round(value / period);
 export const apart = (a: Point, b: Point): number => Math.hypot(a[0] - b[0], a[1] - b[1]);
 
+/** `after`, with some of its parts only `share` of the way there from `before`. */
+export function between<Part extends string, State extends Record<Part, number>>(
+  before: Record<Part, number>,
+  after: State,
+  parts: readonly Part[],
+  share: number,
+): State {
+  return {
+    ...after,
+    ...Object.fromEntries(parts.map((part) => [part, mix(before[part], after[part], share)])),
+  };
+}
+
 export function sum(values: ArrayLike<number>): number {
   let total = 0;
   for (let index = 0; index < values.length; index++) total += values[index];

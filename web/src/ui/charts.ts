@@ -10,6 +10,8 @@ export interface Plot {
   low: number;
   high: number;
   unit?: string;
+  /** In place of the high and the low value. */
+  ends?: [top: string, bottom: string];
   /** A dashed line at this value. */
   guide?: number;
   /** Draw a bar from the guide for each step, in place of a line. */
@@ -42,8 +44,9 @@ export function drawPlot(pen: Pen, width: number, height: number, plot: Plot): v
     ]);
     stroke(pen, ink("text", 0.55), 1, [3, 4]);
   }
-  label(pen, `${brief(high)} ${unit}`.trim(), 8, plot.scaleRight ? width : 0);
-  label(pen, brief(low), height - 8, plot.scaleRight ? width : 0);
+  const [top, bottom] = plot.ends ?? [`${brief(high)} ${unit}`.trim(), brief(low)];
+  label(pen, top, 8, plot.scaleRight ? width : 0);
+  label(pen, bottom, height - 8, plot.scaleRight ? width : 0);
 }
 
 /** On a patch of the background, to stay readable over a line. `edge` is 0 or the chart's width. */
@@ -54,6 +57,12 @@ export function label(pen: Pen, text: string, y: number, edge: number): void {
   fill(pen, ink("stage", 0.85));
   pen.fillStyle = ink("muted");
   pen.fillText(text, left + 4, y + 4);
+}
+
+/** Goes under charts that span `seconds`. */
+export function timeAxis(seconds: number, marks: number): HTMLElement {
+  const times = Array.from({ length: marks }, (_, mark) => (seconds * mark) / (marks - 1));
+  return el("div", { class: "axis" }, ...times.map((time) => el("span", {}, `${brief(time)} s`)));
 }
 
 /** A column for each step and a row for each neuron or value, drawn as one picture. */

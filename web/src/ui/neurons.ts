@@ -25,9 +25,9 @@ export class NeuronPanel {
     const rows = Math.max(4, Math.floor(Math.sqrt(total / 2)));
     const layers = sizes.map((size, layer) => this.layer(layer, size, Math.ceil(size / rows)));
 
-    const limits = { min: "0", max: `${total}`, value: `${Math.ceil(total / 8)}`, required: "" };
+    const limits = { min: "0", max: `${total}`, value: `${Math.ceil(total / 3)}`, required: "" };
     const amount = el("input", { type: "number", "aria-label": "Number of neurons to silence", ...limits });
-    const restore = button("Restore all", () => this.silenceAtRandom(0));
+    const restore = button("Restore", () => this.silenceAtRandom(0));
     const form = el("form", { class: "row" }, amount, el("button", {}, "Silence at random"), restore);
     form.addEventListener("submit", (event) => {
       event.preventDefault();

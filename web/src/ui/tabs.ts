@@ -12,7 +12,10 @@ export class Tabs {
     private readonly panels: readonly HTMLElement[],
   ) {
     this.tabs = names.map((name, index) => {
-      const tab = button(name, () => this.choose(index));
+      const tab = button(name, () => {
+        this.choose(index);
+        if (names.length > 1) history.replaceState(null, "", `#${name}`);
+      });
       Object.assign(tab, { role: "tab", id: `tab-${index}` });
       Object.assign(panels[index], { role: "tabpanel", ariaLabel: name, id: `panel-${index}` });
       tab.setAttribute("aria-controls", panels[index].id);
@@ -21,7 +24,7 @@ export class Tabs {
     this.element.addEventListener("keydown", ({ key }) => {
       const move = Number(key === "ArrowRight") - Number(key === "ArrowLeft");
       if (!move) return;
-      this.choose((this.chosen + move + names.length) % names.length);
+      this.tabs[(this.chosen + move + names.length) % names.length].click();
       this.tabs[this.chosen].focus();
     });
     const addressed = (): number => Math.max(0, names.indexOf(location.hash.slice(1)));

@@ -45,17 +45,24 @@ class Drone(World):
     name = "drone"
     dt = 0.01
     readings = (
-        Reading("way_x", "m", SIGHT),
-        Reading("way_y", "m", SIGHT),
-        Reading("velocity_x", "m/s", 4.0),
-        Reading("velocity_y", "m/s", 4.0),
-        Reading("sin_angle"),
-        Reading("cos_angle"),
-        Reading("spin", "rad/s", 8.0),
+        Reading("way_x", "m", SIGHT, meaning=f"Target minus position, rightward, clipped to ±{SIGHT}."),
+        Reading("way_y", "m", SIGHT, meaning=f"Target minus position, upward, clipped to ±{SIGHT}."),
+        Reading("velocity_x", "m/s", 4.0, meaning="Rightward, in the world's frame."),
+        Reading("velocity_y", "m/s", 4.0, meaning="Upward, in the world's frame."),
+        Reading("sin_angle", meaning="The angle runs anticlockwise from upright."),
+        Reading("cos_angle", meaning="1 is upright."),
+        Reading("spin", "rad/s", 8.0, meaning="Anticlockwise."),
     )
-    actions = (
-        Action("left_thrust", "N", 0.0, MAX_THRUST, offset=HOVER_OFFSET),
-        Action("right_thrust", "N", 0.0, MAX_THRUST, offset=HOVER_OFFSET),
+    actions = tuple(
+        Action(
+            f"{side}_thrust",
+            "N",
+            0.0,
+            MAX_THRUST,
+            offset=HOVER_OFFSET,
+            meaning=f"Lifts, and turns it {turn}.",
+        )
+        for side, turn in (("left", "clockwise"), ("right", "anticlockwise"))
     )
     limits = (
         dict.fromkeys(["mass", "arm", "inertia"], (1e-6, math.inf))

@@ -22,6 +22,7 @@ HOVER_SPEED = math.sqrt(MASS * GRAVITY / (4 * THRUST_COEFFICIENT))
 HOVER_OFFSET = math.log(HOVER_SPEED / (TOP_SPEED - HOVER_SPEED))
 ROTORS = ("front_left", "front_right", "rear_right", "rear_left")
 """At +x+y, +x−y, −x−y and −x+y."""
+FRAME = "In the body's frame: x forward, y left, z up."
 SIGHT = 1.0
 LOST_DISTANCE = 20.0
 
@@ -46,12 +47,15 @@ class Quadrotor(World):
     name = "quadrotor"
     dt = 0.01
     readings = (
-        Reading("way", "m", 0.3, count=3),
-        Reading("velocity", "m/s", 1.5, count=3),
-        Reading("up", typical=0.7, count=3),
-        Reading("rates", "rad/s", 5.0, count=3),
+        Reading("way", "m", 0.3, 3, f"Target minus position, shortened to at most {SIGHT:g} m. {FRAME}"),
+        Reading("velocity", "m/s", 1.5, 3, FRAME),
+        Reading("up", "", 0.7, 3, f"The unit vector against gravity. {FRAME}"),
+        Reading("rates", "rad/s", 5.0, 3, f"Right-handed, as a gyroscope reads. {FRAME}"),
     )
-    actions = tuple(Action(rotor, "rad/s", 0.0, TOP_SPEED, offset=HOVER_OFFSET) for rotor in ROTORS)
+    actions = tuple(
+        Action(rotor, "rad/s", 0.0, TOP_SPEED, offset=HOVER_OFFSET, meaning=f"Rotor speed. It yaws {yaw}.")
+        for rotor, yaw in zip(ROTORS, ["the body left", "the body right"] * 2, strict=True)
+    )
     limits = (
         dict.fromkeys(["mass", "arm", "tilt_inertia", "yaw_inertia", "rotor_lag"], (1e-9, math.inf))
         | dict.fromkeys(["thrust_coefficient", "torque_coefficient", "drag"], (0, math.inf))

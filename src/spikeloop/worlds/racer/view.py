@@ -13,6 +13,7 @@ from spikeloop.worlds.racer.track import Track
 ROWS, COLUMNS = 12, 24
 PIXELS = ROWS * COLUMNS
 DASH_PERIOD = 1.5
+LAYOUT = f"{ROWS} rows of {COLUMNS}, from the nearest row to the farthest, each from right to left."
 
 
 def ground_points() -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from spikeloop.worlds.racer.search import nearest_segment_around
 from spikeloop.worlds.racer.state import SPEED_LAG, TOP_SPEED, Place, RacerState
 from spikeloop.worlds.racer.track import POINTS, Track, random_track
 from spikeloop.worlds.racer.trials import TRIALS
-from spikeloop.worlds.racer.view import PIXELS, brightness
+from spikeloop.worlds.racer.view import LAYOUT, PIXELS, brightness
 
 CAMERA = EventCamera(brightness)
 MAX_STEERING = 0.6
@@ -41,11 +41,15 @@ class Racer(World):
 
     name = "racer"
     dt = 0.02
-    readings = (Reading("on", count=PIXELS), Reading("off", count=PIXELS), Reading("speed", "m/s", TOP_SPEED))
+    readings = (
+        Reading("on", count=PIXELS, meaning=f"1 where a pixel got brighter in this step, else 0. {LAYOUT}"),
+        Reading("off", count=PIXELS, meaning="1 where a pixel got darker, else 0, in the same order."),
+        Reading("speed", "m/s", TOP_SPEED, meaning="Forward."),
+    )
     actions = (
         # With a gain of 2 this is MAX_STEERING·tanh(u).
-        Action("steering", "rad", -MAX_STEERING, MAX_STEERING, gain=2.0),
-        Action("target_speed", "m/s", 0.0, TOP_SPEED),
+        Action("steering", "rad", -MAX_STEERING, MAX_STEERING, gain=2.0, meaning="Positive to the left."),
+        Action("target_speed", "m/s", 0.0, TOP_SPEED, meaning="Forward."),
     )
     limits = (
         dict.fromkeys(["bend", "start_offset", "start_skew"], (0, math.inf))

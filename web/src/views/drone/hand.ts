@@ -46,6 +46,8 @@ export class Hand {
       if (this.grip?.pointer === event.pointerId) this.drag(at, time);
       else if (!this.grip && time > this.followsThroughUntil) this.aim(at);
     });
+    // Or the target would be left on the wall through which the mouse went to a button.
+    element.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.aim([0, 0]));
     for (const ending of ["pointerup", "pointercancel"] as const) {
       element.addEventListener(ending, (event) => {
         if (this.grip?.pointer === event.pointerId) this.release(event.timeStamp / 1000);

@@ -1,9 +1,9 @@
 /** One recovery: the path, every spike and the thrust, flown again whenever neurons are silenced. */
 
 import type { DroneState, Flight } from "../../sim/drone";
-import { type Moment, type Recovery, recover } from "../../sim/recovery";
-import { Raster } from "../../ui/charts";
-import { button, card, el, Readouts, seconds } from "../../ui/dom";
+import { type Moment, RECOVERY_SECONDS, type Recovery, recover } from "../../sim/recovery";
+import { Raster, timeAxis } from "../../ui/charts";
+import { button, card, Readouts, seconds } from "../../ui/dom";
 import { outdate, type Pen, Surface, stroke, trace } from "../../ui/surface";
 import { ink } from "../../ui/theme";
 import {
@@ -52,7 +52,7 @@ export class RecoveryCard {
       play();
     });
     replay.ariaLabel = `Replay: ${title}`;
-    const axis = el("div", { class: "axis" }, ...[0, 1, 2, 3].map((time) => el("span", {}, `${time} s`)));
+    const axis = timeAxis(RECOVERY_SECONDS, RECOVERY_SECONDS + 1);
     this.element = card(
       title,
       replay,
@@ -80,7 +80,8 @@ export class RecoveryCard {
 
   private flown(): Recovery {
     const recovery = recover(this.flight, this.start);
-    this.readouts.show({ "upright at": seconds(recovery.upright), "arrived at": seconds(recovery.arrived) });
+    const upright = this.start.angle ? seconds(recovery.upright) : "the start";
+    this.readouts.show({ "upright at": upright, "arrived at": seconds(recovery.arrived) });
     return recovery;
   }
 

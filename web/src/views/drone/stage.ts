@@ -1,7 +1,7 @@
 /** The box that the drone flies in, which takes the shape of the window. */
 
-import { type DroneState, type Flight, HALF_HEIGHT } from "../../sim/drone";
-import { clamp, mix, type Point } from "../../sim/maths";
+import { type Flight, HALF_HEIGHT } from "../../sim/drone";
+import { between, clamp, type Point } from "../../sim/maths";
 import type { Moment } from "../../sim/recovery";
 import { el, reducedMotion } from "../../ui/dom";
 import { type Pen, Surface, stroke, trace, trail } from "../../ui/surface";
@@ -63,8 +63,7 @@ export class DroneStage {
     const { state, controller } = this.flight;
     const scale = pixelsPerMetre(height);
     const before = this.history.at(-2)?.state ?? state;
-    const between = (part: keyof DroneState): number => mix(before[part], state[part], this.fraction);
-    const shown = { ...state, x: between("x"), y: between("y"), angle: between("angle") };
+    const shown = between(before, state, ["x", "y", "angle"], this.fraction);
     enterBox(pen, width, height, scale);
     this.paintWind(pen, scale);
     const path = this.history.slice(-TRAIL_STEPS, -1).map(({ state }): Point => [state.x, state.y]);

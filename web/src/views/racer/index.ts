@@ -31,24 +31,19 @@ export class RacerView implements View {
   private readonly readouts = new Readouts(["this lap", "best lap", "laps", "left the road"], "over");
   private readonly lapList = el("ol", { class: "laps", "aria-label": "Lap times" });
   private readonly hint = el("p", { class: "hint", role: "status" }, INVITATION);
-  private readonly draw = button(
-    "Draw a track",
-    () => this.stage.setSketch(this.stage.drawing ? undefined : []),
-    "D",
-  );
   private news = { text: "", until: 0 };
 
   constructor(controller: Live) {
     this.neurons = new NeuronPanel(controller.layerSizes);
-    this.drive = new Drive(controller, trackForTheWindow(), this.neurons.silenced);
+    this.drive = new Drive(controller, trackForTheWindow(controller), this.neurons.silenced);
     this.marshal = new Marshal(this.drive);
-    this.stage = new RacerStage(this.drive, (stroke) => this.useSketch(stroke));
+    this.stage = new RacerStage(this.drive, this.readouts.element, (stroke) => this.useSketch(stroke));
     this.instruments = new Instruments(this.drive);
     const label = `The camera's ${COLUMNS} by ${ROWS} pixels as they fire, with the far rows on top`;
     this.pixels = new Surface("pixels", label, (pen, width, height) =>
       drawPixels(pen, width, height, this.stage.afterglow),
     );
-    this.stage.element.append(this.readouts.element, this.hint);
+    this.stage.element.append(this.hint);
     const caption = el("p", { class: "hint" }, "Each event is drawn where its pixel looks.");
     const closeUp = el("div", { class: "stage passive close-up" }, this.stage.closeUp.element, caption);
     const camera = card(
@@ -58,7 +53,7 @@ export class RacerView implements View {
       el(
         "p",
         { class: "caption" },
-        "All it sees: pixels that got brighter or darker. The far rows are on top.",
+        "It sees only pixels that got brighter or darker, and its speed. The far rows are on top.",
       ),
     );
     this.element = el(
@@ -67,13 +62,12 @@ export class RacerView implements View {
       heading(
         controller,
         "race this car from an event camera, live.",
-        button("New track", () => this.use(trackForTheWindow(), ""), "N"),
-        this.draw,
+        button("New track", () => this.use(trackForTheWindow(controller), ""), "N"),
         button("Restart", () => this.restart(), "R"),
       ),
       el("div", { class: "circuit" }, this.stage.element, closeUp),
+      this.lapList,
       el("div", { class: "cards four" }, camera, this.neurons.element, ...this.instruments.cards),
-      card("Lap times", "The first is from rest", this.lapList),
     );
   }
 
@@ -105,7 +99,6 @@ export class RacerView implements View {
       "left the road": `${offs}`,
     });
     this.instruments.report();
-    this.draw.ariaPressed = String(this.stage.drawing);
     const fresh = performance.now() < this.news.until && !this.stage.drawing && this.news.text;
     this.hint.classList.toggle("news", Boolean(fresh));
     setText(this.hint, fresh || INVITATION);
@@ -118,7 +111,6 @@ export class RacerView implements View {
   }
 
   private use(track: Track, news: string): void {
-    this.stage.setSketch(undefined);
     this.marshal.newTrack();
     this.restart(track);
     this.listLaps();
@@ -145,8 +137,8 @@ export class RacerView implements View {
 }
 
 /** A random one, turned if that fills the window better. */
-function trackForTheWindow(): Track {
-  const track = randomTrack();
+function trackForTheWindow({ parameters }: Live): Track {
+  const track = randomTrack(parameters.bend);
   const { width, height } = bounds(track.points);
   return width > height === innerWidth > innerHeight
     ? track

@@ -27,7 +27,8 @@ export class Instruments {
   constructor(private readonly drive: Drive) {
     const [steering, speed] = drive.controller.actions;
     const lock = Math.round(steering.high * DEGREES);
-    const steeringScale = { low: -lock, high: lock, unit: "degrees left", guide: 0 };
+    const ends: Plot["ends"] = [`${lock}° left`, `${lock}° right`];
+    const steeringScale = { low: -lock, high: lock, ends, guide: 0 };
     const speedScale = { low: 0, high: speed.high, unit: "m/s" };
     const busiest = (): number =>
       Math.max(1, ...this.history.flatMap(({ events, spikes }) => [events, spikes]));

@@ -1,7 +1,7 @@
 /** The road from above, on which the user can also draw a new one. */
 
 import { GROUND, type Pose } from "../../sim/camera";
-import { bounds, mix, type Point } from "../../sim/maths";
+import { between, bounds, type Point } from "../../sim/maths";
 import type { Drive } from "../../sim/racer";
 import { remember } from "../../ui/charts";
 import { el, pointerIn } from "../../ui/dom";
@@ -10,9 +10,9 @@ import { ink } from "../../ui/theme";
 import { type Afterglow, drawCar, drawRoad, drawSight } from "./art";
 
 const TRAIL_STEPS = 120;
-/** Metres around the centre line, and pixels kept clear for the text above and below. */
+/** Metres around the centre line, and pixels kept clear for the hint below. */
 const VERGE = 1.4;
-const TEXT_ROOM = 44;
+const HINT_ROOM = 22;
 /** The height of the close-up, in metres. */
 const CLOSE_UP = 9.5;
 /** Faint, so that this step's events stand out from the last one's. */
@@ -23,16 +23,17 @@ export class RacerStage {
   /** A second picture, which follows the car. */
   readonly closeUp: Surface;
   readonly afterglow: Afterglow = new Float32Array(GROUND.length);
-  /** The stroke so far, while the stage is a drawing pad. */
+  /** The stroke so far, while the user draws. */
   private sketch?: Point[];
   private readonly road: Surface;
   private readonly action: Surface;
   private path: Pose[] = [];
   private fraction = 1;
 
-  /** `drawn` gets a finished stroke, in pixels with y up. */
+  /** The track keeps clear of `readouts`. `drawn` gets a finished stroke, in pixels with y up. */
   constructor(
     private readonly drive: Drive,
+    private readonly readouts: HTMLElement,
     drawn: (stroke: Point[]) => void,
   ) {
     this.road = new Surface("behind", "", (pen, width, height) => {
@@ -58,7 +59,7 @@ export class RacerStage {
         this.paintCar(pen);
       },
     );
-    this.element = el("div", { class: "stage" }, this.road.element, this.action.element);
+    this.element = el("div", { class: "stage" }, this.road.element, this.action.element, readouts);
 
     const { element } = this;
     element.addEventListener("pointerdown", (event) => {
@@ -67,11 +68,11 @@ export class RacerStage {
       this.setSketch([pointerIn(element, event)]);
     });
     element.addEventListener("pointermove", (event) => {
-      if (event.isPrimary && this.sketch?.length) this.sketch.push(pointerIn(element, event));
+      if (event.isPrimary) this.sketch?.push(pointerIn(element, event));
     });
     element.addEventListener("pointerup", (event) => {
       const { sketch } = this;
-      if (!event.isPrimary || !sketch?.length) return;
+      if (!event.isPrimary || !sketch) return;
       this.setSketch(undefined);
       drawn(sketch.map(([x, y]) => [x, -y]));
     });
@@ -82,8 +83,7 @@ export class RacerStage {
     return this.sketch !== undefined;
   }
 
-  /** An empty stroke clears the stage for drawing, and none gives the road back. */
-  setSketch(sketch: Point[] | undefined): void {
+  private setSketch(sketch: Point[] | undefined): void {
     this.sketch = sketch;
     outdate([this.road, this.action]);
   }
@@ -109,22 +109,19 @@ export class RacerStage {
 
   private enterMap(pen: Pen, width: number, height: number): void {
     const map = bounds(this.drive.track.points);
-    // Where the readouts cannot stand beside the track, they need room above it.
-    const [above, below] = width < 2 * height ? [TEXT_ROOM, TEXT_ROOM / 2] : [0, TEXT_ROOM / 2];
-    const scale = Math.min(
-      width / (map.width + 2 * VERGE),
-      (height - above - below) / (map.height + 2 * VERGE),
-    );
-    pen.translate(width / 2, (height + above - below) / 2);
+    const { offsetLeft, offsetTop, offsetWidth, offsetHeight } = this.readouts;
+    const [left, top] =
+      offsetHeight > offsetWidth ? [offsetLeft + offsetWidth, 0] : [0, offsetTop + offsetHeight];
+    const [across, down] = [width - left, height - top - HINT_ROOM];
+    const scale = Math.min(across / (map.width + 2 * VERGE), down / (map.height + 2 * VERGE));
+    pen.translate(left + across / 2, top + down / 2);
     pen.scale(scale, -scale);
     pen.translate(-map.middle[0], -map.middle[1]);
   }
 
   private get pose(): Pose {
     const { state } = this.drive;
-    const before = this.path.at(-2) ?? state;
-    const between = (part: keyof Pose): number => mix(before[part], state[part], this.fraction);
-    return { x: between("x"), y: between("y"), heading: between("heading") };
+    return between(this.path.at(-2) ?? state, state, ["x", "y", "heading"], this.fraction);
   }
 
   private paintCar(pen: Pen): void {

@@ -2,7 +2,7 @@
 
 import { type Recorded, unpackRows } from "../../data";
 import { clamp, sum } from "../../sim/maths";
-import { Raster } from "../../ui/charts";
+import { Raster, timeAxis } from "../../ui/charts";
 import { card, el, pointerIn, setText } from "../../ui/dom";
 import { outdate, Surface } from "../../ui/surface";
 import { SERIES } from "../../ui/theme";
@@ -13,9 +13,10 @@ import { SignalCard, timeline } from "./signal";
 export class RecordedView implements View {
   readonly element: HTMLElement;
   private readonly scrubber = el("input", { type: "range", min: "0", value: "0", "aria-label": "Time" });
-  private readonly bearing = el("input", { type: "range", min: "0", max: "360", value: "30" });
+  private readonly bearing = el("input", { type: "range", min: "-180", max: "180", value: "0" });
   private readonly time = el("span", { class: "time", "data-readout": "time" });
   private readonly firing = el("span");
+  private readonly axis = el("div");
   private readonly readings: SignalCard[];
   private readonly actions: SignalCard[];
   private readonly raster: Surface;
@@ -35,14 +36,9 @@ export class RecordedView implements View {
     private readonly pause: () => void,
   ) {
     this.readings = record.readings.map((reading) => new SignalCard({ ...reading, colours: SERIES }));
-    this.actions = record.actions.map(({ name, unit, low, high }, index) => {
-      return new SignalCard({
-        name,
-        unit,
-        count: 1,
-        colours: [SERIES[index % SERIES.length]],
-        limits: [low, high],
-      });
+    this.actions = record.actions.map((action, index) => {
+      const colours = [SERIES[index % SERIES.length]];
+      return new SignalCard({ ...action, count: 1, colours, limits: [action.low, action.high] });
     });
     const raster = Raster.ofLayers(record.layerSizes);
     this.raster = new Surface("raster tall", "The spikes of every neuron through the episode", (...on) =>
@@ -96,11 +92,7 @@ export class RecordedView implements View {
       this.setting.element,
       this.machine.element,
       el("label", { class: "bearing" }, "Turn the view", this.bearing),
-      el(
-        "p",
-        { class: "hint" },
-        `The quadrotor is drawn at ${ENLARGED} times its size. The grid is not a floor.`,
-      ),
+      el("p", { class: "hint" }, `The quadrotor is drawn at ${ENLARGED} times its size.`),
     );
     const group = (title: string, signals: SignalCard[]): HTMLElement[] => [
       el("h2", {}, el("b", {}, title)),
@@ -112,7 +104,7 @@ export class RecordedView implements View {
       heading(record, `at work, in recorded episodes of ${record.name}.`, choice),
       ...(record.episodes[0].pose ? [stage] : []),
       el("div", { class: "card scrubber" }, this.scrubber, this.time),
-      card("Spikes", this.firing, timeline(this.raster)),
+      card("Spikes", this.firing, timeline(this.raster), this.axis),
       ...group("Readings", this.readings),
       ...group("Actions", this.actions),
     );
@@ -129,6 +121,7 @@ export class RecordedView implements View {
       signal.show(this.commands.map((row) => row.subarray(action, action + 1)));
     }
     this.scrubber.max = `${steps - 1}`;
+    this.axis.replaceChildren(timeAxis(steps * this.record.dt, 5));
     this.now = 0;
     this.raster.stale = true;
     this.frameScene();

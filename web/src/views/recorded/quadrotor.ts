@@ -32,12 +32,15 @@ export class FlightScene {
   private readonly path: Vector[];
   private readonly floor: number;
 
-  /** `bearing` is the direction from which it is seen, in radians. */
+  private readonly bearing: number;
+
+  /** At a `turn` of 0 radians, the flight starts on the left and is seen from its side. */
   constructor(
     private readonly poses: readonly Float64Array[],
-    private readonly bearing: number,
+    turn: number,
   ) {
     this.path = poses.map(positionOf);
+    this.bearing = Math.PI - Math.atan2(this.path[0][1], this.path[0][0]) + turn;
     this.floor = range([0, ...this.path.map(([, , z]) => z)])[0] - 0.35;
   }
 
@@ -87,7 +90,7 @@ export class FlightScene {
       const disc = angles.map((angle) =>
         hub(0.75 * HUB * Math.cos(angle), 0.75 * HUB * Math.sin(angle), 0.03),
       );
-      this.line(pen, disc.map(this.shadow), "transparent", 1);
+      trace(pen, disc.map(this.shadow).map(this.project));
       fill(pen, ink("muted", 0.14));
       this.line(pen, [hub(0, 0, 0), hub(0, 0, -0.3 * throttles[rotor] ** 2)], ink(SERIES[rotor], 0.35), 0.04);
       this.line(pen, [middle, hub(0, 0, 0), hub(0, 0, 0.03)], ink("text"), 0.02);

@@ -16,6 +16,7 @@ export function timeline(surface: Surface): HTMLElement {
 interface Signal {
   name: string;
   unit: string;
+  meaning: string;
   count: number;
   colours: readonly Colour[];
   /** If there are none, the chart spans the episode's values. */
@@ -34,10 +35,19 @@ export class SignalCard {
     const { name, unit, count, colours } = signal;
     if (count > SERIES.length) this.raster = new Raster(Array<Colour>(count).fill(colours[0]));
     this.values = colours.slice(0, this.raster ? 1 : count).map((colour) => swatch(colour));
+    if (this.values.length > 1) {
+      for (const [index, value] of this.values.entries()) value.dataset.index = `[${index}] `;
+    }
     this.surface = new Surface("plot", `${name} through the episode`, (pen, width, height) =>
       this.paint(pen, width, height),
     );
-    this.element = card(name, unit, el("p", { class: "values" }, ...this.values), timeline(this.surface));
+    this.element = card(
+      name,
+      unit,
+      el("p", { class: "values" }, ...this.values),
+      timeline(this.surface),
+      el("p", { class: "caption" }, signal.meaning),
+    );
   }
 
   show(rows: readonly Float64Array[]): void {

@@ -1,0 +1,59 @@
+"""Exported C on a Cortex-M4F in QEMU."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from firmware.host import HERE, STRICT
+from spikeloop.controller import Controller
+from spikeloop.evaluation.setting import trials_for, world_for
+from spikeloop.evaluation.tracing import trace_episodes
+
+GCC = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", *STRICT]
+QEMU = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting", "-icount", "shift=10", "-kernel"]
+TICKS_PER_INSTRUCTION = 25.6
+"""Under that -icount an instruction takes 1,024 ns, and SysTick runs at 25 MHz."""
+EPISODES = 8
+
+
+def run(folder: Path, main: Path, *flags: str) -> subprocess.CompletedProcess[str]:
+    sources = [str(each) for each in (folder / "controller.c", main, HERE / "startup.c")]
+    linking = ["--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", "-lm", "-o", "program.elf"]
+    subprocess.run([*GCC, *flags, "-I.", *sources, *linking], cwd=folder, check=True)
+    return subprocess.run(
+        [*QEMU, "program.elf"],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def flash_bytes(folder: Path) -> int:
+    """Code and constants, with all that they draw from the libraries."""
+    keep = ["-nostartfiles", "-Wl,--gc-sections,--entry=controller_step,--undefined=controller_reset"]
+    subprocess.run([*GCC, *keep, "controller.c", "-lm", "-o", "alone.elf"], cwd=folder, check=True)
+    sizes = subprocess.check_output(["arm-none-eabi-size", "alone.elf"], cwd=folder, text=True)
+    return sum(map(int, sizes.splitlines()[1].split()[:2]))
+
+
+def readings_in_flight(controller: Controller) -> np.ndarray:
+    """Of the first episodes of the `standard` trial, each after a row of NaN."""
+    world = world_for(controller, None)
+    (trial,) = trials_for(controller, world, "standard", None)
+    episodes = trace_episodes(
+        world, controller.network, trial, EPISODES, trial.steps(world.dt), lambda _: None
+    )
+    return np.vstack([np.insert(episode.readings, 0, np.nan, axis=0) for episode in episodes])
+
+
+def instructions(folder: Path, readings: np.ndarray) -> tuple[np.ndarray, int]:
+    """Of each step, and of one in which everything fires."""
+    readings.astype("<f4").tofile(folder / "readings.bin")
+    result = run(folder, HERE / "count.c")
+    result.check_returncode()
+    idle, *steps, worst = np.rint(np.array(result.stdout.split(), float) / TICKS_PER_INSTRUCTION)
+    assert 100 <= idle <= 103, f"100 no-ops were counted as {idle} instructions."
+    return np.array(steps), int(worst)

@@ -1,0 +1,4 @@
+
+/* The same step with integers alone. Each reading is encoded as its comment above says, and saturates at
+ * +-$most_reading. Each action runs from -32767, its low limit, to 32767, its high one. */
+void ${name}_step_core(${name}_state *state, const int16_t *readings, int16_t *actions);

@@ -1,0 +1,74 @@
+/* Replays a recorded episode on the target. Written by spikeloop $version.
+ *
+ *     cc -std=c99 controller.c selftest.c -lm -o selftest && ./selftest
+ *
+ * It exits with 0 if all is well, 1 for other spikes, 2 for other membranes, 3 for other actions, and 4 if
+ * a NaN reading is mishandled. To call ${name}_selftest from your own main, define ${NAME}_NO_MAIN.
+ */
+
+#include "controller.h"
+
+#include <math.h>
+
+#define STEPS $steps
+
+/* Each step's readings that are not 0, up to a place of -1. */
+static const struct {
+    int place;
+    float value;
+} recorded[] = {
+$recorded
+};
+
+static const struct {
+    unsigned long spikes; /* A checksum. */
+    $total membranes, slack; /* Their sum, and how far rounding may move it. */
+    float actions[${NAME}_ACTIONS];
+} expected[STEPS] = {
+$expected
+};
+
+static const float action_slack[${NAME}_ACTIONS] = {$action_slack};
+
+int ${name}_selftest(void);
+
+int ${name}_selftest(void)
+{
+    ${name}_state state;
+    float readings[${NAME}_READINGS], actions[${NAME}_ACTIONS];
+    ${name}_reset(&state);
+    for (int step = 0, next = 0; step < STEPS; step++, next++) {
+        unsigned long spikes = 0;
+        $total gap = -expected[step].membranes;
+        for (int i = 0; i < ${NAME}_READINGS; i++)
+            readings[i] = 0;
+        readings[${NAME}_READINGS - 1] = NAN;
+        if (${name}_step(&state, readings, actions) != ${NAME}_NOT_FINITE)
+            return 4;
+        readings[${NAME}_READINGS - 1] = 0;
+        for (; recorded[next].place >= 0; next++)
+            readings[recorded[next].place] = recorded[next].value;
+        if (${name}_step(&state, readings, actions) != 0)
+            return 4;
+
+        for (int n = 0; n < ${NAME}_NEURONS; n++)
+            spikes = (spikes * 31 + state.spikes[n]) & 0xffffffffUL;
+        if (spikes != expected[step].spikes)
+            return 1;
+        for (int n = 0; n < ${NAME}_NEURONS + ${NAME}_ACTIONS; n++)
+            gap += state.membranes[n];
+        if (!(-expected[step].slack <= gap && gap <= expected[step].slack))
+            return 2;
+        for (int i = 0; i < ${NAME}_ACTIONS; i++)
+            if (!(fabsf(actions[i] - expected[step].actions[i]) <= action_slack[i]))
+                return 3;
+    }
+    return 0;
+}
+
+#ifndef ${NAME}_NO_MAIN
+int main(void)
+{
+    return ${name}_selftest();
+}
+#endif

@@ -1,0 +1,66 @@
+"""Training that carries on from a controller, in place of random weights."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spikeloop.controller import Controller, Network, Source, load
+from spikeloop.errors import SpikeloopError
+from spikeloop.evaluation.setting import world_for
+from spikeloop.recipe import Recipe
+from spikeloop.signals import action_map
+from spikeloop.training.weights import scaled_centres, scaled_readings
+from spikeloop.world import World
+
+FROM_THE_CONTROLLER = ("hidden", "tau", "readout_tau", "init", "neuron_taus")
+
+
+def load_start(
+    source: Source, world: World, changes: Collection[str], out: str | PathLike[str] | None
+) -> Network:
+    controller = load(source)
+    if (
+        out
+        and not isinstance(source, Controller)
+        and Path(source).resolve().is_relative_to(Path(out).resolve())
+    ):
+        raise SpikeloopError(f"The run would replace {source}, which it starts from. Choose another --out.")
+    if given := [name for name in FROM_THE_CONTROLLER if name in changes]:
+        raise SpikeloopError(f"The controller to start from sets {given[0]}, so leave that out.")
+    world_for(controller, world)
+    network = controller.network
+    if not np.array_equal(network.action_map, action_map(world.actions)):
+        raise SpikeloopError("The controller to start from has other ranges for its actions than this world.")
+    for number, layer in enumerate(network.hidden, start=1):
+        if layer.reset != "zero" or (layer.threshold < 1e-30).any():
+            raise SpikeloopError(
+                f"To be trained, layer {number} must reset to zero from a positive threshold."
+            )
+    return network
+
+
+def shape_of(start: Network) -> dict[str, Any]:
+    """As changes to a recipe."""
+    return {"hidden": start.hidden_sizes, "neuron_taus": [layer.tau.tolist() for layer in start.layers]}
+
+
+def digest_of(start: Network) -> str:
+    numbers = [each for layer in start.layers for each in (layer.weight, layer.bias, layer.thresholds)]
+    return hashlib.sha256(np.concatenate(numbers, axis=None).tobytes()).hexdigest()[:12]
+
+
+def weights_of(start: Network, world: World, recipe: Recipe) -> list[np.ndarray]:
+    """The same network in the recipe's scales and centres, and with thresholds of 1."""
+    matrices, biases = start.weights_for_si, [layer.bias.astype(float) for layer in start.layers]
+    matrices[0] *= replace(start, readings=scaled_readings(world, recipe)).typical_sizes[:, None]
+    biases[0] += scaled_centres(world, recipe) @ matrices[0]
+    units = [*(layer.thresholds for layer in start.hidden), 1.0]
+    return [
+        (np.vstack([matrix, bias]) / unit).astype(np.float32)
+        for matrix, bias, unit in zip(matrices, biases, units, strict=True)
+    ]

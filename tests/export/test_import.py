@@ -1,0 +1,211 @@
+"""NIR graphs, ours and other tools', as controllers."""
+
+import json
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import h5py
+import nir
+import numpy as np
+import pytest
+from toys import PAPER_INPUT, PAPER_READOUT, Log, Slider, proportional_controller, random_controller
+
+import spikeloop
+from spikeloop import SpikeloopError
+from spikeloop.controller import Recording
+
+FORMATS = ["nir", "nir-norse", "nir-snntorch"]
+PAPER = Path(__file__).parents[3] / "shared" / "data" / "nir"
+needs_the_paper = pytest.mark.skipif(
+    not PAPER.is_dir(), reason="needs the NIR paper's files in ../shared/data"
+)
+EULER = {"discretisation": "euler", "dt": 0.001}
+
+
+def lif(size, **changes):
+    fields = {"tau": 0.005, "r": 4.0, "v_leak": 0.0, "v_threshold": 1.0, "v_reset": 0.0} | changes
+    return nir.LIF(**{name: np.full(size, value) for name, value in fields.items()})
+
+
+def li(size):
+    return nir.LI(np.full(size, 0.004), np.full(size, 2.0), np.full(size, -0.1))
+
+
+def written(path, inputs, nodes, extra_edges=()):
+    nodes = {"in": nir.Input(np.array([inputs])), **nodes, "out": nir.Output(np.array([1]))}
+    edges = [*pairwise(nodes), *extra_edges][::-1]
+    nir.write(path, nir.NIRGraph(nodes, edges, type_check=False))
+    return path
+
+
+@pytest.mark.parametrize("target", FORMATS)
+@pytest.mark.parametrize("world", ["drone", "quadrotor"])
+def test_our_own_files_come_back_number_for_number(world, target, tmp_path):
+    spikeloop.export(world, target, tmp_path / "graph.nir")
+    ours, again = spikeloop.load(world), spikeloop.import_nir(tmp_path / "graph.nir", world)
+    assert again.origin.built_in and again.network.readings == ours.network.readings
+    np.testing.assert_equal(*([vars(layer) for layer in each.network.layers] for each in (again, ours)))
+
+
+@pytest.mark.parametrize("target", FORMATS)
+def test_neurons_that_all_differ_come_back_with_the_same_spikes(target, tmp_path):
+    controller = random_controller(0, resets=("zero", "zero"), scale=3.0)
+    spikeloop.export(controller, target, tmp_path / "graph.nir")
+    again = Recording.of(spikeloop.import_nir(tmp_path / "graph.nir").network, controller.recording.readings)
+    assert again.spikes.any() and again.first_difference(controller.recording) is None
+
+
+def test_a_file_from_the_first_release_comes_back():
+    pilot = spikeloop.import_nir(Path(__file__).parents[1] / "stored" / "release-0.1.nir").start()
+    assert [pilot.step([x])[0] for x in PAPER_INPUT] == pytest.approx(np.tanh(PAPER_READOUT["zero"]))
+
+
+def test_an_export_that_does_not_read_back_is_not_written(tmp_path, monkeypatch):
+    write = nir.write
+
+    def lossy(file, graph):
+        graph.nodes["lif_0"].tau *= 2
+        write(file, graph)
+
+    monkeypatch.setattr(nir, "write", lossy)
+    with pytest.raises(SpikeloopError, match="Read back, the graph departs"):
+        spikeloop.export("drone", "nir", tmp_path / "graph.nir")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("method", ["euler", "exact"])
+@pytest.mark.parametrize("ending", ["LIF", "Affine", "LI"])
+def test_a_foreign_chain_follows_nirs_equations(method, ending, tmp_path):
+    random = np.random.default_rng(0)
+    nodes = {
+        "bare": lif(3, v_leak=0.3, v_threshold=[0.0, 0.5, 1.0]),
+        "a": nir.Affine(random.normal(size=(4, 3)), random.normal(size=4)),
+        "b": nir.Linear(random.normal(size=(6, 4))),
+        "LIF": lif(6, tau=random.uniform(0.001, 0.01, 6)),
+        "Affine": nir.Affine(random.normal(size=(2, 6)), random.normal(size=2)),
+        "LI": li(2),
+    }
+    nodes = dict(list(nodes.items())[: list(nodes).index(ending) + 1])
+    controller = spikeloop.import_nir(written(tmp_path / "g.nir", 3, nodes), discretisation=method, dt=0.001)
+    pilot, membranes, fired = controller.start(), dict.fromkeys(nodes, 0), 0
+    for signal in random.normal(size=(100, 3)):
+        pilot.step(signal)
+        for name, node in nodes.items():
+            if isinstance(node, nir.Affine | nir.Linear):
+                signal = node.weight @ signal + getattr(node, "bias", 0)
+                continue
+            share = 0.001 / node.tau if method == "euler" else 1 - np.exp(-0.001 / node.tau)
+            signal = membranes[name] = membranes[name] + share * (
+                node.v_leak - membranes[name] + node.r * signal
+            )
+            if isinstance(node, nir.LIF):
+                signal = signal > node.v_threshold
+                membranes[name] = membranes[name] * ~signal
+        np.testing.assert_allclose(pilot.membranes[-1], signal, atol=1e-9)
+        fired += pilot.spikes[-1].sum()
+    assert 30 < fired < 500
+
+
+@needs_the_paper
+def test_the_papers_neuron_fires_on_its_steps():
+    current, voltage, _ = np.loadtxt(PAPER / "lif_norse.csv", delimiter=",").T
+    pilot = spikeloop.import_nir(PAPER / "lif_norse.nir", discretisation="euler", dt=1e-4).start()
+    steps = [(pilot.step([each]), pilot.membranes[0][0], pilot.spikes[0][0])[1:] for each in current]
+    membranes, spikes = np.transpose(steps)
+    assert np.flatnonzero(spikes).tolist() == [460, 510, 710, 760]
+    np.testing.assert_allclose(membranes, voltage, atol=1e-6)
+
+
+@needs_the_paper
+@pytest.mark.parametrize(
+    ("file", "node"),
+    [("cnn_sinabs", r"'0' \(Conv2d"), ("braille_noDelay_bias_zero", r"'lif1.lif' \(CubaLIF")],
+)
+def test_the_papers_other_graphs_are_refused_by_node(file, node):
+    with pytest.raises(SpikeloopError, match=node):
+        spikeloop.import_nir(PAPER / f"{file}.nir")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges", "options", "cause"),
+    [
+        ({"n": lif(1)}, [], {}, "--discretisation euler or exact"),
+        ({"n": lif(1)}, [], {"discretisation": "euler"}, "and --dt"),
+        ({"n": lif(1)}, [], EULER | {"discretisation": "rk4"}, "Unknown discretisation"),
+        ({"n": lif(1)}, [], EULER | {"dt": 0.01}, "'n' has a tau of 0.005 s.*overshoots"),
+        ({"n": lif(1)}, [], EULER | {"world": "drone"}, "1 inputs.*7 readings"),
+        ({"n": lif(1)}, [("n", "n")], EULER, "loops at the node 'n'"),
+        ({"n": lif(1, v_reset=0.2)}, [], EULER, "'n' has a v_reset"),
+        ({"n": lif(1, r=np.nan)}, [], EULER, "'n' has a r that is not a finite"),
+        ({"slow": li(1), "n": lif(1)}, [], EULER, "'slow' is followed by 'n'"),
+        (
+            {"w": nir.Linear(np.ones((1, 2))), "n": lif(1)},
+            [],
+            EULER,
+            r"'w' has weights of the shape \(1, 2\)",
+        ),
+        ({"late": nir.Delay(np.ones(1)), "n": lif(1)}, [], EULER, r"'late' \(Delay\)"),
+        ({"n": li(1)}, [], EULER, "no LIF"),
+    ],
+)
+def test_nothing_is_guessed_or_substituted(nodes, edges, options, cause, tmp_path):
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.import_nir(written(tmp_path / "g.nir", 1, nodes, edges), out=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("drone.nir --world quadrotor --out new", "is for 'drone'"),
+        ("drone.nir --world drone --out new --discretisation euler", "states its own"),
+        ("drone.nir --world drone --out drone.nir --overwrite", "names a graph"),
+        ("cut.nir --world drone --out new", "cannot be read as a NIR graph"),
+        ("huge.nir --world drone --out new", "more than the limit"),
+    ],
+)
+def test_a_mistake_on_the_command_line_is_named(command, line, cause):
+    spikeloop.export("drone", "nir", "drone.nir")
+    Path("cut.nir").write_bytes(Path("drone.nir").read_bytes()[:5000])
+    with h5py.File("huge.nir", "w") as file:
+        file.create_dataset("node/weight", (10**6, 10**6), float, chunks=True)
+    status, _, err = command(f"import {line}")
+    assert status == 2 and cause in err and not Path("new").exists()
+
+
+def test_an_imported_controller_is_scored_played_and_exported(command):
+    for line in (
+        "export drone --to nir-norse --out graph.nir",
+        "import graph.nir --world drone --out mine",
+        "play mine --out page.html",
+        "export mine --to c --out c",
+    ):
+        assert command(line)[0] == 0
+    scores = json.loads(command("eval mine --trial upside-down --json")[1])["trials"]
+    assert scores["upside-down"] == spikeloop.load("drone").origin.scores["upside-down"]
+
+
+def test_training_starts_from_the_very_same_network_and_improves_it(tmp_path):
+    controller = proportional_controller(Slider(), 0.3)
+    (ladder,), units = controller.network.hidden, np.linspace(0.5, 2, 200)
+    uneven = replace(ladder, weight=ladder.weight * units, bias=ladder.bias * units, threshold=units)
+    network = replace(controller.network, hidden=(replace(uneven, tau=np.linspace(1e-3, 0.2, 200)),))
+    start = replace(controller, network=network)
+    before = spikeloop.evaluate(start, world=Slider())["cost"]["spikes_per_step"]
+    options = {
+        "start_from": start,
+        "watcher": Log(),
+        "scales": {"position": 0.4},
+        "centres": {"position": 0.1},
+    }
+    kept = spikeloop.train(Slider(), updates=1, learning_rate=1e-12, **options)
+    assert kept.scores["cost"]["spikes_per_step"] == pytest.approx(before, rel=1e-4)
+    np.testing.assert_array_equal(kept.controller.network.hidden[0].tau, network.hidden[0].tau)
+    better = spikeloop.train(Slider(), learning_rate=0.002, out=tmp_path, **options)
+    assert better.scores["cost"].penalty < 0.75 * kept.scores["cost"].penalty
+
+    with pytest.raises(SpikeloopError, match="which it starts from"):
+        spikeloop.train(Slider(), start_from=tmp_path, out=tmp_path, overwrite=True)
+    with pytest.raises(SpikeloopError, match="sets hidden"):
+        spikeloop.train(Slider(), start_from=start, hidden=(8,))
