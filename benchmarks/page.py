@@ -15,7 +15,7 @@ from targets import print_row
 import spikeloop
 
 SECONDS = 10
-WINDOWS = {"phone": (360, 740, 2), "laptop": (1440, 900, 1), "ultrawide": (3440, 1440, 1)}
+WINDOWS = {"phone": (360, 740, 2), "laptop": (1440, 900, 2), "ultrawide": (3440, 1440, 1)}
 FRAME_TIMES = """seconds => new Promise(done => {
     const times = [];
     requestAnimationFrame(function frame(now) {

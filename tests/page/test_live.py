@@ -107,10 +107,15 @@ def test_with_most_neurons_silenced_the_drone_falls_and_restored_it_flies(live):
     arrivals = page.locator("[data-readout='arrived at']")
     intact = arrivals.all_inner_texts()
     page.get_by_role("spinbutton").fill("110")
-    page.get_by_role("button", name="Silence at random").click()
-    expect(page.get_by_role("button", pressed=True)).to_have_count(110)
-    seen = {run(page, 0.4) or readout(page, "drone") for _ in range(25)}
-    assert "on the floor" in seen and arrivals.all_inner_texts() == ["never"] * 3
+    falls = 0
+    for _ in range(4):
+        page.get_by_role("button", name="Restart").click()
+        page.get_by_role("button", name="Silence at random").click()
+        expect(page.get_by_role("button", pressed=True)).to_have_count(110)
+        falls += any(run(page, 0.4) or readout(page, "drone") == "on the floor" for _ in range(20))
+        assert arrivals.all_inner_texts() == ["never"] * 3
+    # Now and then the neurons that are left pin it to the ceiling.
+    assert falls >= 2
     page.get_by_role("button", name="Restore").click()
     run(page, 5)
     assert readout(page, "drone") == "on target" and arrivals.all_inner_texts() == intact
