@@ -47,6 +47,14 @@ class Format:
             raise SpikeloopError(f"{path} has been altered or damaged: its checksum does not match.")
         return header["contents"], tensors
 
+    def wrote(self, path: Path) -> bool:
+        """Whether a file of this kind is there."""
+        try:
+            self.read(path)
+        except (SpikeloopError, OSError):
+            return False
+        return True
+
     def _header(self, path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
         if METADATA_KEY not in metadata:
             raise SpikeloopError(f"{path} is not a spikeloop {self.name}: another program wrote it.")

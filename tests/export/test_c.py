@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import nir
 import numpy as np
 import pytest
 from firmware.host import STRICT, Compiled, build
@@ -46,8 +47,8 @@ def selftest(folder):
 @both_forms
 @pytest.mark.parametrize("reset", ["zero", "subtract"])
 def test_the_trace_on_paper(form, reset, tmp_path):
-    # The third step lands on the threshold, on which rounded arithmetic could fall either way.
-    inputs = np.add(PAPER_INPUT, 0.002)[:, None]
+    # The third step lands on the threshold. Float32 holds that exactly, and 8-bit weights need not.
+    inputs = np.add(PAPER_INPUT, 0.002 * (form == "c-fixed"))[:, None]
     assert (
         replay(compiled(one_neuron(reset), form, tmp_path), inputs)["spikes"].ravel().tolist()
         == PAPER_SPIKES[reset]
@@ -131,6 +132,35 @@ def test_a_step_that_float32_could_tip_is_left_out_of_the_selftest(tmp_path):
         replace(controller, network=network, recording=controller.recording.of(network, rows)), "c", tmp_path
     )
     assert "#define STEPS 2\n" in (tmp_path / "selftest.c").read_text() and selftest(tmp_path) == 0
+
+
+def test_an_imported_network_with_quantised_weights_fires_alike_in_c(tmp_path):
+    random, nodes = np.random.default_rng(0), []
+    for shape in ((16, 3), (16, 16)):
+        nodes += [
+            nir.Linear(random.integers(-2, 4, shape) / 4),
+            nir.LIF(*np.outer([2, 2, 0, 1], np.ones(16))),
+        ]
+    nir.write(tmp_path / "graph.nir", nir.NIRGraph.from_list(*nodes))
+    controller = spikeloop.import_nir(tmp_path / "graph.nir", discretisation="euler", dt=1)
+    recording = controller.recording.of(controller.network, random.integers(0, 3, (20, 3)).astype(float))
+    records = replay(compiled(replace(controller, recording=recording), "c", tmp_path), recording.readings)
+    assert (records["membranes"][:, :32] == 1).any() and selftest(tmp_path) == 0
+    np.testing.assert_array_equal(records["spikes"], recording.spikes)
+
+
+def test_a_controller_whose_spikes_hang_on_rounding_is_refused(tmp_path):
+    controller = one_neuron()
+    layer = replace(controller.network.hidden[0], bias=np.full(1, 0.1), threshold=np.full(1, 0.1 - 1e-9))
+    network = replace(controller.network, hidden=(layer,))
+    with pytest.raises(spikeloop.SpikeloopError, match="in 0 of the 4 recorded steps"):
+        spikeloop.export(
+            replace(
+                controller, network=network, recording=controller.recording.of(network, np.zeros((4, 1)))
+            ),
+            "c",
+            tmp_path,
+        )
 
 
 def test_two_link_into_one_c_plus_plus_program_with_no_mutable_data_or_library(

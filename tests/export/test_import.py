@@ -174,6 +174,29 @@ def test_a_mistake_on_the_command_line_is_named(command, line, cause):
     assert status == 2 and cause in err and not Path("new").exists()
 
 
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"dt": "10ms"}, "altered. dt"),
+        ({"action_low": np.zeros(3)}, "actions differ in length"),
+        ({"action_units": ["kN", "kN"]}, "differs from this world in its action_units"),
+    ],
+)
+def test_our_metadata_must_be_whole_and_fit_the_world(changes, cause, tmp_path):
+    spikeloop.export("drone", "nir", path := tmp_path / "graph.nir")
+    graph = nir.read(path)
+    graph.metadata |= changes
+    nir.write(path, graph)
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.import_nir(path, "drone")
+
+
+def test_a_graph_never_replaces_a_controller(command):
+    spikeloop.save(spikeloop.load("drone"), "mine")
+    assert command("export mine --to nir --out mine --overwrite")[0] == 2
+    spikeloop.load("mine")
+
+
 def test_an_imported_controller_is_scored_played_and_exported(command):
     for line in (
         "export drone --to nir-norse --out graph.nir",
@@ -204,6 +227,14 @@ def test_training_starts_from_the_very_same_network_and_improves_it(tmp_path):
     np.testing.assert_array_equal(kept.controller.network.hidden[0].tau, network.hidden[0].tau)
     better = spikeloop.train(Slider(), learning_rate=0.002, out=tmp_path, **options)
     assert better.scores["cost"].penalty < 0.75 * kept.scores["cost"].penalty
+
+    task = {"action_delay": 0.1, "action_lag": 0.1, "weights": {"effort": 3, "offset": 2}}
+    late = replace(start, origin=replace(start.origin, recipe=task))
+    again = spikeloop.train(
+        Slider(), start_from=late, updates=1, action_lag=0, weights={"offset": 5}, watcher=Log()
+    )
+    recipe = again.controller.origin.recipe
+    assert [recipe[name] for name in task] == [0.1, 0, {"effort": 3, "offset": 5}]
 
     with pytest.raises(SpikeloopError, match="which it starts from"):
         spikeloop.train(Slider(), start_from=tmp_path, out=tmp_path, overwrite=True)

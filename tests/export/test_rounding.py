@@ -7,7 +7,7 @@ import pytest
 from toys import Slider, proportional_controller, random_controller
 
 import spikeloop
-from spikeloop import Reading, SpikeloopError
+from spikeloop import Reading, Score, SpikeloopError, Trial
 from spikeloop.controller import Recording
 
 
@@ -60,3 +60,17 @@ def test_readings_far_past_their_declared_size_do_not_saturate():
     recording = Recording.of(network, controller.recording.readings)
     fixed = spikeloop.fixed_point(replace(controller, network=network, recording=recording))
     assert np.abs(fixed.encode(recording.readings)).max() < fixed.most_reading / 2
+
+
+def test_a_drop_in_the_share_that_succeeds_is_refused(tmp_path):
+    shares = iter([1.0, 0.95])
+    trial = Trial("hold", 8, 0.1, lambda state, action: {}, lambda _: Score({}, next(shares), 0))
+    world = type("Judged", (Slider,), {"trials": lambda _: (trial,)})()
+    with pytest.raises(SpikeloopError, match=r"succeeds on 95\.0% of the hold trial, against 100"):
+        spikeloop.export(proportional_controller(world, 3.0), "c-fixed", tmp_path, world=world)
+
+
+@pytest.mark.parametrize("readings", [np.zeros(4, int), np.full(5, np.nan)])
+def test_the_core_takes_only_its_number_of_integers(readings):
+    with pytest.raises(SpikeloopError, match="Expected 5 integers"):
+        spikeloop.fixed_point(random_controller(0)).start().step_core(readings)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spikeloop.controller import Controller, Source, load
+from spikeloop.controller.file import FORMAT
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.exporters.c.sources import FILES, fixed_sources, float_sources
 from spikeloop.exporters.c.text import checked_prefix
@@ -53,7 +54,7 @@ def export(
     if to in C_FORMS:
         prefix = "controller" if name is None else checked_prefix(name)
         return _export_c(controller, to, Path(out), prefix, world, overwrite)
-    if os.fspath(out).endswith(("/", os.sep, ".safetensors")):
+    if os.fspath(out).endswith(("/", os.sep, ".safetensors")) or FORMAT.wrote(Path(out)):
         raise SpikeloopError(f"{out} names a folder or a controller. Give a file such as graph.nir.")
     write_atomically(Path(out), nir_bytes(controller, to), overwrite=overwrite)
     return Export([Path(out)], "Read back, it gives the same spikes in the recorded episode.")
@@ -67,12 +68,11 @@ def _export_c(
     paths = [folder / file for file in FILES]
     for path in paths:
         require_writable(path, overwrite=overwrite)
-    check = "Build and run selftest.c on the target."
+    scores: dict[str, Score] = {}
     if form == "c":
-        texts, result = float_sources(controller, name), Export(paths, check)
+        texts, check = float_sources(controller, name)
     else:
-        texts, firing, scores = fixed_sources(controller, name, world)
-        result = Export(paths, f"In the recorded episode, {firing} in float. {check}", scores)
+        texts, check, scores = fixed_sources(controller, name, world)
     for path, text in zip(paths, texts, strict=True):
         write_atomically(path, text.encode(), overwrite=overwrite)
-    return result
+    return Export(paths, f"{check} Build and run selftest.c on the target.", scores)

@@ -13,7 +13,7 @@ import numpy as np
 
 from spikeloop.controller import Controller, Layer, Recording, SpikingLayer
 from spikeloop.errors import SpikeloopError
-from spikeloop.importing.chain import network_of
+from spikeloop.importing.chain import layers_of, network_of
 from spikeloop.importing.graph import read_graph
 from spikeloop.importing.stepping import stepping_of
 from spikeloop.signals import value_names
@@ -98,7 +98,7 @@ def _metadata(controller: Controller, encoding: Encoding) -> dict[str, object]:
 
 def _check_read_back(controller: Controller, file: io.BytesIO) -> None:
     network, graph = controller.network, read_graph(file, "The export", type_check=True)
-    again = network_of(graph, stepping_of(graph, None, None), network.readings, network.actions)
+    again = network_of(layers_of(graph, stepping_of(graph, None, None)), network.readings, network.actions)
     ours, theirs = (Recording.of(each, controller.recording.readings) for each in (network, again))
     if (step := ours.first_difference(theirs)) is not None:
         raise SpikeloopError(f"Read back, the graph departs from the controller at step {step}.")

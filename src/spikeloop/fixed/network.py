@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloop.controller.pilot import reading_vector
+from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Action, Reading, action_map
 
 MOST_MEMBRANE = 2**29
@@ -21,8 +22,8 @@ CURVE = np.rint(FULL_ACTION * np.tanh(np.arange(193) * DRIVE_PER_ENTRY / DRIVE_O
 
 
 @dataclass(frozen=True, eq=False)
-class FixedLayer:
-    """Each neuron has a unit of its own, in which its largest weight is 127."""
+class LayerNumbers:
+    """What a step needs of a layer. As integers, each neuron has a unit in which its top weight is 127."""
 
     weight: np.ndarray
     bias: np.ndarray
@@ -41,7 +42,7 @@ class FixedNetwork:
     most_reading: int
     one: int
     """What a spike multiplies its weight by."""
-    layers: tuple[FixedLayer, ...]
+    layers: tuple[LayerNumbers, ...]
     """The readout last."""
     factors: np.ndarray
     offsets: np.ndarray
@@ -91,7 +92,12 @@ class FixedPilot:
     def step_core(self, readings: np.ndarray) -> np.ndarray:
         """Integers in and out. With a row for each, it steps many machines at once."""
         network, membranes, spikes = self.network, [], []
-        signal = np.clip(readings, -network.most_reading, network.most_reading)
+        readings, count = np.asarray(readings), len(self._weights[0])
+        if readings.dtype.kind not in "iu" or readings.shape[-1:] != (count,):
+            raise SpikeloopError(
+                f"Expected {count} integers, but got {readings.dtype} of shape {readings.shape}."
+            )
+        signal = np.clip(readings.astype(np.int64), -network.most_reading, network.most_reading)
         for layer, weight, before in zip(network.layers, self._weights, self.membranes, strict=True):
             charged = (before * layer.decay >> DECAY_BITS) + layer.bias + (signal @ weight).astype(np.int64)
             if layer is not network.layers[-1]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from spikeloop.controller import Controller, Layer, Source, SpikingLayer, load
 from spikeloop.errors import SpikeloopError
-from spikeloop.fixed.network import DECAY_BITS, DRIVE_ONE, FACTOR_ONE, FixedLayer, FixedNetwork
+from spikeloop.fixed.network import DECAY_BITS, DRIVE_ONE, FACTOR_ONE, FixedNetwork, LayerNumbers
 
 MOST_WEIGHT, MOST_READING = 127, 2**15 - 1
 # With a membrane of at most 2**29, these add up to less than 2**31.
@@ -38,7 +38,7 @@ def fixed_point(controller: Source) -> FixedNetwork:
         return np.rint(values).astype(np.int64)
 
     layers = tuple(
-        FixedLayer(
+        LayerNumbers(
             weight,
             whole(bias / unit * one),
             whole(layer.decay * 2**DECAY_BITS),

@@ -7,18 +7,19 @@ import numpy as np
 
 from spikeloop.controller import Layer, Network, SpikingLayer
 from spikeloop.errors import SpikeloopError
+from spikeloop.importing.facts import facts_of
 from spikeloop.importing.graph import MOST_NUMBERS, chain_of
-from spikeloop.importing.stepping import Stepping, is_ours
+from spikeloop.importing.stepping import Stepping
 from spikeloop.signals import Action, Reading, summarise, value_count
 
+LARGEST = 1e30
+"""Training and C compute in float32."""
 FORGETFUL = 1e-3
 """A time constant, in steps, after which exactly nothing is left."""
 
 
-def network_of(
-    graph: nir.NIRGraph, stepping: Stepping, readings: tuple[Reading, ...], actions: tuple[Action, ...]
-) -> Network:
-    *hidden, readout = layers = layers_of(graph, stepping)
+def network_of(layers: list[Layer], readings: tuple[Reading, ...], actions: tuple[Action, ...]) -> Network:
+    *hidden, readout = layers
     inputs, outputs = len(layers[0].weight), len(readout.bias)
     if (inputs, outputs) != (value_count(readings), len(actions)):
         raise SpikeloopError(
@@ -33,6 +34,7 @@ def network_of(
 
 def layers_of(graph: nir.NIRGraph, stepping: Stepping) -> list[Layer]:
     """LIF layers, then a readout. The first takes the graph's inputs as they are."""
+    ours = facts_of(graph) is not None
     layers: list[Layer] = []
     pending: tuple[np.ndarray, np.ndarray] | None = None
     size, readout = int(np.prod(next(iter(graph.input_type.values())))), None
@@ -46,7 +48,7 @@ def layers_of(graph: nir.NIRGraph, stepping: Stepping) -> list[Layer]:
             size = len(bias)
             continue
         weight, bias = pending or _identity(size)
-        layers.append(_neurons(title, node, weight, bias, stepping, is_ours(graph)))
+        layers.append(_neurons(title, node, weight, bias, stepping, ours))
         pending, readout = None, title if isinstance(node, nir.LI) else None
     if not any(isinstance(layer, SpikingLayer) for layer in layers):
         raise SpikeloopError("The graph has no LIF node, and a controller needs one.")
@@ -91,10 +93,11 @@ def _neurons(
         return Layer(*numbers)
     if _field(title, node, "v_reset", len(bias)).any():
         raise SpikeloopError(f"{title} has a v_reset that is not 0, and our neurons reset to 0.")
-    # NIR fires above the threshold and we fire on it. Our own export took a float32 step down where it could.
+    # NIR fires above the threshold and we fire on it. A float32 step up holds in either precision. Our own
+    # export took a finer step down only from a threshold that float32 cannot hold.
     below = _field(title, node, "v_threshold", len(bias))
     single = below.astype(np.float32)
-    threshold = np.where(ours & (single == below), np.nextafter(single, np.inf), np.nextafter(below, np.inf))
+    threshold = np.where(ours & (single != below), np.nextafter(below, np.inf), np.nextafter(single, np.inf))
     # JAX flushes the tiniest numbers to 0, and a neuron at rest must not fire on a threshold of 0.
     return SpikingLayer(*numbers, np.where(below == 0, np.finfo(np.float32).tiny, threshold), "zero")
 
@@ -102,8 +105,8 @@ def _neurons(
 def _field(title: str, node: nir.NIRNode, name: str, size: int) -> np.ndarray:
     """One number may stand for all."""
     values = np.ravel(getattr(node, name))
-    if values.dtype.kind not in "fiub" or not np.isfinite(values).all():
-        raise SpikeloopError(f"{title} has a {name} that is not a finite number.")
+    if values.dtype.kind not in "fiub" or not (np.abs(values.astype(float)) < LARGEST).all():
+        raise SpikeloopError(f"{title} has a {name} that is not a finite number below {LARGEST:g}.")
     if values.size not in (1, size):
         raise SpikeloopError(f"{title} has {values.size} values of {name}, where {size} are needed.")
     return np.broadcast_to(values.astype(float), size)

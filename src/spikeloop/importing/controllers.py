@@ -5,18 +5,19 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import nir
 import numpy as np
 
-from spikeloop.controller import Controller, Origin, Recording, save
+from spikeloop.controller import Controller, Layer, Origin, Recording, save
 from spikeloop.errors import SpikeloopError
 from spikeloop.files import require_writable
 from spikeloop.importing.chain import layers_of, network_of
+from spikeloop.importing.facts import Facts, facts_of
 from spikeloop.importing.graph import chain_of, read_graph
-from spikeloop.importing.stepping import Stepping, is_ours, stepping_of
+from spikeloop.importing.stepping import stepping_of
 from spikeloop.signals import Action, Reading, value_names
 
 if TYPE_CHECKING:
+    from spikeloop.world import World
     from spikeloop.worlds import WorldSource
 
 
@@ -44,23 +45,23 @@ def import_nir(
     contents = read_graph(Path(graph), str(graph))
     chain_of(contents)  # A node that cannot run is the first thing to know.
     stepping = stepping_of(contents, discretisation, dt)
-    controller = _alone(contents, stepping) if world is None else _in_world(contents, stepping, world)
+    layers, facts = layers_of(contents, stepping), facts_of(contents)
+    controller = _alone(layers, facts, stepping.dt) if world is None else _in_world(layers, facts, world)
     if out is not None:
         save(controller, out, overwrite=overwrite)
     return controller
 
 
-def _alone(graph: nir.NIRGraph, stepping: Stepping) -> Controller:
-    layers = layers_of(graph, stepping)
+def _alone(layers: list[Layer], facts: Facts | None, dt: float) -> Controller:
     readings = (Reading("input", count=len(layers[0].weight)),)
     actions = tuple(Action(f"output_{index}", "", 0.0, 1.0) for index in range(len(layers[-1].bias)))
-    network = network_of(graph, stepping, readings, _own_map(graph, actions))
+    network = network_of(layers, readings, _own_actions(facts) if facts else actions)
     recording = Recording.of(network, np.random.default_rng(0).random((50, readings[0].count)))
-    dt = float(graph.metadata["dt"]) if is_ours(graph) else stepping.dt
-    return Controller(network, dt, recording, Origin("none"))
+    origin = Origin(facts.world if facts else "unknown")
+    return Controller(network, facts.dt if facts else dt, recording, origin)
 
 
-def _in_world(graph: nir.NIRGraph, stepping: Stepping, source: "WorldSource") -> Controller:
+def _in_world(layers: list[Layer], facts: Facts | None, source: "WorldSource") -> Controller:
     # Only a world needs JAX.
     from spikeloop.checks.contract import check_contract
     from spikeloop.compiling import training_arithmetic
@@ -71,8 +72,8 @@ def _in_world(graph: nir.NIRGraph, stepping: Stepping, source: "WorldSource") ->
     with training_arithmetic():
         world = find_world(source)
         check_contract(world)
-        readings = _own_sizes(graph, world.readings, world.actions, world.dt)
-        network = network_of(graph, stepping, readings, _own_map(graph, world.actions))
+        readings, actions = _own_signals(facts, world) if facts else (world.readings, world.actions)
+        network = network_of(layers, readings, actions)
         # The cost trial weighs the terms as the recipe does.
         default = world.recipes().get("default")
         origin = replace(origin_in(world), recipe={"weights": default.weights} if default else {})
@@ -82,33 +83,28 @@ def _in_world(graph: nir.NIRGraph, stepping: Stepping, source: "WorldSource") ->
     return controller
 
 
-def _own_sizes(
-    graph: nir.NIRGraph, readings: tuple[Reading, ...], actions: tuple[Action, ...], dt: float
-) -> tuple[Reading, ...]:
-    """The readings with the typical sizes in a file of ours, which must be one for such a world."""
-    if not is_ours(graph):
-        return readings
-    facts = graph.metadata
-    ours = {"reading_names": value_names(readings), "action_names": [action.name for action in actions]}
-    for key, names in ours.items():
-        if [name.decode() for name in facts[key]] != names:
+def _own_signals(facts: Facts, world: "World") -> tuple[tuple[Reading, ...], tuple[Action, ...]]:
+    """The world's, with the file's typical sizes and action map, which are those that it trained with."""
+    readings, counts = world.readings, [reading.count for reading in world.readings]
+    expected = {
+        "reading_names": value_names(readings),
+        "action_names": [action.name for action in world.actions],
+        "reading_units": [each.unit for each in readings for _ in range(each.count)],
+        "action_units": [action.unit for action in world.actions],
+        "dt": world.dt,
+    }
+    for key, value in expected.items():
+        if getattr(facts, key) != value:
             raise SpikeloopError(
-                f"The graph is for {facts.get('world')!r}, whose {key} are not this world's."
+                f"The graph is for {facts.world!r}, and differs from this world in its {key}."
             )
-    if facts["dt"] != dt:
-        raise SpikeloopError(f"The graph steps every {facts['dt']:g} s, and the world every {dt:g} s.")
-    if "reading_typical" not in facts:
-        return readings
-    sizes = facts["reading_typical"][np.cumsum([reading.count for reading in readings]) - 1]
-    return tuple(replace(reading, typical=size) for reading, size in zip(readings, sizes, strict=True))
+    if facts.reading_typical:
+        sizes = np.array(facts.reading_typical)[np.cumsum(counts) - 1]
+        readings = tuple(replace(each, typical=size) for each, size in zip(readings, sizes, strict=True))
+    pairs = zip(_own_actions(facts), world.actions, strict=True)
+    return readings, tuple(replace(own, meaning=declared.meaning) for own, declared in pairs)
 
 
-def _own_map(graph: nir.NIRGraph, actions: tuple[Action, ...]) -> tuple[Action, ...]:
-    """A file of ours says what its outputs mean, even if the world has since changed its ranges."""
-    if not is_ours(graph):
-        return actions
-    fields = {name: graph.metadata[f"action_{name}"] for name in ("low", "high", "gain", "offset")}
-    return tuple(
-        replace(action, **{name: values[index] for name, values in fields.items()})
-        for index, action in enumerate(actions)
-    )
+def _own_actions(facts: Facts) -> tuple[Action, ...]:
+    ranges = facts.action_low, facts.action_high, facts.action_gain, facts.action_offset
+    return tuple(map(Action, facts.action_names, facts.action_units, *ranges))

@@ -7,6 +7,7 @@ import nir
 import numpy as np
 
 from spikeloop.errors import SpikeloopError, require_known
+from spikeloop.importing.facts import facts_of
 
 METHODS = ("exact", "euler")
 
@@ -21,17 +22,10 @@ class Stepping(NamedTuple):
         return self.dt / tau if self.method == "euler" else -np.expm1(-self.dt / tau)
 
 
-def is_ours(graph: nir.NIRGraph) -> bool:
-    return {"dt", "discretisation", "reading_names", "action_map"} <= graph.metadata.keys()
-
-
 def stepping_of(graph: nir.NIRGraph, method: str | None, dt: float | None) -> Stepping:
     method = method and method.lower()
-    if is_ours(graph):
-        facts = graph.metadata
-        stated = Stepping(
-            str(facts["discretisation"]).split(",")[0], float(facts.get("solver_dt", facts["dt"]))
-        )
+    if facts := facts_of(graph):
+        stated = Stepping(facts.discretisation.split(",")[0], facts.solver_dt or facts.dt)
         if method not in (None, stated.method) or dt not in (None, stated.dt):
             raise SpikeloopError(
                 f"This file states its own discretisation: {stated.method}, with a step of {stated.dt:g} s. "
@@ -41,8 +35,9 @@ def stepping_of(graph: nir.NIRGraph, method: str | None, dt: float | None) -> St
     if method is None or dt is None:
         raise SpikeloopError(
             "A NIR graph does not say how it is stepped, and a wrong guess gives other spikes. Give "
-            "--discretisation euler or exact, and --dt in seconds, as in the tool that wrote it: Norse takes "
-            "Euler steps of the dt that you gave it, and snnTorch of 0.0001."
+            "--discretisation euler or exact, and --dt in seconds, as in the tool that wrote it. For Norse, "
+            "export with to_nir(..., dt=1), and give euler and its cells' dt. For snnTorch, give euler and "
+            "0.0001, and use only reset_mechanism='zero': it writes any other reset as that one."
         )
     require_known([method], METHODS, "discretisation")
     if not 0 < dt < math.inf:

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from spikeloop.controller import Controller, Network, Source, load
+from spikeloop.controller.locate import FILE_NAME
 from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation.setting import world_for
+from spikeloop.imperfections import imperfections_for
 from spikeloop.recipe import Recipe
 from spikeloop.signals import action_map
 from spikeloop.training.weights import scaled_centres, scaled_readings
@@ -22,13 +24,10 @@ FROM_THE_CONTROLLER = ("hidden", "tau", "readout_tau", "init", "neuron_taus")
 
 def load_start(
     source: Source, world: World, changes: Collection[str], out: str | PathLike[str] | None
-) -> Network:
+) -> Controller:
     controller = load(source)
-    if (
-        out
-        and not isinstance(source, Controller)
-        and Path(source).resolve().is_relative_to(Path(out).resolve())
-    ):
+    path = None if isinstance(source, Controller) else Path(source).resolve()
+    if out and path in (Path(out).resolve(), Path(out, FILE_NAME).resolve()):
         raise SpikeloopError(f"The run would replace {source}, which it starts from. Choose another --out.")
     if given := [name for name in FROM_THE_CONTROLLER if name in changes]:
         raise SpikeloopError(f"The controller to start from sets {given[0]}, so leave that out.")
@@ -41,12 +40,16 @@ def load_start(
             raise SpikeloopError(
                 f"To be trained, layer {number} must reset to zero from a positive threshold."
             )
-    return network
+    return controller
 
 
-def shape_of(start: Network) -> dict[str, Any]:
-    """As changes to a recipe."""
-    return {"hidden": start.hidden_sizes, "neuron_taus": [layer.tau.tolist() for layer in start.layers]}
+def with_start(changes: dict[str, Any], start: Controller, same_task: bool) -> dict[str, Any]:
+    """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
+    network, before = start.network, start.origin.recipe
+    kept = {"hidden": network.hidden_sizes, "neuron_taus": [layer.tau.tolist() for layer in network.layers]}
+    task = imperfections_for(before).present() | {"weights": before.get("weights", {})} if same_task else {}
+    merged = {name: task[name] | each for name, each in changes.items() if isinstance(task.get(name), dict)}
+    return kept | task | changes | merged
 
 
 def digest_of(start: Network) -> str:

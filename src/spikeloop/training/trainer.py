@@ -20,7 +20,7 @@ from spikeloop.training.learning import learn
 from spikeloop.training.packaging import origin_in, record_episode
 from spikeloop.training.preflight import choose_recipe
 from spikeloop.training.preparation import Prepared, prepare
-from spikeloop.training.start import digest_of, load_start, shape_of
+from spikeloop.training.start import digest_of, load_start, with_start
 from spikeloop.training.update import Course
 from spikeloop.training.weights import as_network
 from spikeloop.trial import Score
@@ -62,8 +62,11 @@ def train(
     seed, watcher = checked_seed(seed), watcher or Watcher()
     with training_arithmetic(), ExitStack() as stack:
         world, whereabouts = find_world(world), whereabouts_of(world)
-        start = None if start_from is None else load_start(start_from, world, changes, out)
-        recipe = choose_recipe(world, recipe, changes | (shape_of(start) if start else {}))
+        start = None
+        if start_from is not None:
+            earlier = load_start(start_from, world, changes, out)
+            start, changes = earlier.network, with_start(changes, earlier, same_task=recipe == "default")
+        recipe = choose_recipe(world, recipe, changes)
         settings = settings_of(world, recipe, seed) | {"start": start and digest_of(start)}
         folder = None if out is None else stack.enter_context(claim_folder(Path(out), settings, overwrite))
 

@@ -1,7 +1,6 @@
 """controller.c: one event-driven step, with the numbers of either form."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,23 +8,15 @@ from spikeloop.controller import Network
 from spikeloop.exporters.c.text import filled, listed, literal, table
 from spikeloop.fixed import FixedNetwork
 from spikeloop.fixed import network as arithmetic
-from spikeloop.fixed.network import FixedLayer
+from spikeloop.fixed.network import LayerNumbers
 
 LARGEST_CURRENT = 1e30
 """A float32 stops growing at 2**24 times what is added to it, which is then still finite."""
 
 
-class FloatLayer(NamedTuple):
-    weight: np.ndarray
-    bias: np.ndarray
-    decay: np.ndarray
-    threshold: np.ndarray
-    subtracts: bool
-
-
 def float_body(network: Network, name: str) -> str:
     layers = [
-        FloatLayer(
+        LayerNumbers(
             weight,
             layer.bias.astype(float),
             layer.decay,
@@ -63,7 +54,7 @@ def fixed_body(fixed: FixedNetwork, name: str) -> str:
     return _body(name, fixed.layers, numbers, step)
 
 
-def _body(name: str, layers: Sequence[FloatLayer | FixedLayer], numbers: str, step: str) -> str:
+def _body(name: str, layers: Sequence[LayerNumbers], numbers: str, step: str) -> str:
     titles = [*(f"LIF layer {number}" for number in range(1, len(layers))), "The readout"]
     neurons, weights = [], []
     for title, layer in zip(titles, layers, strict=True):

@@ -23,15 +23,20 @@ class Step(NamedTuple):
     actions: np.ndarray
 
 
-def float_selftest(controller: Controller, name: str) -> str:
-    network = controller.network
-    steps = list(_steps_clear_of_thresholds(network, controller.recording.readings.astype(np.float32)))
-    if not steps:
-        raise SpikeloopError("A neuron is so near its threshold that in float32 it may or may not fire.")
+def float_selftest(controller: Controller, name: str) -> tuple[str, str]:
+    """With what was checked, in words."""
+    network, rows = controller.network, controller.recording.readings.astype(np.float32)
+    steps = list(_steps_clear_of_thresholds(network, rows))
+    check = f"Float32 is sure to give the same spikes in {len(steps)} of the {len(rows)} recorded steps"
+    if len(steps) < len(rows) / 2:
+        raise SpikeloopError(
+            f"{check}: in the others a membrane is within rounding of its threshold. Nothing was written. "
+            "Training it a little further, with --start-from, moves them apart."
+        )
     low, high, gain, _ = network.action_map
     # The logistic function's slope is at most a quarter.
     drift = (high - low) * np.abs(gain) * max(step.slack for step in steps) / 4
-    return _selftest(name, steps, "float", drift + _last_digits(low, high))
+    return _selftest(name, steps, "float", drift + _last_digits(low, high)), f"{check}."
 
 
 def fixed_selftest(controller: Controller, fixed: FixedNetwork, name: str) -> str:
@@ -54,9 +59,11 @@ def _steps_clear_of_thresholds(network: Network, rows: np.ndarray) -> Iterator[S
         ):
             sizes = np.abs(membrane) + np.abs(layer.bias) + np.abs(signal) @ np.abs(weight)
             next_errors.append(layer.decay * error + ROUNDING * sizes)
-            margins = np.abs(layer.decay * membrane + (signal @ weight + layer.bias) - layer.thresholds)
-            # Only round numbers land exactly on a threshold, and float32 holds those too.
-            clear &= layer is network.readout or not ((margins > 0) & (margins < next_errors[-1])).any()
+            charged = layer.decay * membrane + (signal @ weight + layer.bias)
+            near = np.abs(charged - layer.thresholds) < next_errors[-1]
+            # Quantised weights land right on a threshold, but with round numbers that float32 holds exactly.
+            exact = np.isclose(charged.astype(np.float32), charged, rtol=1e-13, atol=0)
+            clear &= layer is network.readout or not (near & ~exact).any()
         if clear:
             errors = next_errors
             yield _step(pilot, row, actions, float(np.concatenate(errors).sum()))

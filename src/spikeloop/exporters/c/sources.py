@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 FILES = ("controller.h", "controller.c", "selftest.c")
 
 
-def float_sources(controller: Controller, name: str) -> list[str]:
-    body = float_body(controller.network, name)
-    return [header(controller, name, [], None), body, float_selftest(controller, name)]
+def float_sources(controller: Controller, name: str) -> tuple[list[str], str]:
+    """With what was checked, in words."""
+    body, (selftest, check) = float_body(controller.network, name), float_selftest(controller, name)
+    return [header(controller, name, [], None), body, selftest], check
 
 
 def fixed_sources(
@@ -41,4 +42,8 @@ def fixed_sources(
     else:
         scores, note = score_rounded(controller, fixed, found), "This form passed its closed-loop check."
     texts = [header(controller, name, [note], fixed), fixed_body(fixed, name)]
-    return [*texts, fixed_selftest(controller, fixed, name)], firing, scores
+    return (
+        [*texts, fixed_selftest(controller, fixed, name)],
+        f"In the recorded episode, {firing} in float.",
+        scores,
+    )
