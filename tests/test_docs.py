@@ -10,6 +10,7 @@ from spikeloop.cli.field_flags import RecipeFlags
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TRAINING_IN_FULL = ("tutorial.md", "world-interface.md")
 
 
 def python_of(page):
@@ -20,7 +21,7 @@ def python_of(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "tutorial.md"))
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in TRAINING_IN_FULL))
         for page in PAGES
         if python_of(page)
     ],

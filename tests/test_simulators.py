@@ -107,6 +107,7 @@ def test_without_air_our_quadrotor_converges_on_rotorpys(float64):
     assert (gap(16) < gap(1) / 14).all()
 
 
+@pytest.mark.slow
 def test_the_shipped_quadrotor_flies_in_rotorpy_much_as_at_home():
     home, away = (
         spikeloop.evaluate("quadrotor", episodes=3),

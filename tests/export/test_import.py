@@ -209,6 +209,7 @@ def test_an_imported_controller_is_scored_played_and_exported(command):
     assert scores["upside-down"] == spikeloop.load("drone").origin.scores["upside-down"]
 
 
+@pytest.mark.slow
 def test_training_starts_from_the_very_same_network_and_improves_it(tmp_path):
     controller = proportional_controller(Slider(), 0.3)
     (ladder,), units = controller.network.hidden, np.linspace(0.5, 2, 200)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ def opened(request, tmp_path, monkeypatch):
         spikeloop.export(controller, f"nir-{tool}", "drone.nir")
         exec(code, names := {})
         torch, spikes = names["torch"], []
+        torch.set_num_threads(1)
 
         def keep(module, given, output):
             spikes.append((output[0] if isinstance(output, tuple) else output).numpy())
@@ -67,6 +69,6 @@ def test_they_fly_the_drone(opened):
         actions, spikes = step(readings)
         return actions, spikes.sum(axis=1)
 
-    score = score_outside(Drone(), Drone().trials()[0], drone.network, steer)
-    assert score["arrived"] == 1
-    assert score["median_time_s"] == pytest.approx(drone.origin.scores["standard"]["median_time_s"], rel=0.03)
+    score = score_outside(Drone(), replace(Drone().trials()[0], episodes=128), drone.network, steer)
+    ours = spikeloop.evaluate(drone, "standard", episodes=128)["standard"]
+    assert score["arrived"] == 1 and score["median_time_s"] == pytest.approx(ours["median_time_s"], rel=0.03)

@@ -15,6 +15,8 @@ from spikeloop.rollout import at_rest, control_step
 from spikeloop.worlds import Drone, Racer
 from spikeloop.worlds.racer.track import random_track
 
+pytestmark = pytest.mark.slow
+
 FLY = """({start, upsets, silenced}) => {
     const flight = new spikeloop.Flight(spikeloop.exhibits[0], Uint8Array.from(silenced));
     flight.start(start);

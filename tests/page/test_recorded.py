@@ -13,6 +13,8 @@ import spikeloop
 from spikeloop import Action, Reading, Trial
 from spikeloop.worlds import Drone
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '</script><!--<img src=x onerror="document.title=1">&amp; $title\u2028'
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TRY = """strokes => strokes.map(stroke => {
     const track = spikeloop.trackFromSketch(stroke);
     if (typeof track === "string") return track;

@@ -26,8 +26,8 @@ def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: i
             f"The simulator is rotorpy or a Gymnasium id, and {name!r} failed: {error}"
         ) from None
     with env:
-        _check_time_step(controller, env, name)
         translate, pilot = _translation(controller, env, name), controller.start()
+        _check_time_step(controller, env, name)
         # Each seed has its own run of Gymnasium's seeds.
         results = [_play(env, pilot, translate, seed * MOST_EPISODES + n) for n in range(episodes)]
     returns, lengths = np.array(results).T
