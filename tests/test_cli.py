@@ -60,6 +60,7 @@ def test_eval_prints_the_chosen_trials_as_a_table(command):
     assert re.search(r"arrived at +never +never", out)
 
 
+@pytest.mark.slow
 def test_a_sweep_shows_where_the_controller_breaks_and_what_else_is_imperfect(command):
     _, out, _ = command("eval drone --sweep action-delay --values 0 0.2 --episodes 50 --spread mass=0.01")
     assert out.startswith("With spread.mass 0.01.")

@@ -10,7 +10,7 @@ from spikeloop.cli.field_flags import RecipeFlags
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TRAINING_IN_FULL = ("tutorial.md", "world-interface.md")
+SLOW_PAGES = ("tutorial.md", "world-interface.md", "imperfections.md")
 
 
 def python_of(page):
@@ -21,7 +21,7 @@ def python_of(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in TRAINING_IN_FULL))
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES))
         for page in PAGES
         if python_of(page)
     ],

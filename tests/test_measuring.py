@@ -76,6 +76,7 @@ class Stop(Log):
             raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_the_window_outlasts_the_wait_for_the_cost_and_a_resumed_run_keeps_it(tmp_path):
     first, second = Stop(), Log()
     with pytest.raises(KeyboardInterrupt):

@@ -18,6 +18,7 @@ def starter(tmp_path):
     return (tmp_path / "starter.py").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_new_world_trains_as_it_stands_and_its_controller_outlives_the_file(command, monkeypatch, tmp_path):
     assert command("new plant.py")[0] == 0
     status, out, err = command("train plant.py --updates 300 --json")

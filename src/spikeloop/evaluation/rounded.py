@@ -59,7 +59,7 @@ def _steering(fixed: FixedNetwork) -> Steer:
 
     def steer(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         actions = fixed.decode(pilot.step_core(fixed.encode(readings)))
-        return actions, np.hstack(pilot.spikes).sum(axis=1)
+        return actions, np.asarray(np.hstack(pilot.spikes).sum(axis=1))
 
     return steer
 
