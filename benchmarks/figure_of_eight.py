@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 from rotorpy.controllers.quadrotor_control import SE3Control
 from rotorpy.vehicles.crazyflie_params import quad_params
-from targets import print_row
+from targets import print_header, print_row
 
 import spikeloop
 from spikeloop.simulators.rotorpy_flights import State, as_rotorpy, flight, readings_of
@@ -62,8 +62,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("controller", nargs="?", default="quadrotor")
     ours = spikeloop.load(parser.parse_args().controller)
-    print_row("controller", "is told the target's", *(f"{lap:g} s lap" for lap in LAP_SECONDS))
-    print_row(*["---"] * (2 + len(LAP_SECONDS)))
+    print_header("controller", "is told the target's", *(f"{lap:g} s lap" for lap in LAP_SECONDS))
     for told, words in enumerate(TOLD, start=1):
         for name, make in {"spikeloop": lambda: spiking(ours), "SE(3)": geometric}.items():
             # Ours has no reading for an acceleration.

@@ -10,7 +10,7 @@ from pathlib import Path
 from firmware import cortex
 from firmware.host import Compiled
 from firmware.targets import FLASH, INSTRUCTIONS, holds
-from targets import print_row
+from targets import print_header, print_row
 
 import spikeloop
 
@@ -26,8 +26,7 @@ def in_words(scores: dict[str, spikeloop.Score]) -> str:
 
 def main() -> int:
     misses = 0
-    print_row("controller", "form", "closed loop", "mean instructions", "most seen", "worst case", "flash")
-    print_row(*["---"] * 7)
+    print_header("controller", "form", "closed loop", "mean instructions", "most seen", "worst case", "flash")
     for world in INSTRUCTIONS:
         controller, away = spikeloop.load(world), world == "quadrotor"
         readings = cortex.readings_in_flight(controller)

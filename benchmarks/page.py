@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import sync_playwright
-from targets import print_row
+from targets import print_header, print_row
 
 import spikeloop
 
@@ -28,8 +28,9 @@ FRAME_TIMES = """seconds => new Promise(done => {
 
 def main() -> int:
     misses = 0
-    print_row("view", "page", *(f"{name}, {w} × {h} at {scale}×" for name, (w, h, scale) in WINDOWS.items()))
-    print_row(*["---"] * (2 + len(WINDOWS)))
+    print_header(
+        "view", "page", *(f"{name}, {w} × {h} at {scale}×" for name, (w, h, scale) in WINDOWS.items())
+    )
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for view, controller in {"drone": None, "racer": None, "quadrotor": "quadrotor"}.items():

@@ -19,10 +19,14 @@ def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def print_header(*titles: str) -> None:
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
 def print_table(title: str, columns: Sequence[Column], rows: Iterable[tuple[int, Mapping[str, Any]]]) -> int:
     """A row for each seed, in Markdown. Returns the number of misses."""
-    print_row(title, *(column.title for column in columns))
-    print_row(*["---"] * (1 + len(columns)))
+    print_header(title, *(column.title for column in columns))
     signs: dict[object, str] = {operator.le: "≤ ", operator.ge: "≥ "}
     print_row("target", *(signs[c.meets] + c.style.format(c.target) if c.meets else "" for c in columns))
     misses = 0

@@ -50,7 +50,7 @@ def test_the_gradient_is_that_of_the_published_loss(world, cost, float64):
     def plain_loss(weights, loops, disturbances):
         def step(loop, disturbance):
             loop, activity = control_step(world, as_network(world, recipe, weights), loop, disturbance)
-            return loop, (cost(loop.state), jnp.concatenate(activity.spikes))
+            return loop, (cost(loop.state), jnp.concatenate(activity.outputs))
 
         costs, spikes = jax.lax.scan(jax.vmap(step), loops, disturbances, 12)[1]
         rates = spikes.mean(axis=(0, 1))

@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from spikeloop.controller import save as save
     from spikeloop.errors import SpikeloopError as SpikeloopError
     from spikeloop.evaluation import evaluate as evaluate
+    from spikeloop.evaluation import lesion as lesion
+    from spikeloop.evaluation import operations as operations
     from spikeloop.evaluation import stress as stress
     from spikeloop.exporters import export as export
     from spikeloop.fixed import fixed_point as fixed_point
     from spikeloop.importing.controllers import import_nir as import_nir
     from spikeloop.page import play as play
     from spikeloop.recipe import Recipe as Recipe
+    from spikeloop.reporting import report as report
     from spikeloop.signals import Action as Action
     from spikeloop.signals import Reading as Reading
     from spikeloop.simulators import as_gymnasium as as_gymnasium
@@ -44,12 +47,13 @@ _NAMES = {
     "checkup": ("check",),
     "controller": ("Controller", "Pilot", "load", "save"),
     "errors": ("SpikeloopError",),
-    "evaluation": ("evaluate", "stress"),
+    "evaluation": ("evaluate", "lesion", "operations", "stress"),
     "exporters": ("export",),
     "fixed": ("fixed_point",),
     "importing.controllers": ("import_nir",),
     "page": ("play",),
     "recipe": ("Recipe",),
+    "reporting": ("report",),
     "signals": ("Action", "Reading"),
     "simulators": ("as_gymnasium", "transfer"),
     "starter": ("new",),

@@ -14,6 +14,11 @@ def require_writable(path: Path, *, overwrite: bool) -> None:
         raise SpikeloopError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
 
 
+def require_page_name(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise SpikeloopError(f"A browser would not open {path} as a page. Give a name that ends in .html.")
+
+
 def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
     """Leave `path` either as it was or holding all of `content`, whenever the process dies."""
     require_writable(path, overwrite=overwrite)

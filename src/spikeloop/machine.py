@@ -15,14 +15,12 @@ from jax.typing import ArrayLike
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.imperfections import TIMES, Imperfections
 from spikeloop.signals import Reading
+from spikeloop.streams import NOISE_KEY, SPREAD_KEY
 from spikeloop.trial import Trial
 from spikeloop.world import World, require_parameters
 
 LONGEST_DELAY = 200
 """In steps."""
-
-# Folded into the world's keys, far from what `split` gives, so that its own draws stay as they were.
-NOISE_KEY, SPREAD_KEY = 2**31, 2**31 + 1
 
 
 class MachineState(NamedTuple):
@@ -87,6 +85,9 @@ class Machine(World):
 
     def lost(self, state: MachineState) -> Array:
         return self._varied(state.factors).lost(state.inner)
+
+    def gauges(self, state: MachineState) -> Mapping[str, Array]:
+        return self._varied(state.factors).gauges(state.inner)
 
     def trials(self) -> tuple[Trial, ...]:
         return tuple(

@@ -20,9 +20,12 @@ class Recipe(Imperfections, frozen=True):
     )
 
     hidden: tuple[Width, ...] = Field(
-        default=(64, 64), min_length=1, max_length=8, description="Neurons in each LIF layer."
+        default=(64, 64), min_length=1, max_length=8, description="Neurons in each hidden layer."
     )
-    tau: float = Field(default=3.0, gt=0, description="Time constant of the LIF layers, in steps.")
+    neuron: Literal["lif", "relu"] = Field(
+        default="lif", description="Spiking neurons, or leaky rectifiers for a non-spiking baseline."
+    )
+    tau: float = Field(default=3.0, gt=0, description="Time constant of the hidden layers, in steps.")
     readout_tau: float = Field(default=4.0, gt=0, description="Time constant of the readout, in steps.")
     neuron_taus: tuple[tuple[float, ...], ...] = Field(
         default=(),
@@ -68,6 +71,13 @@ class Recipe(Imperfections, frozen=True):
     rate_band: tuple[float, float] = Field(
         default=(0.02, 0.3), description="Lowest and highest spikes per step that go unpenalised."
     )
+    sparsity: float = Field(default=0.0, ge=0, description="Weight of the spikes per neuron and step.")
+    damage: float = Field(
+        default=0.0,
+        ge=0,
+        lt=1,
+        description="Each episode silences a random share of the neurons, up to this.",
+    )
     detach: tuple[str, ...] = Field(
         default=(), description="Readings that no gradient passes through, by name."
     )
@@ -105,3 +115,11 @@ AUTOMATIC = Recipe(
     measure=("scales", "window"), when_lost="hold", readout_tau=2, learning_rate=0.015, beta1=0.95
 )
 """For a world that has no recipe of its own."""
+
+
+def variants_of(default: Recipe) -> dict[str, Recipe]:
+    """The recipes that every world has, unless it tunes its own."""
+    return {
+        "tough": default.changed(damage=0.45, updates=4 * default.updates),
+        "non-spiking": default.changed(neuron="relu"),
+    }

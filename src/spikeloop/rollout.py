@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.controller.network import Layer, Network, SpikingLayer
+from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
 from spikeloop.neurons import li_step, lif_step
 from spikeloop.world import World
 
 jax.tree_util.register_dataclass(Layer, ["weight", "bias", "tau"], [])
+jax.tree_util.register_dataclass(RectifierLayer, ["weight", "bias", "tau"], [])
 jax.tree_util.register_dataclass(SpikingLayer, ["weight", "bias", "tau", "threshold"], ["reset"])
 jax.tree_util.register_dataclass(Network, ["hidden", "readout"], ["readings", "actions"])
 
@@ -22,13 +23,16 @@ class Loop(NamedTuple):
 
     state: Any
     membranes: tuple[Array, ...]
+    working: Any = None
+    """For each hidden layer, 0 for a silenced neuron, else 1. None if all work."""
 
 
 class Activity(NamedTuple):
     """What the network did in one step."""
 
     readings: Array
-    spikes: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+    """Of each hidden layer: its spikes, unless it is non-spiking."""
     action: Array
 
 
@@ -40,19 +44,23 @@ def at_rest(network: Network, state: Any) -> Loop:
 def network_step(
     network: Network, membranes: tuple[Array, ...], readings: Array, working: tuple[Array, ...] | None = None
 ) -> tuple[tuple[Array, ...], Activity]:
-    """One step, input to output. `working` holds, for each LIF layer, 0 for a silenced neuron, else 1."""
+    """One step, input to output."""
     signal = readings / network.typical_sizes
-    after, spikes = [], []
+    after, outputs = [], []
     for index, layer in enumerate(network.hidden):
         current = signal @ layer.weight + layer.bias
-        membrane, signal = lif_step(membranes[index], current, layer.tau, layer.threshold, layer.reset)
+        if isinstance(layer, SpikingLayer):
+            membrane, signal = lif_step(membranes[index], current, layer.tau, layer.threshold, layer.reset)
+        else:
+            membrane = li_step(membranes[index], current, layer.tau)
+            signal = jax.nn.relu(membrane)
         if working is not None:
             signal = signal * working[index]
         after.append(membrane)
-        spikes.append(signal)
+        outputs.append(signal)
     readout = network.readout
     output = li_step(membranes[-1], signal @ readout.weight + readout.bias, readout.tau)
-    return (*after, output), Activity(readings, tuple(spikes), act(network, output))
+    return (*after, output), Activity(readings, tuple(outputs), act(network, output))
 
 
 def act(network: Network, output: Array) -> Array:
@@ -71,7 +79,6 @@ def control_step(
     loop: Loop,
     disturbance: Any,
     *,
-    working: tuple[Array, ...] | None = None,
     detach: Collection[str] = (),
 ) -> tuple[Loop, Activity]:
     """One step of one world. No gradient passes through the readings named in `detach`."""
@@ -79,5 +86,5 @@ def control_step(
         name: jax.lax.stop_gradient(value) if name in detach else value
         for name, value in world.observe(loop.state).items()
     }
-    membranes, activity = network_step(network, loop.membranes, world.flatten(observed), working)
-    return Loop(world.step(loop.state, activity.action, disturbance), membranes), activity
+    membranes, activity = network_step(network, loop.membranes, world.flatten(observed), loop.working)
+    return Loop(world.step(loop.state, activity.action, disturbance), membranes, loop.working), activity

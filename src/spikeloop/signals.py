@@ -82,3 +82,7 @@ def value_names(readings: Sequence[Reading]) -> list[str]:
 def summarise(readings: Sequence[Reading]) -> str:
     """The readings in order, short enough for a message."""
     return ", ".join(each.name if each.count == 1 else f"{each.name} ({each.count})" for each in readings)
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name

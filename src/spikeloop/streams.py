@@ -12,6 +12,9 @@ from spikeloop.errors import SpikeloopError
 GENERATOR = "threefry2x32"
 SEED_LIMIT = 2**31
 
+# Folded into a world's keys, far from what `split` gives, so that its own draws stay as they were.
+NOISE_KEY, SPREAD_KEY, DAMAGE_KEY = range(2**31, 2**31 + 3)
+
 
 class Stream(IntEnum):
     WEIGHTS = 0

@@ -10,6 +10,15 @@ import numpy as np
 from spikeloop.errors import SpikeloopError
 
 PASS_MARK = 0.9
+Z_95 = 1.959963984540054
+
+
+def share_interval(share: float, episodes: int) -> tuple[float, float]:
+    """Wilson's 95% interval. SciPy has it, but takes a second to import, and every score needs one."""
+    pull = Z_95**2 / episodes
+    spread = math.sqrt(pull * max(0, share * (1 - share)) + pull**2 / 4)
+    low, high = ((share + pull / 2 + side * spread) / (1 + pull) for side in (-1, 1))
+    return min(share, max(0.0, low)), max(share, min(1.0, high))
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,13 @@ class Episodes:
         seconds = ((happened.argmax(axis=1) + 1) * self.dt).round(12)
         return np.where(happened.any(axis=1), seconds, np.inf)
 
+    def only(self, index: np.ndarray | slice) -> "Episodes":
+        """Some of the episodes."""
+        measured, at_start = (
+            {name: each[index] for name, each in part.items()} for part in (self.measured, self.at_start)
+        )
+        return Episodes(self.dt, measured, at_start, self.spikes[index], self.running[index])
+
     def per_step(self, values: np.ndarray) -> float:
         """The mean, pooled over every step that was run."""
         return float(values[self.running].mean())
@@ -46,6 +62,23 @@ class Figure:
     factor: float = 1.0
     infinite: str = "never"
     """What a table shows for an infinite value."""
+    interval: tuple[float, float] | None = None
+    """95%, where it is known. For the others a report resamples the episodes."""
+
+    @classmethod
+    def share(cls, label: str, outcomes: np.ndarray) -> "Figure":
+        """Of the episodes whose outcome is true. Resampling would call a share of 100% certain."""
+        if not np.size(outcomes):
+            return cls(label, math.nan, "{:.1%}")
+        share = float(np.mean(outcomes))
+        return cls(label, share, "{:.1%}", interval=share_interval(share, np.size(outcomes)))
+
+    @classmethod
+    def count(cls, label: str, outcomes: np.ndarray) -> "Figure":
+        """As `share`, in episodes."""
+        count, total = int(np.sum(outcomes)), np.size(outcomes)
+        low, high = share_interval(count / total, total)
+        return cls(label, count, "{:.0f}", interval=(low * total, high * total))
 
     def __str__(self) -> str:
         if math.isnan(self.value):
@@ -102,6 +135,8 @@ class Trial:
     """How many other cases of this trial choose the controller during training."""
     pass_mark: float = PASS_MARK
     """A run whose success is below this did not learn. With 0 the trial only reports."""
+    about: str = ""
+    """A sentence for the report."""
 
     def steps(self, dt: float) -> int:
         return max(1, round(self.seconds / dt))

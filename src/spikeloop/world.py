@@ -4,7 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,8 +13,11 @@ from jax.typing import ArrayLike
 
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.recipe import AUTOMATIC, Recipe
-from spikeloop.signals import Action, Reading
+from spikeloop.signals import Action, Reading, with_unit
 from spikeloop.trial import Trial
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,19 @@ class World(ABC):
     def lost(self, state: Any) -> Array:
         """Whether the machine is past saving, which ends its episode."""
         return jnp.asarray(False)
+
+    def gauges(self, state: Any) -> Mapping[str, Array]:
+        """Scalars for the log and the report, by name and unit. By default, the size of each reading."""
+        observed = self.observe(state)
+        return {
+            with_unit(f"size of {each.name}", each.unit): jnp.abs(
+                jnp.asarray(observed[each.name], float)
+            ).mean()
+            for each in self.readings
+        }
+
+    def plot_episode(self, figure: "SubFigure", states: Any) -> None:  # noqa: B027 (it is optional)
+        """Draw an episode for the report. `states` is a state whose NumPy arrays have a row for each step."""
 
     def trials(self) -> tuple[Trial, ...]:
         """The closed-loop tests. With none, controllers are compared by their cost."""

@@ -47,12 +47,14 @@ def in_python(controller, world, seed, steps, silenced=None):
     def run(network):
         def step(loop, key):
             upset = machine.disturb(key)
-            loop, activity = control_step(machine, network, loop, upset, working=working)
-            return loop, (own_state(loop.state), activity.spikes, world.disturb(key))
+            loop, activity = control_step(machine, network, loop, upset)
+            return loop, (own_state(loop.state), activity.outputs, world.disturb(key))
 
         keys = jax.random.split(jax.random.key(seed), steps + 1)
         start = machine.reset(keys[0])
-        return own_state(start), *jax.lax.scan(step, at_rest(network, start), keys[1:])[1]
+        return own_state(start), *jax.lax.scan(
+            step, at_rest(network, start)._replace(working=working), keys[1:]
+        )[1]
 
     with jax.enable_x64(True):
         return jax.device_get(jax.jit(run)(jax.tree.map(lambda leaf: np.array(leaf, float), network)))

@@ -59,7 +59,8 @@ def check_contract(world: World, varying: Collection[str] = ()) -> list[str]:
             raise SpikeloopError(f"{error}. The disturbance is None unless disturb returns one.") from error
         raise
     terms = tracer.call("cost", state, action)
-    _check_terms(tracer, terms)
+    _check_scalars(tracer, "cost", terms)
+    _check_scalars(tracer, "gauges", tracer.call("gauges", state))
     _check_verdict(f"{type(world).__name__}.lost", tracer.call("lost", state))
     for trial in trials:
         _check_trial(trial, state, action)
@@ -82,7 +83,11 @@ class _Tracer:
 
         def run(conditions: dict[str, Any], *arguments: Any) -> Any:
             result = getattr(self.world.under(conditions), function)(*arguments)
-            return dict(result) if function in ("observe", "cost") and isinstance(result, Mapping) else result
+            return (
+                dict(result)
+                if function in ("observe", "cost", "gauges") and isinstance(result, Mapping)
+                else result
+            )
 
         return _trace(f"{type(self.world).__name__}.{function}", run, self._varying, *arguments)
 
@@ -123,10 +128,10 @@ def _check_readings(tracer: _Tracer, observed: Any) -> None:
         )
 
 
-def _check_terms(tracer: _Tracer, terms: Any) -> None:
-    for name, term in _named_arrays(tracer, "cost", terms).items():
+def _check_scalars(tracer: _Tracer, function: str, terms: Any) -> None:
+    for name, term in _named_arrays(tracer, function, terms).items():
         if term.shape:
-            raise tracer.fault("cost", f"term {name!r} has the shape {term.shape}. Sum it to one number.")
+            raise tracer.fault(function, f"term {name!r} has the shape {term.shape}. Sum it to one number.")
 
 
 def _check_same_state(tracer: _Tracer, before: Any, after: Any) -> None:

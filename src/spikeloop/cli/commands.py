@@ -69,7 +69,7 @@ def train(
         world: drone, racer, quadrotor or a Python file.
         seed: The same seed gives the same controller on the same machine.
         out: The folder for controller.safetensors and metrics.jsonl.
-        recipe: default, or published for the drone and the racer.
+        recipe: default, tough, non-spiking, or published for the drone and the racer.
         start_from: Train this controller further, in place of a new one.
         overwrite: Replace the run that is in the folder.
         json: Print the results as JSON.
@@ -188,6 +188,31 @@ def play(
     page = spikeloop.play(loaded, out, world=world, overwrite=overwrite)
     unseen = "" if out else " If no browser shows it, write it with --out page.html and open that."
     print(f"Wrote {page}.{unseen}", file=sys.stderr)
+    return status.OK
+
+
+def report(
+    controller: ControllerName,
+    out: Annotated[Path, arg(metavar="PAGE.html")] = Path("report.html"),
+    world: OwnWorld = None,
+    episodes: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: the trial's)")] = None,
+    overwrite: bool = False,
+) -> int:
+    """Write a page on a controller's trials, learning, neurons, lesions and cost.
+
+    Args:
+        controller: A run's folder, a controller file, or a built-in world for the shipped one.
+        out: The page. Its figures also go into PAGE-figures/, and its numbers into PAGE.json.
+        world: The built-in world or the Python file to score it in.
+        episodes: The most episodes in any trial or lesion, for a world that is slow.
+        overwrite: Replace the files if they exist.
+    """
+    from spikeloop.reporting import files_beside
+
+    print("Running the trials and the lesions, which takes up to a minute", file=sys.stderr)
+    spikeloop.report(controller, out, world=world, episodes=episodes, overwrite=overwrite)
+    numbers, figures = files_beside(out)
+    print(f"Wrote {out}, with its numbers in {numbers} and its figures in {figures}.", file=sys.stderr)
     return status.OK
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import tyro
 from rich.text import Text
 
-from spikeloop.cli.commands import check, evaluate, export, import_nir, new, play, train
+from spikeloop.cli.commands import check, evaluate, export, import_nir, new, play, report, train
 from spikeloop.errors import SpikeloopError
 
 COMMANDS: dict[str, Callable[..., int]] = {
@@ -19,6 +19,7 @@ COMMANDS: dict[str, Callable[..., int]] = {
     "train": train,
     "eval": evaluate,
     "play": play,
+    "report": report,
     "export": export,
     "import": import_nir,
 }

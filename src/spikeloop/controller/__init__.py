@@ -3,7 +3,7 @@
 from spikeloop.controller.controller import Controller, Origin, Recording
 from spikeloop.controller.file import save
 from spikeloop.controller.locate import Source, load
-from spikeloop.controller.network import Layer, Network, SpikingLayer
+from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
 from spikeloop.controller.pilot import Pilot
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Origin",
     "Pilot",
     "Recording",
+    "RectifierLayer",
     "Source",
     "SpikingLayer",
     "load",

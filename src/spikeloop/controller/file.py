@@ -10,7 +10,7 @@ import pydantic
 
 from spikeloop.archive import Format
 from spikeloop.controller.controller import Controller, Origin, Recording
-from spikeloop.controller.network import Layer, Network, SpikingLayer
+from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
 from spikeloop.errors import SpikeloopError, first_problem
 from spikeloop.signals import Action, Reading, value_count
 
@@ -23,7 +23,8 @@ class Contents(pydantic.BaseModel, extra="forbid"):
     dt: float = pydantic.Field(gt=0, allow_inf_nan=False)
     readings: tuple[Reading, ...] = pydantic.Field(min_length=1)
     actions: tuple[Action, ...] = pydantic.Field(min_length=1)
-    resets: tuple[Literal["subtract", "zero"], ...] = pydantic.Field(min_length=1)
+    resets: tuple[Literal["subtract", "zero"] | None, ...] = pydantic.Field(min_length=1)
+    """None for a layer that does not spike."""
     origin: Origin
 
 
@@ -34,7 +35,7 @@ def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool =
         dt=controller.dt,
         readings=network.readings,
         actions=network.actions,
-        resets=tuple(layer.reset for layer in network.hidden),
+        resets=tuple(layer.reset if isinstance(layer, SpikingLayer) else None for layer in network.hidden),
         origin=controller.origin,
     )
     parts: dict[str, object] = {f"hidden.{index}": layer for index, layer in enumerate(network.hidden)}
@@ -84,10 +85,13 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
         return weight, take(f"{prefix}.bias", tau.size), tau
 
     sizes = [value_count(contents.readings)]
-    hidden = []
+    hidden: list[SpikingLayer | RectifierLayer] = []
     for index, reset in enumerate(contents.resets):
         weight, bias, tau = take_layer(f"hidden.{index}", sizes[-1], None)
-        hidden.append(SpikingLayer(weight, bias, tau, take(f"hidden.{index}.threshold", tau.size), reset))
+        if reset is None:
+            hidden.append(RectifierLayer(weight, bias, tau))
+        else:
+            hidden.append(SpikingLayer(weight, bias, tau, take(f"hidden.{index}.threshold", tau.size), reset))
         sizes.append(tau.size)
     readout = Layer(*take_layer("readout", sizes[-1], len(contents.actions)))
     readings = take("recording.readings", None, sizes[0])

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Action, Reading, action_map
 
 
@@ -37,17 +38,34 @@ class SpikingLayer(Layer):
 
 
 @dataclass(frozen=True, eq=False)
+class RectifierLayer(Layer):
+    """The non-spiking baseline's neurons: they leak as the others do, and output max(membrane, 0)."""
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
-    """Readings, divided by their typical sizes → LIF layers → LI readout → actions."""
+    """Readings, divided by their typical sizes → hidden layers → LI readout → actions."""
 
     readings: tuple[Reading, ...]
-    hidden: tuple[SpikingLayer, ...]
+    hidden: tuple[SpikingLayer | RectifierLayer, ...]
     readout: Layer
     actions: tuple[Action, ...]
 
     @property
     def layers(self) -> Sequence[Layer]:
         return (*self.hidden, self.readout)
+
+    @property
+    def spiking(self) -> bool:
+        return all(isinstance(layer, SpikingLayer) for layer in self.hidden)
+
+    def spiking_layers(self, to_be: str) -> list[SpikingLayer]:
+        """The hidden layers, for a use that has no meaning without spikes."""
+        if not self.spiking:
+            raise SpikeloopError(
+                f"This is a non-spiking baseline, which can be run, scored and reported on, but not {to_be}."
+            )
+        return [layer for layer in self.hidden if isinstance(layer, SpikingLayer)]
 
     def with_biases(self, biases: Sequence[Any]) -> Self:
         hidden = tuple(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikeloop.controller.network import Network
+from spikeloop.controller.network import Network, SpikingLayer
 from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Reading, summarise, value_count, value_names
 
@@ -14,7 +14,7 @@ class Pilot:
     """One running copy of a network. It owns its membranes, so no two pilots affect each other."""
 
     spikes: tuple[np.ndarray, ...]
-    """For each LIF layer, which neurons fired in the last step."""
+    """For each hidden layer, which neurons fired in the last step."""
     membranes: tuple[np.ndarray, ...]
     """For each layer, the readout last."""
 
@@ -41,13 +41,15 @@ class Pilot:
         with np.errstate(over="ignore", invalid="ignore"):
             for index, layer in enumerate(self._network.hidden):
                 charged = self._charge(index, signal, layer.bias)
-                signal = charged >= layer.threshold
-                membranes.append(
-                    charged * ~signal if layer.reset == "zero" else charged - signal * layer.threshold
-                )
-                spikes.append(signal)
+                if isinstance(layer, SpikingLayer):
+                    signal = fired = charged >= layer.threshold
+                    charged = charged * ~fired if layer.reset == "zero" else charged - fired * layer.threshold
+                else:
+                    signal, fired = np.maximum(charged, 0), np.zeros(charged.shape, bool)
+                membranes.append(charged)
+                spikes.append(fired)
             output = self._charge(-1, signal, self._network.readout.bias)
-        if not np.isfinite(membranes[0]).all():
+        if not (np.isfinite(membranes[0]).all() and np.isfinite(output).all()):
             raise SpikeloopError("The readings are so large that the membranes would overflow.")
         self.membranes, self.spikes = (*membranes, output), tuple(spikes)
         low, high, gain, offset = self._action_map

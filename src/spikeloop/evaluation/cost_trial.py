@@ -24,10 +24,11 @@ def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
 def _score(episodes: Episodes) -> Score:
     # A lost episode goes on paying its last cost, so that giving up early earns nothing.
     cost = float(np.nan_to_num(episodes.measured["cost"].mean(dtype=float), nan=np.inf, posinf=np.inf))
-    survived = (episodes.running[:, -1] & np.isfinite(episodes.measured["cost"]).all(axis=1)).mean()
+    kept = episodes.running[:, -1] & np.isfinite(episodes.measured["cost"]).all(axis=1)
+    survived = kept.mean()
     figures = {
         "episodes": Figure("episodes", len(episodes.running), "{:.0f}"),
-        "survived": Figure("not lost", survived, "{:.1%}"),
+        "survived": Figure.share("not lost", kept),
         "cost_per_step": Figure("cost per step", cost, infinite="not finite"),
         "spikes_per_step": Figure("spikes per step", episodes.per_step(episodes.spikes), "{:.1f}"),
     }

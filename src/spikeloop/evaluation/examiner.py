@@ -9,7 +9,7 @@ import numpy as np
 
 from spikeloop.compiling import in_threads, jit
 from spikeloop.controller.network import Network
-from spikeloop.evaluation.programs import BLOCK_STEPS, Trace, advance, begin, identity_of
+from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of
 from spikeloop.signals import value_count
 from spikeloop.streams import Stream
 from spikeloop.trial import Episodes, Score, Trial
@@ -24,54 +24,74 @@ class Examiner:
     """Holds the compiled programs for one world."""
 
     def __init__(self, world: World) -> None:
-        self._world = world
+        self.world = world
         readings = value_count(world.readings)
         self._block = int(np.clip(BLOCK_READINGS // readings, SMALLEST_BLOCK, LARGEST_BLOCK))
         self._begin = jit(partial(begin, world), static_argnums=(0, 1))
         self._advance = jit(partial(advance, world), static_argnums=(0, 1))
 
     def score(self, network: Network, trial: Trial, stream: Stream, seed: int = 0, silence: int = 0) -> Score:
-        return trial.score(self._run(network, trial, stream, seed, silence))
-
-    def _run(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
+        """`silence` neurons are drawn anew for each episode, from all hidden layers together."""
         episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
-        steps = trial.steps(self._world.dt)
-        conditions = self._conditions(trial)
-        identity = identity_of(trial, stream, seed)
-        with jax.enable_x64(trial.float64):
-            network = jax.device_put(jax.tree.map(lambda leaf: np.array(leaf, float), network))
+        draws = np.random.default_rng(identity_of(trial, stream, seed))
+        ranks = draws.random((episodes, sum(network.hidden_sizes))).argsort(axis=1)
+        return trial.score(self.run(network, trial, stream, seed, np.arange(episodes), ranks >= silence))
 
-        start = partial(self._begin, trial.start, trial.measure, network, conditions, identity)
-        cases, at_start = self._in_blocks(start, np.arange(episodes, dtype=np.uint32), trial.float64)
-        cases = cases._replace(working=_draw_working(network, identity, episodes, silence))
+    def run(
+        self,
+        network: Network,
+        trial: Trial,
+        stream: Stream,
+        seed: int,
+        numbers: np.ndarray,
+        working: np.ndarray | bool = True,
+    ) -> Episodes:
+        """The cases of these numbers. `working` is `[episode, neuron]`, and false for a silenced one."""
+        episodes, sizes = len(numbers), network.hidden_sizes
+        masks = np.split(np.ones((episodes, sum(sizes))) * working, np.cumsum(sizes)[:-1], axis=1)
+        steps = trial.steps(self.world.dt)
+        given, cases, at_start = self.begin(network, trial, stream, seed, numbers)
+        cases = cases._replace(loop=cases.loop._replace(working=tuple(masks)))
         whole = blank_trace(at_start, episodes, steps)
         for first in range(0, steps, BLOCK_STEPS):
             live = np.flatnonzero(~cases.ended)
             if not live.size:
                 break
-            carry_on = partial(self._advance, trial.finished, trial.measure, network, conditions, first)
-            after, trace = self._in_blocks(carry_on, _rows(cases, live), trial.float64)
+            carry_on = partial(self._advance, trial.finished, trial.measure, *given, first)
+            after, trace = in_blocks(carry_on, _rows(cases, live), self._block, trial.float64)
             put_rows(cases, live, after)
             put_rows(whole, np.s_[live, first : first + BLOCK_STEPS], _rows(trace, np.s_[:, : steps - first]))
-        return as_episodes(self._world.dt, whole, at_start)
+        return as_episodes(self.world.dt, whole, at_start)
+
+    def begin(
+        self, network: Network, trial: Trial, stream: Stream, seed: int, numbers: np.ndarray
+    ) -> tuple[tuple[Network, dict[str, float]], Case, dict[str, np.ndarray]]:
+        """The network and conditions as the programs take them, the cases, and what is measured of them."""
+        with jax.enable_x64(trial.float64):
+            network = jax.device_put(jax.tree.map(lambda leaf: np.array(leaf, float), network))
+        given = network, self._conditions(trial)
+        start = partial(self._begin, trial.start, trial.measure, *given, identity_of(trial, stream, seed))
+        cases, at_start = in_blocks(start, numbers.astype(np.uint32), self._block, trial.float64)
+        return given, cases, at_start
 
     def _conditions(self, trial: Trial) -> dict[str, float]:
         """This trial's value of every parameter that any trial sets, so that all share their programs."""
-        values = self._world.under(trial.conditions).parameters()
+        values = self.world.under(trial.conditions).parameters()
         return {
-            name: float(values[name]) for each in (trial, *self._world.trials()) for name in each.conditions
+            name: float(values[name]) for each in (trial, *self.world.trials()) for name in each.conditions
         }
 
-    def _in_blocks(self, program: Callable[[Any], Any], rows: Any, float64: bool) -> Any:
-        """Apply `program` to the rows of a pytree, block by block, filling the last with repeats."""
-        count = len(jax.tree.leaves(rows)[0])
 
-        def run(first: int) -> Any:
-            block = _rows(rows, np.arange(first, first + self._block).clip(max=count - 1))
-            return jax.device_get(program(block))
+def in_blocks(program: Callable[[Any], Any], rows: Any, size: int, float64: bool) -> Any:
+    """Apply `program` to the rows of a pytree, block by block, filling the last with repeats."""
+    count = len(jax.tree.leaves(rows)[0])
 
-        results = in_threads(run, range(0, count, self._block), float64)
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+    def run(first: int) -> Any:
+        block = jax.device_get(program(_rows(rows, np.arange(first, first + size).clip(max=count - 1))))
+        return _rows(block, np.s_[: count - first])
+
+    results = in_threads(run, range(0, count, size), float64)
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
 
 def blank_trace(at_start: Mapping[str, Any], episodes: int, steps: int) -> Trace:
@@ -84,13 +104,6 @@ def as_episodes(dt: float, whole: Trace, at_start: Mapping[str, np.ndarray]) -> 
     last_run = np.minimum(np.arange(whole.running.shape[1]), whole.running.sum(axis=1, keepdims=True) - 1)
     held = {name: np.take_along_axis(values, last_run, axis=1) for name, values in whole.measured.items()}
     return Episodes(dt, held, at_start, whole.spikes * whole.running, whole.running)
-
-
-def _draw_working(network: Network, identity: np.ndarray, episodes: int, silence: int) -> tuple[Any, ...]:
-    """A new silenced set for each episode, from all LIF layers together."""
-    sizes = network.hidden_sizes
-    ranks = np.random.default_rng(identity).random((episodes, sum(sizes))).argsort(axis=1)
-    return tuple(np.split((ranks >= silence).astype(float), np.cumsum(sizes)[:-1], axis=1))
 
 
 def _rows(tree: Any, index: Any) -> Any:

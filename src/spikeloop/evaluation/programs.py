@@ -25,8 +25,6 @@ class Case(NamedTuple):
 
     loop: Loop
     key_data: Array
-    working: Any
-    """For each LIF layer, 0 for a silenced neuron, else 1."""
     ended: Array
 
 
@@ -73,7 +71,7 @@ def begin(
 
     def one(number: Array) -> tuple[Case, dict[str, Array]]:
         start_key, key = _case_keys(identity, number)
-        case = Case(at_rest(network, reset(start_key)), jax.random.key_data(key), (), jnp.asarray(False))
+        case = Case(at_rest(network, reset(start_key)), jax.random.key_data(key), jnp.asarray(False))
         return case, dict(measure(case.loop.state, resting_action))
 
     return jax.vmap(one)(numbers)
@@ -93,7 +91,7 @@ def advance(
 
     def step(case: Case, disturbance: Any) -> tuple[Case, Trace]:
         after, activity = step_case(world, finished, network, case, disturbance)
-        spikes = sum(layer.sum() for layer in activity.spikes)
+        spikes = network.spiking * sum(layer.sum() for layer in activity.outputs)
         return after, Trace(dict(measure(after.loop.state, activity.action)), spikes, ~case.ended)
 
     def one(case: Case) -> tuple[Case, Trace]:
@@ -105,7 +103,7 @@ def advance(
 def step_case(
     world: World, finished: Callable[[Any], Array] | None, network: Network, case: Case, disturbance: Any
 ) -> tuple[Case, Activity]:
-    loop, activity = control_step(world, network, case.loop, disturbance, working=case.working)
+    loop, activity = control_step(world, network, case.loop, disturbance)
     return case._replace(loop=loop, ended=case.ended | is_over(world, finished, loop.state)), activity
 
 

@@ -1,6 +1,6 @@
 """A few episodes of a trial, with all that the network read and did."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from spikeloop.compiling import jit
 from spikeloop.controller.network import Network
-from spikeloop.evaluation.programs import BLOCK_STEPS, Case, begin, disturbances_of, identity_of, step_case
+from spikeloop.evaluation.examiner import SMALLEST_BLOCK, Examiner, in_blocks
+from spikeloop.evaluation.programs import BLOCK_STEPS, Case, disturbances_of, step_case
 from spikeloop.machine import own_state
 from spikeloop.streams import Stream
 from spikeloop.trial import Trial
@@ -21,46 +23,75 @@ class Episode(NamedTuple):
     """Every array is `[step, value]`, up to the step on which the episode ended."""
 
     readings: np.ndarray
-    spikes: np.ndarray
-    """Of all LIF layers, side by side."""
+    outputs: np.ndarray
+    """Of all hidden layers, side by side."""
     actions: np.ndarray
+    gauges: dict[str, np.ndarray]
     kept: Any
     ending: Literal["complete", "lost", "cut short"]
 
 
-def trace_episodes(
-    world: World, network: Network, trial: Trial, count: int, most_steps: int, keep: Callable[[Any], Any]
-) -> list[Episode]:
-    """The first `count` cases of seed 0. `keep` picks from the world's own state, before each step."""
-    steps = min(trial.steps(world.dt), most_steps)
-    world = world.under(trial.conditions)
+class Tracer:
+    """Holds one compiled program for all of a world's trials."""
 
-    def step(network: Network, case: Case, disturbance: Any) -> tuple[Case, Any]:
-        after, activity = step_case(world, trial.finished, network, case, disturbance)
-        kept = keep(own_state(case.loop.state))
-        rows = activity.readings, jnp.concatenate(activity.spikes), activity.action, kept
-        return after, (rows, ~case.ended, world.lost(after.loop.state))
+    def __init__(self, examiner: Examiner) -> None:
+        self._examiner, self.dt = examiner, examiner.world.dt
+        self._watch = jit(partial(_watch, examiner.world), static_argnums=0)
 
-    def episode(network: Network, case: Case) -> Any:
-        blocks = jax.vmap(partial(disturbances_of, world, case))(jnp.arange(0, steps, BLOCK_STEPS))
-        disturbances = jax.tree.map(lambda leaf: jnp.concatenate(leaf)[:steps], blocks)
-        return jax.lax.scan(partial(step, network), case._replace(working=None), disturbances, steps)[1]
+    def trace(
+        self,
+        network: Network,
+        trial: Trial,
+        numbers: Sequence[int],
+        most_steps: int,
+        keep: Callable[[Any], Any] = lambda states: None,
+    ) -> list[Episode]:
+        """The cases of these numbers, of seed 0.
 
-    def run(network: Network, identity: Array, numbers: Array) -> Any:
-        cases, _ = begin(world, trial.start, trial.measure, network, {}, identity, numbers)
-        return jax.vmap(partial(episode, network))(cases)
+        `keep` picks from the world's own states before each step, whose arrays are `[episode, step, ...]`.
+        """
+        steps, blocks = min(trial.steps(self.dt), most_steps), []
+        given, cases, _ = self._examiner.begin(network, trial, Stream.TRIAL, 0, np.array(numbers))
+        for first in range(0, steps, BLOCK_STEPS):
+            watch = partial(self._watch, trial.finished, *given, first)
+            cases, (rows, states, running, lost) = in_blocks(watch, cases, SMALLEST_BLOCK, trial.float64)
+            blocks.append(((*rows, keep(states)), running, lost))
+            if cases.ended.all():
+                break
+        rows, running, lost = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1)[:, :steps], *blocks)
 
-    with jax.enable_x64(trial.float64):
-        network = jax.tree.map(lambda leaf: np.array(leaf, float), network)
-        traced = jax.jit(run)(network, identity_of(trial, Stream.TRIAL, 0), np.arange(count, dtype=np.uint32))
-    rows, running, lost = jax.device_get(traced)
+        def one(index: int) -> Episode:
+            length = running[index].sum()
+            episode = Episode._make((*jax.tree.map(lambda leaf: leaf[index, :length], rows), "complete"))
+            if lost[index, length - 1]:
+                return episode._replace(ending="lost")
+            return episode._replace(ending="cut short") if length == steps < trial.steps(self.dt) else episode
 
-    def one(number: int) -> Episode:
-        length = running[number].sum()
-        readings, spikes, actions, kept = jax.tree.map(lambda leaf: leaf[number, :length], rows)
-        if lost[number, length - 1]:
-            return Episode(readings, spikes, actions, kept, "lost")
-        cut = length == steps < trial.steps(world.dt)
-        return Episode(readings, spikes, actions, kept, "cut short" if cut else "complete")
+        return [one(index) for index in range(len(numbers))]
 
-    return [one(number) for number in range(count)]
+
+def _watch(
+    world: World,
+    finished: Callable[[Any], Array] | None,
+    network: Network,
+    conditions: Mapping[str, Array],
+    first_step: Array,
+    cases: Case,
+) -> tuple[Case, Any]:
+    world = world.under(conditions)
+
+    def step(case: Case, disturbance: Any) -> tuple[Case, Any]:
+        after, activity = step_case(world, finished, network, case, disturbance)
+        state = case.loop.state
+        rows = (
+            activity.readings,
+            jnp.concatenate(activity.outputs),
+            activity.action,
+            dict(world.gauges(state)),
+        )
+        return after, (rows, own_state(state), ~case.ended, world.lost(after.loop.state))
+
+    def one(case: Case) -> tuple[Case, Any]:
+        return jax.lax.scan(step, case, disturbances_of(world, case, first_step), BLOCK_STEPS)
+
+    return jax.vmap(one)(cases)

@@ -20,6 +20,7 @@ def fixed_point(controller: Source) -> FixedNetwork:
     """`controller` with 8-bit weights and integer membranes, as `export` writes it for `c-fixed`."""
     controller = load(controller)
     network = controller.network
+    network.spiking_layers(to_be="rounded")
     centres, sizes = _centres_and_sizes(controller)
     counts = [reading.count for reading in network.readings]
     weights, biases = network.weights_for_si, [layer.bias.astype(float) for layer in network.layers]

@@ -11,7 +11,7 @@ import platformdirs
 from spikeloop.controller import Source, load
 from spikeloop.controller.locate import shipped
 from spikeloop.errors import SpikeloopError
-from spikeloop.files import write_atomically
+from spikeloop.files import require_page_name, write_atomically
 from spikeloop.page.document import document
 from spikeloop.page.exhibits import LIVE, exhibit_of
 
@@ -32,8 +32,8 @@ def play(
 
     With `out`, write the page there and open nothing. `world` is as for `evaluate`.
     """
-    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
-        raise SpikeloopError(f"A browser would not open {out} as a page. Give a name that ends in .html.")
+    if out is not None:
+        require_page_name(Path(out))
     if controller is None and world is not None:
         raise SpikeloopError("Name the controller that is to run in that world.")
     controllers = [shipped(name) for name in LIVE] if controller is None else [load(controller)]

@@ -4,13 +4,12 @@ import json
 from itertools import zip_longest
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from spikeloop.controller import Controller
+from spikeloop.evaluation.examiner import Examiner
 from spikeloop.evaluation.setting import machine_for, trials_for
-from spikeloop.evaluation.tracing import Episode, trace_episodes
+from spikeloop.evaluation.tracing import Episode, Tracer
 from spikeloop.page.packing import packed
 from spikeloop.world import World
 from spikeloop.worlds.quadrotor import QuadrotorState
@@ -24,10 +23,10 @@ def recorded_episodes(controller: Controller, world: World) -> list[dict[str, An
     """The first cases that `evaluate` scores, taken from each trial in turn."""
     machine = machine_for(controller, world)
     trials = trials_for(controller, machine, (), None)[:EPISODES]
-    by_trial = []
+    tracer, by_trial = Tracer(Examiner(machine)), []
     for trial in trials:
         count = min(trial.episodes, EPISODES // len(trials))
-        episodes = trace_episodes(machine, controller.network, trial, count, MOST_STEPS, _pose)
+        episodes = tracer.trace(controller.network, trial, range(count), MOST_STEPS, _pose)
         name = trial.name if world.trials() else "episode"
         by_trial.append([(f"{name} {number + 1}", each) for number, each in enumerate(episodes)])
 
@@ -41,8 +40,8 @@ def recorded_episodes(controller: Controller, world: World) -> list[dict[str, An
     return kept
 
 
-def _pose(state: Any) -> Array | None:
-    return jnp.concatenate([state.position, state.attitude]) if isinstance(state, QuadrotorState) else None
+def _pose(states: Any) -> np.ndarray | None:
+    return np.dstack([states.position, states.attitude]) if isinstance(states, QuadrotorState) else None
 
 
 def _entry(controller: Controller, title: str, episode: Episode, steps: int) -> dict[str, Any]:
@@ -60,7 +59,7 @@ def _entry(controller: Controller, title: str, episode: Episode, steps: int) -> 
         "steps": steps,
         "readings": [single(values) for values in np.split(episode.readings, ends[:-1], axis=1)],
         "actions": single(episode.actions),
-        "spikes": single(episode.spikes),
+        "spikes": single(episode.outputs),
         "pose": None if episode.kept is None else single(episode.kept),
     }
 

@@ -18,6 +18,7 @@ LIVE = ("drone", "racer")
 
 def exhibit_of(controller: Controller, given: "WorldSource | None") -> dict[str, Any]:
     origin = controller.origin
+    controller.network.spiking_layers(to_be="played")
     if given is None and origin.built_in and origin.world in LIVE:
         return _live(controller, origin.world, {})
     # Only these need JAX.

@@ -82,8 +82,10 @@ def read_checkpoint(path: Path, settings: dict[str, Any]) -> tuple[Any, dict[str
         raise SpikeloopError(f"{error} Start again with --overwrite.") from None
     if "recipe" not in contents:
         contents = _from_version_1(contents, settings)
+    # A field that is newer than the checkpoint has its default there.
+    stored_settings = Recipe().model_dump(mode="json") | contents["settings"]
     for name, value in settings.items():
-        if (stored := contents["settings"].get(name)) != value:
+        if (stored := stored_settings.get(name)) != value:
             stored, value = (textwrap.shorten(str(each), 60) for each in (stored, value))
             raise SpikeloopError(
                 f"{path.parent} holds an unfinished run whose {name} is {stored}, not {value}. Repeat its "

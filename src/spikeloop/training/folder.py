@@ -16,6 +16,8 @@ from spikeloop.files import discard_drafts
 from spikeloop.recipe import Recipe
 from spikeloop.training.checkpoint import Progress, read_checkpoint, restore, write_checkpoint
 
+LOG_NAME = "metrics.jsonl"
+
 
 class RunFolder:
     def __init__(self, path: Path, settings: dict[str, Any]) -> None:
@@ -23,7 +25,7 @@ class RunFolder:
         self._settings = settings
         self._controller = path / FILE_NAME
         self._checkpoint = path / "checkpoint.safetensors"
-        self._log = path / "metrics.jsonl"
+        self._log = path / LOG_NAME
         self.resumed_recipe: Recipe | None = None
         """That of the unfinished run which is to be resumed, so that nothing is measured twice."""
 

@@ -41,14 +41,15 @@ def window_gradient(
     def loss(biases: list[Array]) -> tuple[Array, Any]:
         after, (states, activity) = jax.lax.scan(lean_step, loops, (biases, disturbances))
         terms = dict(jax.vmap(jax.vmap(world.cost))(states, activity.action))
-        metrics = _metrics(recipe, terms, activity.spikes)
-        return metrics["loss"], (after, activity, metrics)
+        metrics = _metrics(recipe, terms, activity.outputs)
+        gauges = dict(jax.vmap(jax.vmap(world.gauges))(jax.lax.stop_gradient(states)))
+        return metrics["loss"], (after, activity, metrics | {"gauges": jax.tree.map(jnp.mean, gauges)})
 
     copies = [
         jnp.broadcast_to(each.bias, (recipe.window, recipe.batch, each.bias.size)) for each in network.layers
     ]
     by_current, (after, activity, metrics) = jax.grad(loss, has_aux=True)(copies)
-    inputs = activity.readings / network.typical_sizes - scaled_centres(world, recipe), *activity.spikes
+    inputs = activity.readings / network.typical_sizes - scaled_centres(world, recipe), *activity.outputs
     gradient = [
         jnp.vstack([jnp.einsum("tbi,tbo->io", signal, change), change.sum(axis=(0, 1))])
         for signal, change in zip(inputs, by_current, strict=True)
@@ -56,13 +57,17 @@ def window_gradient(
     return gradient, after, metrics
 
 
-def _metrics(recipe: Recipe, terms: Mapping[str, Array], spikes: tuple[Array, ...]) -> dict[str, Any]:
-    costs = jax.tree.map(jnp.mean, terms)
-    rates = [layer.mean(axis=(0, 1)) for layer in spikes]
+def _metrics(recipe: Recipe, terms: Mapping[str, Array], outputs: tuple[Array, ...]) -> dict[str, Any]:
+    costs, spiking = jax.tree.map(jnp.mean, terms), recipe.neuron == "lif"
+    rates = [(layer if spiking else layer > 0).mean(axis=(0, 1)) for layer in outputs]
     every_rate, (low, high) = jnp.concatenate(rates), recipe.rate_band
-    rate_penalty = jnp.mean(jax.nn.relu(every_rate - high) ** 2 + jax.nn.relu(low - every_rate) ** 2)
+    outside_band = jnp.mean(jax.nn.relu(every_rate - high) ** 2 + jax.nn.relu(low - every_rate) ** 2)
+    rate_penalty = outside_band if spiking else jnp.zeros(())
+    loss = total_cost(costs, recipe.weights) / recipe.cost_scale + recipe.rate_weight * rate_penalty
+    if recipe.sparsity:
+        loss += recipe.sparsity * jnp.concatenate(outputs, axis=-1).mean()
     return {
-        "loss": total_cost(costs, recipe.weights) / recipe.cost_scale + recipe.rate_weight * rate_penalty,
+        "loss": loss,
         "cost": costs,
         "rate_penalty": rate_penalty,
         "firing_rates": [each.mean() for each in rates],

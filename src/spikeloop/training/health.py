@@ -6,12 +6,13 @@ MOST_SKIPPED_IN_A_ROW = 20
 SILENT, SATURATED = 1e-3, 0.9
 
 
-def layer_troubles(firing_rates: Sequence[float]) -> Iterator[str]:
-    """A line for each layer that hardly ever fires, or hardly ever stops."""
+def layer_troubles(firing_rates: Sequence[float], spiking: bool) -> Iterator[str]:
+    """A line for each layer that hardly ever fires, or hardly ever stops. A rectifier need not stop."""
     for number, rate in enumerate(firing_rates, start=1):
-        if rate < SILENT or rate > SATURATED:
+        if rate < SILENT or (spiking and rate > SATURATED):
+            kind, trouble = "LIF" if spiking else "hidden", "silent" if rate < SILENT else "saturated"
             yield (
-                f"LIF layer {number} is {'silent' if rate < SILENT else 'saturated'}. If it stays so, "
+                f"{kind} layer {number} is {trouble}. If it stays so, "
                 "check the readings' typical sizes or lower the learning rate."
             )
 

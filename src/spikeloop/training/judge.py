@@ -31,7 +31,12 @@ class Judge:
     def validate(self, weights: list[Any]) -> dict[str, Score]:
         """Results on cases that neither training nor the final trials use."""
         chosen = [trial for trial in self._trials if trial.validation_episodes] or [self._cost_trial]
-        return {trial.name: self._score(weights, trial, Stream.VALIDATION) for trial in chosen}
+        scores = {trial.name: self._score(weights, trial, Stream.VALIDATION) for trial in chosen}
+        # The mean damage of training, so that what is kept bears it too.
+        if silence := round(self._recipe.damage / 2 * sum(self._recipe.hidden)):
+            damaged = self._score(weights, chosen[0], Stream.VALIDATION, silence)
+            scores[f"{chosen[0].name}, {silence} silenced"] = damaged
+        return scores
 
     def examine(self, weights: list[Any]) -> dict[str, Score]:
         """What `evaluate` would give."""
@@ -55,7 +60,6 @@ class Judge:
             return None
         return f"its cost per step is {cost:.4g}, against {idle:.4g} untrained"
 
-    def _score(self, weights: list[Any], trial: Trial, stream: Stream) -> Score:
-        return self._examiner.score(
-            as_network(self._world, self._recipe, jax.device_get(weights)), trial, stream
-        )
+    def _score(self, weights: list[Any], trial: Trial, stream: Stream, silence: int = 0) -> Score:
+        network = as_network(self._world, self._recipe, jax.device_get(weights))
+        return self._examiner.score(network, trial, stream, silence=silence)

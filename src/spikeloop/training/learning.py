@@ -47,7 +47,7 @@ def learn(
             scores = judge.validate(progress.learner.weights)
             progress.keep_if_best(total_penalty(scores))
             metrics["validation"] = {name: score.as_json() for name, score in scores.items()}
-        for trouble in sorted(set(layer_troubles(measured["firing_rates"])) - warned):
+        for trouble in sorted(set(layer_troubles(measured["firing_rates"], recipe.neuron == "lif")) - warned):
             warned.add(trouble)
             watcher.warned(f"At update {tally.updates}, {trouble}")
         if folder:

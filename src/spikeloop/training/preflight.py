@@ -9,7 +9,7 @@ from spikeloop.blame import blaming
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.machine import machine_of
-from spikeloop.recipe import Recipe
+from spikeloop.recipe import Recipe, variants_of
 from spikeloop.signals import value_count
 from spikeloop.training.window import WINDOWS
 from spikeloop.world import World
@@ -50,6 +50,8 @@ def _named_recipe(world: World, name: str) -> Recipe:
         recipes = world.recipes()
     if not (isinstance(recipes, Mapping) and all(isinstance(each, Recipe) for each in recipes.values())):
         raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
+    if "default" in recipes:
+        recipes = {**recipes, **variants_of(recipes["default"]), **recipes}
     require_known([name], recipes, f"{world.name} recipe")
     return recipes[name]
 

@@ -19,7 +19,7 @@ from spikeloop.signals import action_map
 from spikeloop.training.weights import scaled_centres, scaled_readings
 from spikeloop.world import World
 
-FROM_THE_CONTROLLER = ("hidden", "tau", "readout_tau", "init", "neuron_taus")
+FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus")
 
 
 def load_start(
@@ -35,7 +35,7 @@ def load_start(
     network = controller.network
     if not np.array_equal(network.action_map, action_map(world.actions)):
         raise SpikeloopError("The controller to start from has other ranges for its actions than this world.")
-    for number, layer in enumerate(network.hidden, start=1):
+    for number, layer in enumerate(network.spiking_layers(to_be="trained further"), start=1):
         if layer.reset != "zero" or (layer.threshold < 1e-30).any():
             raise SpikeloopError(
                 f"To be trained, layer {number} must reset to zero from a positive threshold."

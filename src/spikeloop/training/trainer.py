@@ -11,6 +11,7 @@ import jax
 
 from spikeloop.compiling import training_arithmetic
 from spikeloop.controller import Controller, Source
+from spikeloop.errors import SpikeloopError
 from spikeloop.recipe import Recipe
 from spikeloop.streams import checked_seed
 from spikeloop.training.checkpoint import Progress, settings_of
@@ -67,6 +68,8 @@ def train(
             earlier = load_start(start_from, world, changes, out)
             start, changes = earlier.network, with_start(changes, earlier, same_task=recipe == "default")
         recipe = choose_recipe(world, recipe, changes)
+        if start and recipe.neuron != "lif":
+            raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
         settings = settings_of(world, recipe, seed) | {"start": start and digest_of(start)}
         folder = None if out is None else stack.enter_context(claim_folder(Path(out), settings, overwrite))
 

@@ -6,6 +6,7 @@ network meets the states of a long run, while no gradient is long enough to expl
 
 import math
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from jax import Array
 from spikeloop.compiling import jit
 from spikeloop.recipe import Recipe
 from spikeloop.rollout import Loop, at_rest
-from spikeloop.streams import Stream, stream_key
+from spikeloop.streams import DAMAGE_KEY, Stream, stream_key
 from spikeloop.training.gradient import window_gradient
 from spikeloop.training.soap import scale_by_soap
 from spikeloop.training.weights import as_network, first_weights
@@ -71,9 +72,18 @@ def _first_learner(world: World, recipe: Recipe, seed: Array) -> Learner:
     key = stream_key(Stream.WEIGHTS, seed)
     weights = first_weights(world, recipe, key)
     # The first update starts every world, so only their shapes matter here.
-    loop = jax.eval_shape(lambda: at_rest(as_network(world, recipe, weights), world.reset(key)))
+    loop = jax.eval_shape(lambda: _fresh_loop(world, recipe, weights, key))
     loops = jax.tree.map(lambda leaf: jnp.zeros((recipe.batch, *leaf.shape), leaf.dtype), loop)
     return Learner(weights, _optimiser(recipe).init(weights), loops)
+
+
+def _fresh_loop(world: World, recipe: Recipe, weights: list[Array], key: Array) -> Loop:
+    loop = at_rest(as_network(world, recipe, weights), world.reset(key))
+    if not recipe.damage:
+        return loop
+    draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(recipe.hidden),))
+    working = (draws[1:] >= recipe.damage * draws[0]).astype(float)
+    return loop._replace(working=tuple(jnp.split(working, list(accumulate(recipe.hidden[:-1])))))
 
 
 def _restart(
@@ -87,13 +97,13 @@ def _restart(
     ramped: Array,
 ) -> tuple[Loop, Array]:
     """Start afresh the worlds that are lost, and in turn those whose episode of `windows` is over."""
-    world, network = _ramp(world, recipe, ramped), as_network(world, recipe, weights)
+    world = _ramp(world, recipe, ramped)
     start_key, window_key = jax.random.split(jax.random.fold_in(stream_key(Stream.TRAINING, seed), index))
 
     def restart(loop: Loop, key: Array, turn: Array) -> Loop:
         due = (index == 0) | ((index + turn) % windows == 0)
         over = due | world.lost(loop.state) | ~_all_finite(loop)
-        return optax.tree.where(over, at_rest(network, world.reset(key)), loop)
+        return optax.tree.where(over, _fresh_loop(world, recipe, weights, key), loop)
 
     keys = jax.random.split(start_key, recipe.batch)
     return jax.vmap(restart)(loops, keys, jnp.arange(recipe.batch)), window_key

@@ -1,5 +1,6 @@
 """The trained numbers: one matrix for each layer, whose last row is the bias."""
 
+import math
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.controller.network import Layer, Network, SpikingLayer
+from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
 from spikeloop.recipe import Recipe
 from spikeloop.signals import Reading, value_count
 from spikeloop.world import World
@@ -25,7 +26,9 @@ def first_weights(world: World, recipe: Recipe, key: Array) -> list[Array]:
     if recipe.init == "flax":
         initialisers = [jax.nn.initializers.lecun_normal()] * len(shapes)
     else:
-        lively = jax.nn.initializers.variance_scaling(LIVELY_GAIN**2, "fan_in", "normal")
+        # Nothing resets a rectifier, so its membrane grows to its input over the leak.
+        gain = LIVELY_GAIN if recipe.neuron == "lif" else math.sqrt(2) * -math.expm1(-1 / recipe.tau)
+        lively = jax.nn.initializers.variance_scaling(gain**2, "fan_in", "normal")
         initialisers = [*[lively] * len(recipe.hidden), jax.nn.initializers.zeros]
     return [
         jnp.pad(initialise(layer_key, shape), ((0, 1), (0, 0)))
@@ -43,6 +46,8 @@ def as_network(world: World, recipe: Recipe, weights: list[Any]) -> Network:
         scaled_readings(world, recipe),
         tuple(
             SpikingLayer(matrix, bias, np.full(size, tau), np.ones(size), "zero")
+            if recipe.neuron == "lif"
+            else RectifierLayer(matrix, bias, np.full(size, tau))
             for matrix, bias, tau, size in zip(matrices, biases, taus, recipe.hidden, strict=False)
         ),
         Layer(matrices[-1], biases[-1], np.full(len(world.actions), taus[-1])),

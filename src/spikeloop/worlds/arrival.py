@@ -18,7 +18,7 @@ def score_arrivals(flights: Episodes, final_distances: np.ndarray, **further: Fi
     arrived, median_distance = np.isfinite(times), np.median(final_distances)
     figures = {
         "flights": Figure("flights", len(times), "{:.0f}"),
-        "arrived": Figure("arrived", arrived.mean(), "{:.1%}"),
+        "arrived": Figure.share("arrived", arrived),
         **further,
         "median_time_s": Figure("median time", np.median(times), "{:.2f} s"),
         "median_final_distance_m": Figure("median final distance", median_distance, "{:.2f} cm", 100),

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 HALF_HEIGHT = 1.5
+MAX_THRUST = 12.0
 
 
 class DroneState(NamedTuple):

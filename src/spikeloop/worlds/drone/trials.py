@@ -6,20 +6,21 @@ from jax import Array
 
 from spikeloop import Episodes, Figure, Score, Trial
 from spikeloop.worlds.arrival import arrival_times, score_arrivals
-from spikeloop.worlds.drone.state import HALF_HEIGHT, DroneState
+from spikeloop.worlds.drone.state import HALF_HEIGHT, MAX_THRUST, DroneState
 
 UPRIGHT_COSINE = 0.9
+NEAR_LIMIT = 0.5
 
 
 def measure(state: DroneState, action: Array) -> dict[str, Array]:
-    return {"distance": state.distance(), "cos_angle": jnp.cos(state.angle)}
+    """One for all trials, so that they share a compiled program."""
+    near_limit = jnp.minimum(action, MAX_THRUST - action) <= NEAR_LIMIT
+    return {"distance": state.distance(), "cos_angle": jnp.cos(state.angle), "near_limit": near_limit.mean()}
 
 
 def score_flights(flights: Episodes) -> Score:
     inverted = np.isfinite(arrival_times(flights))[flights.at_start["cos_angle"] < 0]
-    righted = Figure(
-        "arrived from past a quarter turn", inverted.mean() if inverted.size else np.nan, "{:.1%}"
-    )
+    righted = Figure.share("arrived from past a quarter turn", inverted)
     return score_arrivals(flights, flights.measured["distance"][:, -1], arrived_from_inverted=righted)
 
 
@@ -31,6 +32,11 @@ def score_recovery(flights: Episodes) -> Score:
     figures = {
         "upright_s": Figure("upright at", upright, "{:.2f} s"),
         "arrived_s": Figure("arrived at", arrival, "{:.2f} s"),
+        "rotors_near_limit": Figure(
+            f"rotors within {NEAR_LIMIT} N of a limit",
+            flights.per_step(flights.measured["near_limit"]),
+            "{:.1%}",
+        ),
         "spikes_first_half_second": Figure("spikes, first 0.5 s", first.sum(axis=1).mean(), "{:.0f}"),
         "spikes_last_half_second": Figure("spikes, last 0.5 s", last.sum(axis=1).mean(), "{:.0f}"),
     }
@@ -45,7 +51,16 @@ def recovery(
         return DroneState(*(jnp.array(value, float) for value in values))
 
     return Trial(
-        name, 1, 3.0, measure, score_recovery, start=start, float64=True, validation_episodes=0, pass_mark=0
+        name,
+        1,
+        3.0,
+        measure,
+        score_recovery,
+        start=start,
+        float64=True,
+        validation_episodes=0,
+        pass_mark=0,
+        about="One fixed start. Once the drone has arrived, its last 0.5 s are a steady hover.",
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +11,11 @@ from jax import Array
 from spikeloop import Action, Reading, Recipe, Trial, World
 from spikeloop.worlds.arrival import ARRIVAL_RADIUS
 from spikeloop.worlds.drone.recipes import RECIPES
-from spikeloop.worlds.drone.state import HALF_HEIGHT, DroneState, Upset
+from spikeloop.worlds.drone.state import HALF_HEIGHT, MAX_THRUST, DroneState, Upset
 from spikeloop.worlds.drone.trials import TRIALS
 
 MASS = 1.0
 GRAVITY = 9.81
-MAX_THRUST = 12.0
 HOVER_THRUST = MASS * GRAVITY / 2
 HOVER_OFFSET = math.log(HOVER_THRUST / (MAX_THRUST - HOVER_THRUST))
 SIGHT = 1.5
@@ -140,6 +140,15 @@ class Drone(World):
             "tilt": 1 - jnp.cos(state.angle),
             "spin": state.spin**2,
         }
+
+    def gauges(self, state: DroneState) -> dict[str, Array]:
+        return {"distance to the target (m)": state.distance()}
+
+    def plot_episode(self, figure: Any, states: DroneState) -> None:
+        # Matplotlib is slow to import, and only a report needs it.
+        from spikeloop.worlds.drone.drawing import plot_flight
+
+        plot_flight(figure, states, self.arm, self.dt)
 
     def trials(self) -> tuple[Trial, ...]:
         return TRIALS

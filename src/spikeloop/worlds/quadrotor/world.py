@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -119,6 +120,15 @@ class Quadrotor(World):
 
     def lost(self, state: QuadrotorState) -> Array:
         return state.distance() > LOST_DISTANCE
+
+    def gauges(self, state: QuadrotorState) -> dict[str, Array]:
+        return {"distance to the target (m)": state.distance()}
+
+    def plot_episode(self, figure: Any, states: QuadrotorState) -> None:
+        # Matplotlib is slow to import, and only a report needs it.
+        from spikeloop.worlds.quadrotor.drawing import plot_flight
+
+        plot_flight(figure, states)
 
     def trials(self) -> tuple[Trial, ...]:
         return TRIALS

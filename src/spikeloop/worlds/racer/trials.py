@@ -29,10 +29,11 @@ def score_drives(drives: Episodes) -> Score:
     events = np.column_stack([drives.at_start["events"], drives.measured["events"][:, :-1]])
     figures = {
         "drives": Figure("drives", len(times), "{:.0f}"),
-        "finished": Figure("laps finished", int(done.sum()), "{:.0f}"),
+        "finished": Figure.count("laps finished", done),
         "median_lap_s": Figure("median lap", np.median(times), "{:.2f} s"),
         "median_pace": Figure("median pace", np.median(pace), "{:.3f}"),
         "off_road": Figure("off the road", off_road, "{:.3%}"),
+        "left_road": Figure.count("drives that left the road", drives.measured["off_road"].max(axis=1)),
         "events_per_step": Figure("events per step", drives.per_step(events), "{:.1f}"),
         "spikes_per_step": Figure("spikes per step", drives.per_step(drives.spikes), "{:.1f}"),
     }
@@ -52,6 +53,7 @@ def laps(name: str, bend: float, validation_episodes: int, pass_mark: float) -> 
         float64=True,
         validation_episodes=validation_episodes,
         pass_mark=pass_mark,
+        about=f"One lap of a random track with a bend of {bend}. The network reads only events and speed.",
     )
 
 

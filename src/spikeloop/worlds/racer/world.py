@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -124,6 +125,18 @@ class Racer(World):
 
     def lost(self, state: RacerState) -> Array:
         return state.lost()
+
+    def gauges(self, state: RacerState) -> dict[str, Array]:
+        return {
+            "speed along the road (m/s)": state.speed * jnp.cos(state.heading - state.place.direction),
+            "distance from the middle (m)": state.place.distance,
+        }
+
+    def plot_episode(self, figure: Any, states: RacerState) -> None:
+        # Matplotlib is slow to import, and only a report needs it.
+        from spikeloop.worlds.racer.drawing import plot_drive
+
+        plot_drive(figure, states, self.dt)
 
     def trials(self) -> tuple[Trial, ...]:
         return TRIALS

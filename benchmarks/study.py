@@ -1,0 +1,103 @@
+"""Many training runs, one on each core of a Linux machine. They are kept, so a stopped study carries on."""
+
+import hashlib
+import json
+import multiprocessing
+import os
+import statistics
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import spikeloop
+from spikeloop.files import write_atomically
+from spikeloop.training.judge import total_penalty
+from spikeloop.training.preflight import choose_recipe
+from spikeloop.worlds import find_world
+
+FOLDER = Path("runs", "studies")
+TUNING_SEED = 100
+"""Runs from this seed up make choices, so they are scored on other cases than the benchmark's."""
+
+
+class Job(NamedTuple):
+    world: str
+    seed: int
+    recipe: str = "default"
+    changes: Mapping[str, Any] = {}
+
+    @property
+    def folder(self) -> Path:
+        """Named after the whole recipe, so that studies share a run and a changed default is trained anew."""
+        recipe = choose_recipe(find_world(self.world), self.recipe, dict(self.changes))
+        digest = hashlib.sha256(json.dumps(recipe.model_dump(mode="json"), sort_keys=True).encode())
+        return FOLDER / f"{self.world}-{digest.hexdigest()[:12]}-{self.seed}"
+
+
+Result = dict[str, Any]
+"""Each figure as `trial.name`, and `penalty`, `largest_gradient` and `folder`."""
+
+
+def run_all(jobs: Iterable[Job]) -> list[Result]:
+    context = multiprocessing.get_context("spawn")
+    cores, free_cores = os.sched_getaffinity(0), context.SimpleQueue()
+    for core in cores:
+        free_cores.put(core)
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(FOLDER.resolve() / "compiled")
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    jobs = list(jobs)
+    distinct = {job.folder: job for job in jobs}
+    with ProcessPoolExecutor(len(cores), context, _take_a_core, (free_cores,)) as pool:
+        results = dict(zip(distinct, pool.map(_run, distinct.values()), strict=True))
+    return [results[job.folder] for job in jobs]
+
+
+def run_groups(groups: Mapping[Any, Sequence[Job]]) -> dict[Any, list[Result]]:
+    results = iter(run_all(job for jobs in groups.values() for job in jobs))
+    return {name: [next(results) for _ in jobs] for name, jobs in groups.items()}
+
+
+def each_seed(results: Sequence[Result], key: str, style: str) -> str:
+    """One value where all seeds show the same."""
+    shown = ["never" if each[key] is None else style.format(each[key]) for each in results]
+    return shown[0] if len(set(shown)) == 1 else ", ".join(shown)
+
+
+def mean_of(results: Sequence[Result], key: str) -> float:
+    return statistics.fmean(each[key] for each in results)
+
+
+def _take_a_core(free_cores: Any) -> None:
+    os.sched_setaffinity(0, {free_cores.get()})
+
+
+def _run(job: Job) -> Result:
+    folder = job.folder
+    kept = folder / "result.json"
+    if not kept.exists():
+        print(f"Training {job}", file=sys.stderr, flush=True)
+        write_atomically(kept, json.dumps(_train(job, folder)).encode(), overwrite=True)
+    return json.loads(kept.read_text()) | {"folder": folder}
+
+
+def _train(job: Job, folder: Path) -> Result:
+    scores = None
+    if (folder / "checkpoint.safetensors").exists() or not (folder / "controller.safetensors").exists():
+        scores = spikeloop.train(
+            job.world, seed=job.seed, recipe=job.recipe, out=folder, **job.changes
+        ).scores
+    if scores is None or job.seed >= TUNING_SEED:
+        scores = spikeloop.evaluate(folder, seed=int(job.seed >= TUNING_SEED))
+    norms = [
+        json.loads(line)["gradient_norm"] for line in (folder / "metrics.jsonl").read_text().splitlines()
+    ]
+    figures = {
+        f"{trial}.{name}": value for trial in scores for name, value in scores[trial].as_json().items()
+    }
+    validated = [trial.name for trial in find_world(job.world).trials() if trial.validation_episodes]
+    return figures | {
+        "penalty": total_penalty({name: scores[name] for name in validated}),
+        "largest_gradient": max(float("inf") if norm is None else norm for norm in norms),
+    }

@@ -1,0 +1,52 @@
+"""What a trial's episodes say beyond its score: how sure each figure is, and which episode went worst."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from spikeloop.blame import blaming
+from spikeloop.compiling import in_threads
+from spikeloop.trial import Episodes, Figure, Score, Trial
+
+RESAMPLES = 400
+
+
+def score_with_intervals(trial: Trial, episodes: Episodes) -> Score:
+    """A figure with no interval of its own gets the percentile bootstrap's, unless every resample agrees."""
+    score, count = trial.score(episodes), len(episodes.running)
+    draws = np.random.default_rng(0).integers(count, size=(RESAMPLES * (count > 1), count))
+    with _scoring_parts(trial):
+        resampled = in_threads(lambda index: trial.score(episodes.only(index)), draws)
+
+    def with_interval(name: str, figure: Figure) -> Figure:
+        values = np.array([each[name] for each in resampled if name in each.figures], float)
+        values = values[~np.isnan(values)]
+        if count == 1:
+            return replace(figure, interval=None)
+        if figure.interval or np.unique(values).size < 2:
+            return figure
+        # This method picks values and never blends two, so an infinite one does no harm.
+        low, high = np.quantile(values, (0.025, 0.975), method="inverted_cdf")
+        return replace(figure, interval=(float(low), float(high)))
+
+    return replace(score, figures={name: with_interval(name, each) for name, each in score.figures.items()})
+
+
+def worst_episode(trial: Trial, episodes: Episodes) -> tuple[int, Score]:
+    """Its number, and its score alone. The least success is worst, and then the highest penalty."""
+    with _scoring_parts(trial):
+        alone = [trial.score(episodes.only(slice(n, n + 1))) for n in range(len(episodes.running))]
+    badness = np.nan_to_num(np.array([(each.penalty, -float(each.success)) for each in alone]), nan=np.inf)
+    number = int(np.lexsort(badness.T)[-1])
+    return number, alone[number]
+
+
+@contextmanager
+def _scoring_parts(trial: Trial) -> Iterator[None]:
+    """A part of a trial may lack a kind of episode, whose mean is then rightly NaN."""
+    with blaming(f"Given some of its episodes, the score of {trial.name!r}"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield

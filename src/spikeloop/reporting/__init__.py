@@ -1,0 +1,66 @@
+"""A page about one controller: its trials, its learning, its neurons, its lesions and its cost."""
+
+import json
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from spikeloop.controller import Controller, Source, load
+from spikeloop.controller.locate import FILE_NAME
+from spikeloop.errors import SpikeloopError
+from spikeloop.evaluation.setting import world_for
+from spikeloop.files import require_page_name, require_writable, write_atomically
+from spikeloop.reporting.curves import read_curves
+from spikeloop.reporting.document import document
+from spikeloop.reporting.findings import investigate
+from spikeloop.reporting.numbers import numbers_of
+from spikeloop.reporting.plots import FILE_NAMES, draw_figures
+from spikeloop.training.folder import LOG_NAME
+from spikeloop.worlds import WorldSource
+
+__all__ = ["files_beside", "report"]
+
+
+def report(
+    controller: Source,
+    out: str | PathLike[str],
+    *,
+    world: WorldSource | None = None,
+    episodes: int | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write the page to `out`, with its numbers and its figures beside it. Returns the numbers.
+
+    A run's folder adds the learning curves. `episodes` is the most that any trial or lesion runs, for a
+    world that is slow. `world` is as for `evaluate`.
+    """
+    page, loaded = Path(out), load(controller)
+    require_page_name(page)
+    numbers_file, folder = files_beside(page)
+    if folder.exists() and not folder.is_dir():
+        raise SpikeloopError(f"{folder} is a file, and the figures need a folder of that name.")
+    earlier = [each for each in folder.glob("*.svg") if re.fullmatch(FILE_NAMES, each.name)]
+    for path in (page, numbers_file, *earlier):
+        require_writable(path, overwrite=overwrite)
+
+    curves = None
+    if not isinstance(controller, Controller) and Path(controller, FILE_NAME).exists():
+        curves = read_curves(Path(controller, LOG_NAME))
+    found = investigate(loaded, world_for(loaded, world), curves, episodes)
+    numbers, figures = numbers_of(found), draw_figures(found)
+    files = {folder / name: svg for name, svg in figures.items()} | {
+        numbers_file: json.dumps(numbers, indent=1, allow_nan=False).encode(),
+        page: document(found, figures).encode(),
+    }
+    for path, content in files.items():
+        write_atomically(path, content, overwrite=overwrite)
+    # A figure of the replaced report would pass for one of this.
+    for path in set(earlier) - set(files):
+        path.unlink()
+    return numbers
+
+
+def files_beside(page: Path) -> tuple[Path, Path]:
+    """The file of numbers, and the folder of figures."""
+    return page.with_suffix(".json"), page.with_name(f"{page.stem}-figures")

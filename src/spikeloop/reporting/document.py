@@ -1,0 +1,42 @@
+"""One HTML file that holds the text, the tables and the figures."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import groupby
+
+import jinja2
+import numpy as np
+
+from spikeloop.imperfections import describe, imperfections_for
+from spikeloop.reporting.damage import SETS
+from spikeloop.reporting.findings import Findings
+from spikeloop.training.health import SATURATED
+from spikeloop.trial import Figure
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("spikeloop.reporting", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def document(found: Findings, figures: Mapping[str, bytes]) -> str:
+    network, origin = found.controller.network, found.controller.origin
+    ends = np.cumsum(network.hidden_sizes)
+    return _TEMPLATES.get_template("report.html").render(
+        **vars(found),
+        network=network,
+        origin=origin,
+        flaws=describe(imperfections_for(origin.recipe).present()),
+        tables=[list(group) for _, group in groupby(found.results, lambda each: list(each.score.figures))],
+        images={name: base64.b64encode(svg).decode() for name, svg in figures.items()},
+        interval=_interval,
+        layer_of=lambda neuron: 1 + np.searchsorted(ends, neuron, side="right"),
+        sets=SETS,
+        saturated=SATURATED,
+    )
+
+
+def _interval(figure: Figure) -> str:
+    return " to ".join(str(replace(figure, value=end)) for end in figure.interval or ())

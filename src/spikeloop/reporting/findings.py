@@ -1,0 +1,92 @@
+"""All that a report measures."""
+
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spikeloop.controller import Controller
+from spikeloop.evaluation.counting import Operations, count_operations, sample_episodes
+from spikeloop.evaluation.examiner import Examiner
+from spikeloop.evaluation.intervals import score_with_intervals, worst_episode
+from spikeloop.evaluation.setting import checked_episodes, machine_for, trials_for
+from spikeloop.evaluation.tracing import Episode, Tracer
+from spikeloop.reporting.curves import Curves
+from spikeloop.reporting.damage import Damage, study_damage
+from spikeloop.streams import Stream
+from spikeloop.training.health import SATURATED
+from spikeloop.trial import Score, Trial
+from spikeloop.world import World
+
+MOST_STEPS_DRAWN = 20_000
+
+
+@dataclass(frozen=True)
+class Result:
+    trial: Trial
+    score: Score
+    worst_case: int
+    worst_score: Score
+    worst: Episode
+
+
+@dataclass(frozen=True)
+class Rates:
+    """For each neuron, the share of steps on which its output was not 0."""
+
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, episodes: list[Episode]) -> "Rates":
+        return cls(np.concatenate([each.outputs != 0 for each in episodes]).mean(axis=0))
+
+    @property
+    def silent(self) -> list[int]:
+        return np.flatnonzero(self.values == 0).tolist()
+
+    @property
+    def saturated(self) -> list[int]:
+        return np.flatnonzero(self.values > SATURATED).tolist()
+
+
+@dataclass(frozen=True)
+class Findings:
+    controller: Controller
+    world: World
+    curves: Curves | None
+    results: list[Result]
+    inside: Episode
+    """The first case of the first trial."""
+    rates_inside: Rates
+    rates: Rates
+    """Over the episodes whose operations were counted."""
+    damage: Damage
+    operations: Operations
+
+
+def investigate(
+    controller: Controller, world: World, curves: Curves | None, episodes: int | None
+) -> Findings:
+    """`episodes` is the most that any trial runs."""
+    network, machine = controller.network, machine_for(controller, world)
+    examiner = Examiner(machine)
+    tracer = Tracer(examiner)
+    most = checked_episodes(episodes, default=sys.maxsize)
+    trials = [
+        replace(each, episodes=min(most, each.episodes)) for each in trials_for(controller, machine, (), None)
+    ]
+
+    def result_of(trial: Trial) -> Result:
+        run = examiner.run(network, trial, Stream.TRIAL, 0, np.arange(trial.episodes))
+        case, alone = worst_episode(trial, run)
+        (worst,) = tracer.trace(network, trial, [case], MOST_STEPS_DRAWN, keep=lambda states: states)
+        return Result(trial, score_with_intervals(trial, run), case, alone, worst)
+
+    results = [result_of(trial) for trial in trials]
+    sample = sample_episodes(tracer, network, trials[0])
+    activity = np.concatenate([each.outputs for each in sample]).mean(axis=0)
+    damage = study_damage(examiner, network, trials[0], activity)
+    rates = Rates.of(sample[:1]), Rates.of(sample)
+    return Findings(
+        controller, world, curves, results, sample[0], *rates, damage, count_operations(network, sample)
+    )

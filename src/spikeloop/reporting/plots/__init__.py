@@ -1,0 +1,26 @@
+"""The report's figures."""
+
+from functools import partial
+
+from spikeloop.reporting.findings import Findings
+from spikeloop.reporting.plots.episodes import plot_inside, plot_worst
+from spikeloop.reporting.plots.learning import plot_learning
+from spikeloop.reporting.plots.lesions import plot_lesions
+from spikeloop.style import as_svg
+
+FILE_NAMES = r"(learning|episode-\d+|inside|lesions)\.svg"
+
+
+def draw_figures(found: Findings) -> dict[str, bytes]:
+    """By file name."""
+    plots = {
+        **(
+            {"learning": partial(plot_learning, found.curves, found.controller.origin)}
+            if found.curves
+            else {}
+        ),
+        **{f"episode-{n}": partial(plot_worst, found, each) for n, each in enumerate(found.results, start=1)},
+        "inside": partial(plot_inside, found),
+        "lesions": partial(plot_lesions, found.damage),
+    }
+    return {f"{name}.svg": as_svg(plot) for name, plot in plots.items()}

@@ -1,0 +1,105 @@
+"""Single episodes, from outside and from inside."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure, SubFigure
+
+from spikeloop.blame import blaming
+from spikeloop.evaluation.tracing import Episode
+from spikeloop.reporting.findings import Findings, Result
+from spikeloop.reporting.plots.panels import ROW_HEIGHT, make_panels, rows_for
+from spikeloop.signals import Action, with_unit
+from spikeloop.style import BLUE, COLOURS, INK, MUTED, ORANGE, PINK, literal
+from spikeloop.world import World
+
+DRAWING_HEIGHT = 3.8
+MOST_ACTIONS, MOST_VALUES = 8, 16
+
+
+def plot_worst(found: Findings, result: Result, figure: Figure) -> None:
+    """The world's own drawing if it has one, over what changed in time."""
+    world, episode = found.world, result.worst
+    drawn = type(world).plot_episode is not World.plot_episode
+    series = [] if type(world).gauges is World.gauges else list(episode.gauges.items())
+    if not (drawn and series):
+        ends = np.cumsum([each.count for each in world.readings])[:-1]
+        for reading, values in zip(world.readings, np.split(episode.readings, ends, axis=1), strict=True):
+            many = reading.count > MOST_VALUES
+            title = with_unit("mean of " * many + reading.name, reading.unit)
+            series.append((title, values.mean(axis=1) if many else values))
+    series.append((_activity_title(found), np.count_nonzero(episode.outputs, axis=1)))
+    titles = [*(title for title, _ in series), *(with_unit(each.name, each.unit) for each in world.actions)]
+
+    heights = DRAWING_HEIGHT * drawn, 0.3 + ROW_HEIGHT * rows_for(len(titles))
+    figure.set_figheight(sum(heights))
+    below: Figure | SubFigure = figure
+    if drawn:
+        above, below = figure.subfigures(2, squeeze=False, height_ratios=heights).flat
+        with blaming(f"{type(world).__name__}.plot_episode"):
+            world.under(result.trial.conditions).plot_episode(above, episode.kept)
+    panels, times = make_panels(below, titles, "time (s)"), _times(found, episode)
+    for axes, (_, values) in zip(panels, series, strict=False):
+        axes.plot(times, values, linewidth=0.9)
+    for axes, action, values in zip(panels[len(series) :], world.actions, episode.actions.T, strict=False):
+        _plot_action(axes, action, times, values)
+
+
+def plot_inside(found: Findings, figure: Figure) -> None:
+    network, episode = found.controller.network, found.inside
+    actions, times = network.actions[:MOST_ACTIONS], _times(found, episode)
+    heights = [3.6, 1.3, *[1.1] * len(actions)]
+    figure.set_figheight(0.5 + sum(heights))
+    grid = figure.add_gridspec(len(heights), 2, height_ratios=heights, width_ratios=(6, 1))
+    raster = figure.add_subplot(grid[0, 0], ylabel="neuron", title="spikes" if network.spiking else "outputs")
+    rate, *panels = (figure.add_subplot(grid[row, 0], sharex=raster) for row in range(1, len(heights)))
+
+    shades = LinearSegmentedColormap.from_list("raster", ["white", INK])
+    box = 0, len(times) * found.world.dt, -0.5, episode.outputs.shape[1] - 0.5
+    raster.imshow(
+        episode.outputs.T, shades, aspect="auto", interpolation="none", vmin=0, origin="lower", extent=box
+    )
+    _plot_rates(figure.add_subplot(grid[0, 1], sharey=raster), found)
+    ends = np.cumsum(network.hidden_sizes)[:-1]
+    for end in ends:
+        raster.axhline(end - 0.5, color=ORANGE, linewidth=0.8)
+
+    for number, layer in enumerate(np.split(episode.outputs != 0, ends, axis=1), start=1):
+        values = layer.mean(axis=1) / (found.world.dt if network.spiking else 1)
+        rate.plot(
+            times, values, linewidth=0.7, color=COLOURS[(number - 1) % len(COLOURS)], label=f"layer {number}"
+        )
+    rate.set(
+        title="firing rate of a neuron (Hz)" if network.spiking else "share of neurons active", ylim=(0, None)
+    )
+    rate.legend(loc="upper left", bbox_to_anchor=(1, 1)).set_in_layout(False)
+    for axes, action, values in zip(panels, actions, episode.actions.T, strict=False):
+        axes.set_title(literal(with_unit(action.name, action.unit)))
+        _plot_action(axes, action, times, values)
+    panels[-1].set_xlabel("time (s)")
+
+
+def _plot_rates(axes: Axes, found: Findings) -> None:
+    rates = found.rates_inside
+    axes.stairs(
+        rates.values, np.arange(rates.values.size + 1) - 0.5, orientation="horizontal", fill=True, color=MUTED
+    )
+    for neurons, colour, label in ((rates.silent, BLUE, "silent"), (rates.saturated, PINK, "saturated")):
+        axes.plot(rates.values[neurons], neurons, "o", color=colour, markersize=3, label=label)
+    axes.set(xlim=(-0.05, 1.05), title="share of steps")
+    axes.tick_params(labelleft=False)
+    axes.legend(loc="upper right", handletextpad=0, borderaxespad=0)
+
+
+def _plot_action(axes: Axes, action: Action, times: np.ndarray, values: np.ndarray) -> None:
+    for limit in (action.low, action.high):
+        axes.axhline(limit, color=PINK, linestyle="--", linewidth=0.8)
+    axes.plot(times, values, color=BLUE, linewidth=0.7)
+
+
+def _activity_title(found: Findings) -> str:
+    return "spikes per step" if found.controller.network.spiking else "active neurons"
+
+
+def _times(found: Findings, episode: Episode) -> np.ndarray:
+    return np.arange(len(episode.actions)) * found.world.dt

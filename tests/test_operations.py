@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import Slider
+
+import spikeloop
+from spikeloop import Controller, Reading
+from spikeloop.controller import Layer, Network, Origin, Recording, RectifierLayer, SpikingLayer
+
+
+@dataclass(frozen=True)
+class Blinker(Slider):
+    """Of two lamps, one is lit on every other step. The level is never 0."""
+
+    readings = (Reading("lamps", count=2), Reading("level"))
+
+    def reset(self, key):
+        return jnp.zeros(())
+
+    def observe(self, state):
+        return {"lamps": jnp.array([state % 2, 0]), "level": jnp.array(0.5)}
+
+    def step(self, state, action, disturbance):
+        return state + 1
+
+
+# The first neuron follows the lamp, the second always fires, and the third never does.
+WEIGHT = np.array([[2.0, 0, -1], [1, 1, 1], [0, 4, -1]])
+FORGETFUL = np.full(3, 1e-3)
+
+
+def counted(hidden):
+    readout = Layer(np.array([[1.0], [0], [1]]), np.ones(1), np.ones(1))
+    network = Network(Blinker.readings, (hidden,), readout, Blinker.actions)
+    controller = Controller(network, Blinker.dt, Recording.of(network, np.zeros((1, 3))), Origin("blinker"))
+    return spikeloop.operations(controller, world=Blinker())
+
+
+def test_only_inputs_and_weights_that_are_not_zero_count_and_events_only_accumulate():
+    found = counted(SpikingLayer(WEIGHT, np.zeros(3), FORGETFUL, np.ones(3), "zero"))
+    assert (found.accumulates, found.multiply_accumulates, found.dense) == (0.5 * 2 + 0.5 * 1, 2, 12)
+    assert (found.activation_sparsity, found.connection_sparsity) == (0.5, 0.25)
+    assert (found.membrane_updates, found.footprint_bytes) == (4, 4 * (12 + 3 * 4 + 3))
+    assert found.steps == found.episodes * 500
+
+
+def test_a_rectifiers_output_multiplies():
+    found = counted(RectifierLayer(WEIGHT, np.zeros(3), FORGETFUL))
+    assert (found.accumulates, found.multiply_accumulates) == (0.5 * 2, 2 + 0.5 * 1)
+
+
+@pytest.mark.slow
+def test_the_shipped_drone_does_a_fraction_of_its_dense_work():
+    found, drone = spikeloop.operations("drone"), spikeloop.load("drone")
+    assert (found.dense, found.multiply_accumulates) == (7 * 64 + 64 * 64 + 64 * 2, pytest.approx(7 * 64))
+    spikes = drone.origin.scores["standard"]["spikes_per_step"]
+    assert 128 * (1 - found.activation_sparsity) == pytest.approx(spikes, rel=0.05)
+    assert 2 * spikes < found.accumulates < 64 * spikes
