@@ -2,9 +2,9 @@
 
 import hashlib
 import json
+import math
 import multiprocessing
 import os
-import statistics
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import spikeloop
+from spikeloop import Score
 from spikeloop.files import write_atomically
 from spikeloop.training.judge import total_penalty
 from spikeloop.training.preflight import choose_recipe
@@ -65,8 +66,14 @@ def each_seed(results: Sequence[Result], key: str, style: str) -> str:
     return shown[0] if len(set(shown)) == 1 else ", ".join(shown)
 
 
-def mean_of(results: Sequence[Result], key: str) -> float:
-    return statistics.fmean(each[key] for each in results)
+def span(results: Sequence[Result], key: str, style: str) -> str:
+    """The lowest and the highest."""
+    ordered = sorted(results, key=lambda each: math.inf if each[key] is None else each[key])
+    return each_seed([ordered[0], ordered[-1]], key, style).replace(", ", " to ")
+
+
+def figures_of(scores: Mapping[str, Score]) -> Result:
+    return {f"{trial}.{name}": value for trial in scores for name, value in scores[trial].as_json().items()}
 
 
 def _take_a_core(free_cores: Any) -> None:
@@ -93,11 +100,8 @@ def _train(job: Job, folder: Path) -> Result:
     norms = [
         json.loads(line)["gradient_norm"] for line in (folder / "metrics.jsonl").read_text().splitlines()
     ]
-    figures = {
-        f"{trial}.{name}": value for trial in scores for name, value in scores[trial].as_json().items()
-    }
     validated = [trial.name for trial in find_world(job.world).trials() if trial.validation_episodes]
-    return figures | {
+    return figures_of(scores) | {
         "penalty": total_penalty({name: scores[name] for name in validated}),
-        "largest_gradient": max(float("inf") if norm is None else norm for norm in norms),
+        "largest_gradient": max(math.inf if norm is None else norm for norm in norms),
     }

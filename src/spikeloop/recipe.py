@@ -120,6 +120,9 @@ AUTOMATIC = Recipe(
 def variants_of(default: Recipe) -> dict[str, Recipe]:
     """The recipes that every world has, unless it tunes its own."""
     return {
-        "tough": default.changed(damage=0.45, updates=4 * default.updates),
+        # Damage makes the gradient noisy, so it takes more and smaller steps.
+        "tough": default.changed(
+            damage=0.45, updates=5 * default.updates, learning_rate=0.3 * default.learning_rate, rate_weight=0
+        ),
         "non-spiking": default.changed(neuron="relu"),
     }

@@ -29,7 +29,7 @@ DEFAULT = PUBLISHED.changed(
     beta1=0.95,
     beta2=0.99,
     weights={"away": 1, "tilt": 0.3},
-    conditions={"thrown": 0.2, "jump_rate": 0.4},
+    conditions={"thrown": 0.2, "jump_rate": 0},
     ramp_from={"any_angle": 0, "thrown": 0, "gust_rate": 0},
 )
 

@@ -27,10 +27,9 @@ DEFAULT = PUBLISHED.changed(
     optimiser="soap",
     learning_rate=0.005,
     beta2=0.99,
-    weights={"centre": 0.03, "edge": 15, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0.3},
+    weights={"centre": 0, "edge": 15, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},
     detach=("on", "off"),
     conditions={"bend": 2.4},
-    ramp_from={"bend": 0.9},
 )
 
 RECIPES = {"default": DEFAULT, "published": PUBLISHED}

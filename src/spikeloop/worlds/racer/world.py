@@ -118,8 +118,7 @@ class Racer(World):
             "off_road": jax.nn.relu(place.distance - half_width) ** 2,
             "speed_along": -throttle * jnp.cos(state.heading - place.direction),
             "progress": -throttle * jnp.cos(state.heading - smooth_direction) / (1 - shortcut),
-            # Stopping is the quickest way to stay on the road, and a throttle shut tight passes no other
-            # gradient. This one's does not fade there.
+            # For a recipe that learns to stop: a throttle shut tight passes no other gradient.
             "crawl": -jnp.log(action[1] / TOP_SPEED + 1e-12),
         }
 
