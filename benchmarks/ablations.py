@@ -34,8 +34,8 @@ if __name__ == "__main__":
             name: [Job(world, seed, "default", each) for seed in SEEDS] for name, each in changes.items()
         }
         columns = COLUMNS[world] | SPIKES
-        print_header(world, *columns, "largest gradient")
+        print_header(world, *columns, "median gradient")
         for name, results in run_groups(groups).items():
             cells = (each_seed(results, *each) for each in columns.values())
-            print_row(name, *cells, span(results, "largest_gradient", "{:.1e}"))
+            print_row(name, *cells, span(results, "median_gradient", "{:.2g}"))
         print()

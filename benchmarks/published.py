@@ -13,11 +13,10 @@ RACERS = {
 }
 RACER_COLUMNS = {
     "laps here": ("standard.finished", "{:.0f}"),
-    "median lap": ("standard.median_lap_s", "{:.1f} s"),
     "off the road": ("standard.off_road", "{:.2%}"),
     "events a step": ("standard.events_per_step", "{:.0f}"),
     "spikes a step": ("standard.spikes_per_step", "{:.1f}"),
-    "largest gradient": ("largest_gradient", "{:.1e}"),
+    "median gradient": ("median_gradient", "{:.1e}"),
 }
 DRONE_ROWS = {
     "arrived": ("100%", "standard.arrived", "{:.1%}"),

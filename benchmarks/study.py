@@ -5,6 +5,7 @@ import json
 import math
 import multiprocessing
 import os
+import statistics
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -38,7 +39,7 @@ class Job(NamedTuple):
 
 
 Result = dict[str, Any]
-"""Each figure as `trial.name`, and `penalty`, `largest_gradient` and `folder`."""
+"""Each figure as `trial.name`, and `penalty`, `median_gradient` and `folder`."""
 
 
 def run_all(jobs: Iterable[Job]) -> list[Result]:
@@ -86,7 +87,9 @@ def _run(job: Job) -> Result:
     if not kept.exists():
         print(f"Training {job}", file=sys.stderr, flush=True)
         write_atomically(kept, json.dumps(_train(job, folder)).encode(), overwrite=True)
-    return json.loads(kept.read_text()) | {"folder": folder}
+    log = (folder / "metrics.jsonl").read_text().splitlines()
+    norms = [math.inf if (norm := json.loads(line)["gradient_norm"]) is None else norm for line in log]
+    return json.loads(kept.read_text()) | {"median_gradient": statistics.median(norms), "folder": folder}
 
 
 def _train(job: Job, folder: Path) -> Result:
@@ -97,11 +100,5 @@ def _train(job: Job, folder: Path) -> Result:
         ).scores
     if scores is None or job.seed >= TUNING_SEED:
         scores = spikeloop.evaluate(folder, seed=int(job.seed >= TUNING_SEED))
-    norms = [
-        json.loads(line)["gradient_norm"] for line in (folder / "metrics.jsonl").read_text().splitlines()
-    ]
     validated = [trial.name for trial in find_world(job.world).trials() if trial.validation_episodes]
-    return figures_of(scores) | {
-        "penalty": total_penalty({name: scores[name] for name in validated}),
-        "largest_gradient": max(math.inf if norm is None else norm for norm in norms),
-    }
+    return figures_of(scores) | {"penalty": total_penalty({name: scores[name] for name in validated})}

@@ -122,7 +122,8 @@ def variants_of(default: Recipe) -> dict[str, Recipe]:
     return {
         # Damage makes the gradient noisy, so it takes more and smaller steps.
         "tough": default.changed(
-            damage=0.45, updates=5 * default.updates, learning_rate=0.3 * default.learning_rate, rate_weight=0
+            damage=0.4, updates=5 * default.updates, learning_rate=0.3 * default.learning_rate, rate_weight=0
         ),
-        "non-spiking": default.changed(neuron="relu"),
+        # With no reset, a long time constant only makes a neuron late.
+        "non-spiking": default.changed(neuron="relu", tau=0.3),
     }
