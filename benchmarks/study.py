@@ -1,4 +1,7 @@
-"""Many training runs, one on each core of a Linux machine. They are kept, so a stopped study carries on."""
+"""Many training runs, one on each core of a Linux machine. They are kept, so a stopped study carries on.
+
+A run is known by its recipe and seed alone, so delete `FOLDER` after a change to the trainer or a world.
+"""
 
 import hashlib
 import json

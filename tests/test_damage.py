@@ -27,7 +27,9 @@ def binary_speller():
 
 
 def test_each_set_is_silenced_in_all_of_its_episodes_and_in_no_others():
-    scores = spikeloop.lesion(binary_speller(), [[], {0}, (1, 3), np.arange(4), [2, 2]], world=Speedometer())
+    scores = spikeloop.lesion(
+        binary_speller(), iter([[], {0}, (1, 3), np.arange(4), [2, 2]]), world=Speedometer()
+    )
     for name in ("low", "high"):
         assert [round(32 * np.arctanh(each[name])) for each in scores] == [15, 14, 5, 0, 11]
 

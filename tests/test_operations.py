@@ -14,7 +14,7 @@ from spikeloop.controller import Layer, Network, Origin, Recording, RectifierLay
 class Blinker(Slider):
     """Of two lamps, one is lit on every other step. The level is never 0."""
 
-    readings = (Reading("lamps", count=2), Reading("level"))
+    readings = (Reading("lamps", typical=0.5, count=2), Reading("level"))
 
     def reset(self, key):
         return jnp.zeros(())

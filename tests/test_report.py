@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.stats
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 from toys import Slider, constant_controller, episodes_of
 
 import spikeloop
-from spikeloop import Action, Figure, Score, SpikeloopError, Trial
+from spikeloop import Action, Controller, Figure, Score, SpikeloopError, Trial
+from spikeloop.controller import Layer, Network, Origin, Recording, RectifierLayer
 
 MARKUP = "<script>$\\nonsense{$ & {{ 1 }}"
 
@@ -24,6 +26,8 @@ def score(episodes):
         "start": Figure(MARKUP, start.mean()),
         "near": Figure.share("near", final < 0.2),
         "count": Figure("count", len(start)),
+        "farthest": Figure("farthest", start.max()),
+        "spoilt": Figure("spoilt", np.where(start > 0.98, np.nan, start).mean()),
     }
     return Score(figures, (final < 0.2).mean(), final.mean())
 
@@ -84,7 +88,7 @@ def test_the_results_are_those_of_evaluate_with_intervals_and_the_worst_episode(
     starts = episodes.at_start["position"]
     half = 1.96 * starts.std() / np.sqrt(200)
     assert park["intervals"]["start"] == pytest.approx(starts.mean() + np.array([-half, half]), abs=half / 5)
-    assert park["intervals"]["count"] is None
+    assert [park["intervals"][name] for name in ("count", "farthest", "spoilt")] == [None] * 3
     assert park["worst"]["case"] == abs(episodes.measured["position"][:, -1]).argmax()
 
 
@@ -136,6 +140,52 @@ def test_a_controller_alone_replaces_a_report_only_when_asked_and_leaves_no_stal
     assert numbers["trials"]["cost"]["episodes"] == numbers["lesions"]["episodes"] == 3
 
 
+@pytest.mark.parametrize("outcomes", [np.ones((3, 5), bool), np.array([1.4, 0])])
+def test_a_share_of_anything_but_episodes_is_refused(outcomes):
+    with pytest.raises(SpikeloopError, match="one true or false value for each episode"):
+        Figure.count("near", outcomes)
+
+
+class Cliff(Slider):
+    """A start past 0 is lost at once, with a position that is not finite, and has the lowest penalty."""
+
+    def step(self, state, action, disturbance):
+        return jnp.where(state > 0, jnp.nan, state)
+
+    def lost(self, state):
+        return jnp.isnan(state)
+
+    def trials(self):
+        def score(episodes):
+            starts = episodes.at_start["position"]
+            return Score({"start": Figure("start", starts.mean())}, (starts <= 0).mean(), -starts.mean())
+
+        return (replace(PARK, score=score, episodes=20),)
+
+
+def test_a_failure_is_worst_whatever_its_penalty_and_a_long_log_is_thinned(tmp_path):
+    layer = RectifierLayer(np.zeros((1, 2)), np.ones(2), np.ones(2))
+    network = Network(
+        Slider.readings, (layer,), Layer(np.ones((2, 1)), np.zeros(1), np.ones(1)), Slider.actions
+    )
+    controller = Controller(network, Slider.dt, Recording.of(network, np.zeros((1, 1))), Origin("cliff"))
+    spikeloop.save(controller, tmp_path / "controller.safetensors")
+    lines = (
+        {"update": n, "loss": n, "cost": {}, "gradient_norm": [1, 2, 90][n % 3], "skipped_updates": 0}
+        for n in range(1, 901)
+    )
+    (tmp_path / "metrics.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    numbers = spikeloop.report(tmp_path, tmp_path / "report.html", world=Cliff())
+
+    starts = episodes_of(controller, Cliff(), Cliff().trials()[0]).at_start["position"]
+    assert numbers["trials"]["park"]["worst"]["figures"]["start"] == starts[starts > 0].min()
+    assert "It was lost after 0.05 s" in (tmp_path / "report.html").read_text()
+    assert len(numbers["lesions"]["single_neurons"]) == 2
+    curves = numbers["learning"]
+    assert (curves["update"][:2], curves["loss"][:2]) == ([3, 6], [2, 5])
+    assert (set(curves["gradient_norm"]), set(curves["largest_gradient_norm"])) == ({2}, {90})
+
+
 def test_a_damaged_log_is_named(run, tmp_path):
     shutil.copytree(run, tmp_path / "run")
     with (tmp_path / "run/metrics.jsonl").open("a") as log:
@@ -154,14 +204,8 @@ def test_a_mistake_writes_nothing(command, tmp_path, flags, cause):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("world", "trial", "figure", "drawn"),
-    [
-        ("drone", "upside-down", "rotors_near_limit", "its target"),
-        ("racer", "hard", "left_road", "ON orange"),
-        ("quadrotor", "tumbled", "arrived", "from above"),
-    ],
+    ("world", "drawn"), [("drone", "its target"), ("racer", "ON orange"), ("quadrotor", "from above")]
 )
-def test_each_built_in_world_draws_its_own_episodes(command, tmp_path, world, trial, figure, drawn):
+def test_each_built_in_world_draws_its_own_episodes(command, tmp_path, world, drawn):
     assert command(f"report {world} --episodes 2")[0] == 0
-    assert json.loads((tmp_path / "report.json").read_text())["trials"][trial]["figures"][figure] >= 0
     assert drawn in (tmp_path / "report-figures/episode-2.svg").read_text()

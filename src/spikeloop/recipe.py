@@ -104,6 +104,12 @@ class Recipe(Imperfections, frozen=True):
             raise ValueError("should be a low and a high rate between 0 and 1")
         return band
 
+    @pydantic.model_validator(mode="after")
+    def _check_sparsity(self) -> Self:
+        if self.sparsity and self.neuron != "lif":
+            raise ValueError("sparsity weighs spikes, and a non-spiking network has none")
+        return self
+
     def changed(self, **changes: Any) -> Self:
         """A window that is set is no longer measured."""
         if "window" in changes:

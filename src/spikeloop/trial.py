@@ -68,17 +68,21 @@ class Figure:
     @classmethod
     def share(cls, label: str, outcomes: np.ndarray) -> "Figure":
         """Of the episodes whose outcome is true. Resampling would call a share of 100% certain."""
-        if not np.size(outcomes):
+        outcomes = np.asarray(outcomes)
+        if outcomes.ndim != 1 or not np.isin(outcomes, (0, 1)).all():
+            raise SpikeloopError(f"The figure {label!r} needs one true or false value for each episode.")
+        if not outcomes.size:
             return cls(label, math.nan, "{:.1%}")
-        share = float(np.mean(outcomes))
-        return cls(label, share, "{:.1%}", interval=share_interval(share, np.size(outcomes)))
+        share = float(outcomes.mean())
+        return cls(label, share, "{:.1%}", interval=share_interval(share, outcomes.size))
 
     @classmethod
     def count(cls, label: str, outcomes: np.ndarray) -> "Figure":
         """As `share`, in episodes."""
-        count, total = int(np.sum(outcomes)), np.size(outcomes)
-        low, high = share_interval(count / total, total)
-        return cls(label, count, "{:.0f}", interval=(low * total, high * total))
+        ends, total = cls.share(label, outcomes).interval, np.size(outcomes)
+        return cls(
+            label, int(np.sum(outcomes)), "{:.0f}", interval=ends and (ends[0] * total, ends[1] * total)
+        )
 
     def __str__(self) -> str:
         if math.isnan(self.value):

@@ -15,6 +15,7 @@ from spikeloop.cli.interrupt import farewell_on_interrupt
 from spikeloop.cli.progress import ProgressDisplay
 from spikeloop.cli.results import Circumstances, print_checkup, print_results, print_sweep
 from spikeloop.errors import SpikeloopError
+from spikeloop.files import require_writable
 from spikeloop.imperfections import imperfections_for
 
 WorldName = Annotated[Positional[str], arg(metavar="WORLD")]
@@ -209,6 +210,7 @@ def report(
     """
     from spikeloop.reporting import files_beside
 
+    require_writable(out, overwrite=overwrite)
     print("Running the trials and the lesions, which takes up to a minute", file=sys.stderr)
     spikeloop.report(controller, out, world=world, episodes=episodes, overwrite=overwrite)
     numbers, figures = files_beside(out)

@@ -59,8 +59,9 @@ def sample_episodes(tracer: Tracer, network: Network, trial: Trial) -> list[Epis
 
 
 def count_operations(network: Network, episodes: Sequence[Episode]) -> Operations:
-    readings = np.concatenate([each.readings for each in episodes]) / network.typical_sizes
-    outputs = np.concatenate([each.outputs for each in episodes])
+    # Unscaled, since a reading's scale folds into its weights.
+    readings = np.nan_to_num(np.concatenate([each.readings for each in episodes]))
+    outputs = np.nan_to_num(np.concatenate([each.outputs for each in episodes]))
     weights = [layer.weight for layer in network.layers]
     # Each reading is judged apart, so that one speed does not make a camera's events multiply.
     sources = [

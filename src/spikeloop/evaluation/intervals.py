@@ -11,37 +11,42 @@ from spikeloop.blame import blaming
 from spikeloop.compiling import in_threads
 from spikeloop.trial import Episodes, Figure, Score, Trial
 
-RESAMPLES = 400
+RESAMPLES, TAIL = 400, 0.025
 
 
 def score_with_intervals(trial: Trial, episodes: Episodes) -> Score:
-    """A figure with no interval of its own gets the percentile bootstrap's, unless every resample agrees."""
+    """A figure with no interval of its own gets the percentile bootstrap's, where that is valid."""
     score, count = trial.score(episodes), len(episodes.running)
     draws = np.random.default_rng(0).integers(count, size=(RESAMPLES * (count > 1), count))
     with _scoring_parts(trial):
         resampled = in_threads(lambda index: trial.score(episodes.only(index)), draws)
 
     def with_interval(name: str, figure: Figure) -> Figure:
-        values = np.array([each[name] for each in resampled if name in each.figures], float)
-        values = values[~np.isnan(values)]
+        values = np.array([each[name] if name in each.figures else np.nan for each in resampled], float)
         if count == 1:
             return replace(figure, interval=None)
-        if figure.interval or np.unique(values).size < 2:
+        # Resamples cannot tell how far past a constant, a maximum or a minimum the truth may lie.
+        on_both_sides = (values < figure.value).any() and (values > figure.value).any()
+        if figure.interval or not on_both_sides or np.isnan(values).mean() > TAIL:
             return figure
         # This method picks values and never blends two, so an infinite one does no harm.
-        low, high = np.quantile(values, (0.025, 0.975), method="inverted_cdf")
+        low, high = np.nanquantile(values, (TAIL, 1 - TAIL), method="inverted_cdf")
         return replace(figure, interval=(float(low), float(high)))
 
     return replace(score, figures={name: with_interval(name, each) for name, each in score.figures.items()})
 
 
 def worst_episode(trial: Trial, episodes: Episodes) -> tuple[int, Score]:
-    """Its number, and its score alone. The least success is worst, and then the highest penalty."""
+    """Its number, and its score alone."""
     with _scoring_parts(trial):
         alone = [trial.score(episodes.only(slice(n, n + 1))) for n in range(len(episodes.running))]
-    badness = np.nan_to_num(np.array([(each.penalty, -float(each.success)) for each in alone]), nan=np.inf)
-    number = int(np.lexsort(badness.T)[-1])
+    number = max(range(len(alone)), key=lambda n: badness(alone[n]))
     return number, alone[number]
+
+
+def badness(score: Score) -> tuple[float, ...]:
+    """The least success is worst, and then the highest penalty. NaN is the worst there is."""
+    return tuple(np.nan_to_num([-float(score.success), float(score.penalty)], nan=np.inf, posinf=np.inf))
 
 
 @contextmanager

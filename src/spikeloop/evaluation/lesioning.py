@@ -1,6 +1,6 @@
 """Scores with chosen neurons silenced."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ EPISODES_AT_ONCE = 2048
 
 def lesion(
     controller: Source,
-    sets: Sequence[Collection[int]],
+    sets: Iterable[Collection[int]],
     trial: str | None = None,
     *,
     world: WorldSource | None = None,
@@ -30,6 +30,7 @@ def lesion(
     """
     seed, controller = checked_seed(seed), load(controller)
     neurons = sum(controller.network.hidden_sizes)
+    sets = list(sets) if isinstance(sets, Iterable) else [sets]
     for each in sets:
         if not isinstance(each, Collection):
             raise SpikeloopError("Give a list of sets of neurons, as in [[3, 17], [40]].")

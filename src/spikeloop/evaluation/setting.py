@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -72,6 +73,6 @@ def trials_for(
 
 
 def checked_episodes(episodes: int | None, default: int) -> int:
-    if episodes is not None and not 1 <= episodes <= MOST_EPISODES:
+    if episodes is not None and not (isinstance(episodes, Integral) and 1 <= episodes <= MOST_EPISODES):
         raise SpikeloopError(f"Cannot run {episodes} episodes: choose from 1 to {MOST_EPISODES}.")
-    return episodes or default
+    return int(episodes or default)

@@ -6,6 +6,7 @@ import numpy as np
 
 from spikeloop.controller import Network
 from spikeloop.evaluation.examiner import Examiner
+from spikeloop.evaluation.intervals import badness
 from spikeloop.evaluation.lesioning import score_lesions
 from spikeloop.trial import Score, Trial
 
@@ -48,7 +49,7 @@ def study_damage(examiner: Examiner, network: Network, trial: Trial, activity: n
         return range(turn * episodes, turn * episodes + count)
 
     def worst_first(lesions: list[Lesion]) -> list[Lesion]:
-        return sorted(lesions, key=lambda each: -np.nan_to_num(each.score.penalty, nan=np.inf))
+        return sorted(lesions, key=lambda each: badness(each.score), reverse=True)
 
     neurons, draws = activity.size, np.random.default_rng(0)
     counts = sorted({int(np.ceil(share * neurons)) for share in SHARES})

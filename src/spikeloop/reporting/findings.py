@@ -38,7 +38,7 @@ class Rates:
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> "Rates":
-        return cls(np.concatenate([each.outputs != 0 for each in episodes]).mean(axis=0))
+        return cls(np.concatenate([each.outputs > 0 for each in episodes]).mean(axis=0))
 
     @property
     def silent(self) -> list[int]:
@@ -55,8 +55,9 @@ class Findings:
     world: World
     curves: Curves | None
     results: list[Result]
+    inside_case: int
     inside: Episode
-    """The first case of the first trial."""
+    """Of the first trial: its first case that was not lost, or else the longest."""
     rates_inside: Rates
     rates: Rates
     """Over the episodes whose operations were counted."""
@@ -84,9 +85,19 @@ def investigate(
 
     results = [result_of(trial) for trial in trials]
     sample = sample_episodes(tracer, network, trials[0])
-    activity = np.concatenate([each.outputs for each in sample]).mean(axis=0)
+    activity = np.nan_to_num(np.concatenate([each.outputs for each in sample]), posinf=0).mean(axis=0)
     damage = study_damage(examiner, network, trials[0], activity)
-    rates = Rates.of(sample[:1]), Rates.of(sample)
+    kept = (number for number, each in enumerate(sample) if each.ending != "lost")
+    shown = next(kept, int(np.argmax([len(each.actions) for each in sample])))
+    rates = Rates.of([sample[shown]]), Rates.of(sample)
     return Findings(
-        controller, world, curves, results, sample[0], *rates, damage, count_operations(network, sample)
+        controller,
+        world,
+        curves,
+        results,
+        shown,
+        sample[shown],
+        *rates,
+        damage,
+        count_operations(network, sample),
     )

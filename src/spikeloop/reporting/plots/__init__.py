@@ -21,6 +21,6 @@ def draw_figures(found: Findings) -> dict[str, bytes]:
         ),
         **{f"episode-{n}": partial(plot_worst, found, each) for n, each in enumerate(found.results, start=1)},
         "inside": partial(plot_inside, found),
-        "lesions": partial(plot_lesions, found.damage),
+        "lesions": partial(plot_lesions, found.damage, bool(found.world.trials())),
     }
     return {f"{name}.svg": as_svg(plot) for name, plot in plots.items()}

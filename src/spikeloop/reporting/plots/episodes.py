@@ -1,5 +1,7 @@
 """Single episodes, from outside and from inside."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -8,13 +10,15 @@ from matplotlib.figure import Figure, SubFigure
 from spikeloop.blame import blaming
 from spikeloop.evaluation.tracing import Episode
 from spikeloop.reporting.findings import Findings, Result
-from spikeloop.reporting.plots.panels import ROW_HEIGHT, make_panels, rows_for
+from spikeloop.reporting.plots.panels import MOST_PANELS, ROW_HEIGHT, make_panels, rows_for
 from spikeloop.signals import Action, with_unit
 from spikeloop.style import BLUE, COLOURS, INK, MUTED, ORANGE, PINK, literal
 from spikeloop.world import World
 
 DRAWING_HEIGHT = 3.8
-MOST_ACTIONS, MOST_VALUES = 8, 16
+MOST_ACTIONS, MOST_VALUES = MOST_PANELS // 2, 16
+MOST_COLUMNS = 700
+"""Of the raster, which a screen would otherwise thin by dropping spikes."""
 
 
 def plot_worst(found: Findings, result: Result, figure: Figure) -> None:
@@ -28,8 +32,9 @@ def plot_worst(found: Findings, result: Result, figure: Figure) -> None:
             many = reading.count > MOST_VALUES
             title = with_unit("mean of " * many + reading.name, reading.unit)
             series.append((title, values.mean(axis=1) if many else values))
-    series.append((_activity_title(found), np.count_nonzero(episode.outputs, axis=1)))
-    titles = [*(title for title, _ in series), *(with_unit(each.name, each.unit) for each in world.actions)]
+    series.insert(0, (_activity_title(found), (episode.outputs > 0).sum(axis=1)))
+    actions = world.actions[:MOST_ACTIONS]
+    titles = [*(with_unit(each.name, each.unit) for each in actions), *(title for title, _ in series)]
 
     heights = DRAWING_HEIGHT * drawn, 0.3 + ROW_HEIGHT * rows_for(len(titles))
     figure.set_figheight(sum(heights))
@@ -39,9 +44,9 @@ def plot_worst(found: Findings, result: Result, figure: Figure) -> None:
         with blaming(f"{type(world).__name__}.plot_episode"):
             world.under(result.trial.conditions).plot_episode(above, episode.kept)
     panels, times = make_panels(below, titles, "time (s)"), _times(found, episode)
-    for axes, (_, values) in zip(panels, series, strict=False):
+    for axes, (_, values) in zip(panels[len(actions) :], series, strict=False):
         axes.plot(times, values, linewidth=0.9)
-    for axes, action, values in zip(panels[len(series) :], world.actions, episode.actions.T, strict=False):
+    for axes, action, values in zip(panels, actions, episode.actions.T, strict=False):
         _plot_action(axes, action, times, values)
 
 
@@ -56,18 +61,22 @@ def plot_inside(found: Findings, figure: Figure) -> None:
 
     shades = LinearSegmentedColormap.from_list("raster", ["white", INK])
     box = 0, len(times) * found.world.dt, -0.5, episode.outputs.shape[1] - 0.5
-    raster.imshow(
-        episode.outputs.T, shades, aspect="auto", interpolation="none", vmin=0, origin="lower", extent=box
-    )
+    pooled = partial(_pooled, min(len(times), MOST_COLUMNS))
+    outputs = pooled(np.nan_to_num(episode.outputs, posinf=0))
+    raster.imshow(outputs.T, shades, aspect="auto", interpolation="none", vmin=0, origin="lower", extent=box)
     _plot_rates(figure.add_subplot(grid[0, 1], sharey=raster), found)
     ends = np.cumsum(network.hidden_sizes)[:-1]
     for end in ends:
         raster.axhline(end - 0.5, color=ORANGE, linewidth=0.8)
 
-    for number, layer in enumerate(np.split(episode.outputs != 0, ends, axis=1), start=1):
+    for number, layer in enumerate(np.split(pooled(episode.outputs > 0), ends, axis=1), start=1):
         values = layer.mean(axis=1) / (found.world.dt if network.spiking else 1)
         rate.plot(
-            times, values, linewidth=0.7, color=COLOURS[(number - 1) % len(COLOURS)], label=f"layer {number}"
+            pooled(times),
+            values,
+            linewidth=0.7,
+            color=COLOURS[(number - 1) % len(COLOURS)],
+            label=f"layer {number}",
         )
     rate.set(
         title="firing rate of a neuron (Hz)" if network.spiking else "share of neurons active", ylim=(0, None)
@@ -76,19 +85,24 @@ def plot_inside(found: Findings, figure: Figure) -> None:
     for axes, action, values in zip(panels, actions, episode.actions.T, strict=False):
         axes.set_title(literal(with_unit(action.name, action.unit)))
         _plot_action(axes, action, times, values)
-    panels[-1].set_xlabel("time (s)")
+    left_out = f", for the first {len(actions)} actions" * (len(actions) < len(network.actions))
+    panels[-1].set_xlabel(f"time (s){left_out}")
+
+
+def _pooled(columns: int, values: np.ndarray) -> np.ndarray:
+    return np.array([each.mean(axis=0) for each in np.array_split(values, columns)])
 
 
 def _plot_rates(axes: Axes, found: Findings) -> None:
-    rates = found.rates_inside
+    rates, busy = found.rates_inside, "saturated" if found.controller.network.spiking else "ever on"
     axes.stairs(
         rates.values, np.arange(rates.values.size + 1) - 0.5, orientation="horizontal", fill=True, color=MUTED
     )
-    for neurons, colour, label in ((rates.silent, BLUE, "silent"), (rates.saturated, PINK, "saturated")):
+    for neurons, colour, label in ((rates.silent, BLUE, "silent"), (rates.saturated, PINK, busy)):
         axes.plot(rates.values[neurons], neurons, "o", color=colour, markersize=3, label=label)
     axes.set(xlim=(-0.05, 1.05), title="share of steps")
     axes.tick_params(labelleft=False)
-    axes.legend(loc="upper right", handletextpad=0, borderaxespad=0)
+    axes.legend(loc="upper right", frameon=True, handletextpad=0, borderaxespad=0)
 
 
 def _plot_action(axes: Axes, action: Action, times: np.ndarray, values: np.ndarray) -> None:

@@ -13,12 +13,12 @@ def plot_learning(curves: Curves, origin: Origin, figure: Figure) -> None:
     lines = [
         ("gradient norm, unclipped", curves.gradient_norm, INK),
         ("loss", curves.loss, INK),
-        *((name, values, GREEN) for name, values in curves.gauges.items()),
         *(
             (f"cost: {name} (weight {weights.get(name, 1):g})", values, VIOLET)
             for name, values in curves.cost.items()
             if weights.get(name, 1)
         ),
+        *((name, values, GREEN) for name, values in curves.gauges.items()),
     ]
     figure.set_figheight(0.3 + ROW_HEIGHT * rows_for(len(lines)))
     panels = make_panels(figure, [title for title, _, _ in lines], "update")

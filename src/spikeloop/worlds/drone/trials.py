@@ -60,7 +60,8 @@ def recovery(
         float64=True,
         validation_episodes=0,
         pass_mark=0,
-        about="One fixed start. Once the drone has arrived, its last 0.5 s are a steady hover.",
+        about=f"One fixed start. It is upright from the first step with cos θ > {UPRIGHT_COSINE}, so at "
+        "once if it starts level. Once it has arrived, its last 0.5 s are a steady hover.",
     )
 
 
