@@ -21,6 +21,8 @@ CHANGES: dict[str, dict[str, dict[str, Any]]] = {
         **{f"window {steps}": {"window": steps} for steps in (2, 32)},
         "fresh starts": {"episode": 8},
         **{f"Adam at {rate}": {"optimiser": "adam", "learning_rate": rate} for rate in (0.002, 0.01)},
+        "40 ms delay": {"action_delay": 0.04},
+        "40 ms delay, Adam at 0.01": {"action_delay": 0.04, "optimiser": "adam", "learning_rate": 0.01},
         "camera gradient": {"detach": ()},
         "window 150, batch 8": {"window": 150, "batch": 8},
         "window 150, batch 8, camera gradient": {"window": 150, "batch": 8, "detach": ()},

@@ -8,7 +8,7 @@ from spikeloop.worlds import find_world
 
 def rescored(name):
     origin, scores = spikeloop.load(name).origin, spikeloop.evaluate(name)
-    assert origin.recipe == find_world(name).recipes()["default"].model_dump(mode="json")
+    assert spikeloop.Recipe(**origin.recipe) == find_world(name).recipes()["default"]
     assert (origin.seed, origin.failure) == (0, None)
     for trial, score in scores.items():
         assert score.as_json() == pytest.approx(origin.scores[trial], rel=0.01, abs=1e-4)

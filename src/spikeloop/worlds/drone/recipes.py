@@ -1,6 +1,7 @@
 """The drone's recipes."""
 
 from spikeloop import Recipe
+from spikeloop.recipe import variants_of
 
 PUBLISHED = Recipe(
     hidden=(64, 64),
@@ -33,4 +34,7 @@ DEFAULT = PUBLISHED.changed(
     ramp_from={"any_angle": 0, "thrown": 0, "gust_rate": 0},
 )
 
-RECIPES = {"default": DEFAULT, "published": PUBLISHED}
+# Damage teaches caution. These weights keep the intact drone quick.
+TOUGH = variants_of(DEFAULT)["tough"].changed(weights={"away": 2, "spin": 0})
+
+RECIPES = {"default": DEFAULT, "published": PUBLISHED, "tough": TOUGH}
