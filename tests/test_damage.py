@@ -43,6 +43,7 @@ def test_a_set_that_names_no_neuron_is_refused(sets, cause):
         spikeloop.lesion(binary_speller(), sets, world=Speedometer())
 
 
+@pytest.mark.slow
 def test_a_tough_run_silences_half_its_damage_on_average_and_is_validated_so():
     plain, tough = Log(), Log()
     for log, damage in ((plain, 0), (tough, 0.8)):
@@ -53,6 +54,7 @@ def test_a_tough_run_silences_half_its_damage_on_average_and_is_validated_so():
     assert list(tough.metrics[0]["validation"]) == ["cost", "cost, 6 silenced"]
 
 
+@pytest.mark.slow
 def test_a_sparsity_weight_trades_spikes_away():
     plain, sparse = (spikeloop.train(Slider(), sparsity=weight, rate_weight=0) for weight in (0, 0.3))
     assert sparse.failure is None

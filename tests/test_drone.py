@@ -100,5 +100,7 @@ def test_flights_that_never_arrive_count_as_infinite():
 
 
 def test_a_recovery_reports_its_times_and_spikes():
-    score = TRIALS["upside-down"].score(flights([[1, 1, 1, 0.1]], [[-1, 0.9, 0.91, 0, 1]]))
-    assert list(score.as_json().values()) == [0.5, 1.0, 1 + 2, 3 + 4]
+    flight = flights([[1, 1, 1, 0.1]], [[-1, 0.9, 0.91, 0, 1]])
+    flight.measured["near_limit"] = np.array([[1, 0.5, 0, 0]])
+    score = TRIALS["upside-down"].score(flight)
+    assert list(score.as_json().values()) == [0.5, 1.0, 0.375, 1 + 2, 3 + 4]

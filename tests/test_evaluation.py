@@ -7,7 +7,7 @@ import pytest
 from toys import Slider, constant_controller, episodes_of, one_neuron
 
 import spikeloop
-from spikeloop import Episodes, SpikeloopError, Trial
+from spikeloop import SpikeloopError, Trial
 from spikeloop.worlds import Drone, Racer
 
 
@@ -105,13 +105,6 @@ def test_a_world_that_is_unknown_or_does_not_fit_is_named():
         spikeloop.evaluate("drone", world="racer")
 
 
-def test_a_rotor_at_its_limit_and_a_car_off_the_road_are_counted():
+def test_a_rotor_at_its_limit_is_counted():
     one_rotor_flat_out = constant_controller(Drone(), [9, 0])
     assert spikeloop.evaluate(one_rotor_flat_out, "upside-down")["upside-down"]["rotors_near_limit"] == 0.5
-    standard = Racer().trials()[0]
-    off_road = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 0]], bool)
-    measured = {"off_road": off_road, "finished": ~off_road, "events": off_road}
-    drives = Episodes(
-        0.02, measured, {"length": np.ones(3), "events": np.ones(3)}, off_road, np.ones((3, 3), bool)
-    )
-    assert standard.score(drives)["left_road"] == 2

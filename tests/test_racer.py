@@ -188,6 +188,7 @@ def test_the_score_pools_each_drive_until_it_ends():
         "median_lap_s": 4,
         "median_pace": 4 / (9 / 6 + 0.5),
         "off_road": 2 / 7,
+        "left_road": 2,
         "events_per_step": 4,
         "spikes_per_step": 3,
     }
