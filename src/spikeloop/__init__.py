@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from spikeloop.exporters import export as export
     from spikeloop.fixed import fixed_point as fixed_point
     from spikeloop.importing.controllers import import_nir as import_nir
+    from spikeloop.keeping import kept as kept
     from spikeloop.page import play as play
     from spikeloop.recipe import Recipe as Recipe
     from spikeloop.reporting import report as report
@@ -51,6 +52,7 @@ _NAMES = {
     "exporters": ("export",),
     "fixed": ("fixed_point",),
     "importing.controllers": ("import_nir",),
+    "keeping": ("kept",),
     "page": ("play",),
     "recipe": ("Recipe",),
     "reporting": ("report",),

@@ -1,27 +1,74 @@
-"""How the trainer's and the trials' programs are compiled and run."""
+"""How the trainer's and the trials' programs are compiled, kept and run."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, wraps
+from typing import Any, TypeVar
 
 import jax
+import platformdirs
+import psutil
 import scipy.linalg  # noqa: F401 (JAX takes its LAPACK from here, and only a loaded one can be limited)
+from jax.experimental.compilation_cache import compilation_cache
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# XLA stops at 256-bit vectors unless told. Where the CPU has wider ones, the road search gains a quarter.
-jit = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
-
-jit_once = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-"""For a program that runs once, where compiling is the whole cost."""
+CACHE_BYTES = 2**30
 
 
-@contextmanager
+def jit(function: Callable[..., Any], effort: int = 2, **options: Any) -> Any:
+    """`jax.jit`, kept on disk. `effort` is LLVM's: at 3 it compiles for longer, and runs no faster."""
+    _keep_programs()
+    if jax.default_backend() == "cpu":
+        # XLA stops at 256-bit vectors unless told. With wider ones, the road search gains a quarter.
+        tuning = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": effort}
+        return jax.jit(function, compiler_options=tuning, **options)
+    return jax.jit(in_full_precision(function), **options)
+
+
+def jit_once(function: Callable[..., Any], **options: Any) -> Any:
+    """For a program that runs once, where compiling is the whole cost."""
+    return jit(function, effort=0, **options)
+
+
+def in_full_precision(function: Callable[..., Result]) -> Callable[..., Result]:
+    """A GPU would multiply in TF32, whose rounding changes which neurons fire."""
+
+    @wraps(function)
+    def precise(*arguments: Any) -> Result:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments)
+
+    return precise
+
+
+@cache
+def _keep_programs() -> None:
+    settings = jax.config.values
+    if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
+        return
+    # With a home that cannot be written, everything is compiled each time.
+    with contextlib.suppress(OSError):
+        folder = platformdirs.user_cache_path("spikeloop", ensure_exists=True) / "programs"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+            compilation_cache.reset_cache()
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
 def training_arithmetic() -> Iterator[None]:
     """Float32 whatever the caller has set, and one BLAS thread: idle ones spin on cores that XLA needs."""
     with jax.enable_x64(False), threadpool_limits(1, user_api="blas"):
@@ -31,11 +78,25 @@ def training_arithmetic() -> Iterator[None]:
 def in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], float64: bool = False
 ) -> list[Result]:
-    """Side by side, since one small program keeps about one core busy. Each thread has its own precision."""
+    """Side by side, since one small program keeps about one core busy."""
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(_for_a_thread(function, float64), items))
 
-    def run(item: Item) -> Result:
-        with jax.enable_x64(float64):
-            return function(item)
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(run, items))
+def in_background(function: Callable[[], Result]) -> Future[Result]:
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(_for_a_thread(function, float64=False))
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _for_a_thread(function: Callable[..., Result], float64: bool) -> Callable[..., Result]:
+    """Each thread has its own precision and default device."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+
+    def run(*arguments: Any) -> Result:
+        with jax.enable_x64(float64), jax.default_device(device):
+            return function(*arguments)
+
+    return run

@@ -12,10 +12,13 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from spikeloop.blame import blaming
+from spikeloop.camera import Defects
+from spikeloop.camera_flaws import DRAWS_PER_PIXEL, cameras_in, defects_of, shot_of, with_flaws, without_flaws
 from spikeloop.errors import SpikeloopError, require_known
-from spikeloop.imperfections import TIMES, Imperfections
+from spikeloop.imperfections import CAMERA_FLAWS, TIMES, Imperfections
 from spikeloop.signals import Reading
-from spikeloop.streams import NOISE_KEY, SPREAD_KEY
+from spikeloop.streams import CAMERA_KEY, NOISE_KEY, SPREAD_KEY, Stream, stream_key
 from spikeloop.trial import Trial
 from spikeloop.world import World, require_parameters
 
@@ -34,6 +37,8 @@ class MachineState(NamedTuple):
     """The latest readings, newest first."""
     factors: dict[str, Array]
     """What the parameters are multiplied by in this episode."""
+    defects: tuple[Defects, ...]
+    """Of each event camera."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Machine(World):
     flaws: Imperfections
     sized: tuple[Reading, ...]
     """The readings with the typical sizes that the controller uses."""
+    cameras: tuple[tuple[int, ...], ...] = ()
+    """The shape of each event camera, if they have flaws."""
 
     def __post_init__(self) -> None:
         for member in ("name", "dt", "readings", "actions", "limits"):
@@ -63,28 +70,40 @@ class Machine(World):
         resting = jnp.array([action.resting for action in self.actions])
         sensed = self._sense(world, inner, self._noise(key))
         sensed = {name: self._queue(value, self.flaws.reading_delay) for name, value in sensed.items()}
-        return MachineState(inner, self._queue(resting, self.flaws.action_delay), resting, sensed, factors)
+        commands = self._queue(resting, self.flaws.action_delay)
+        draws_by_camera = self._pixel_draws(key, DRAWS_PER_PIXEL)
+        defects = tuple(defects_of(self.flaws, self.dt, each) for each in draws_by_camera)
+        return MachineState(inner, commands, resting, sensed, factors, defects)
 
-    def disturb(self, key: Array) -> tuple[Any, dict[str, Array]]:
-        return self.world.disturb(key), self._noise(key)
+    def disturb(self, key: Array) -> tuple[Any, dict[str, Array], list[Array]]:
+        shots = [shot_of(self.flaws, self.dt, each[0]) for each in self._pixel_draws(key, 1)]
+        return self.world.disturb(key), self._noise(key), shots
 
     def observe(self, state: MachineState) -> dict[str, Array]:
         return {name: self._late(queue, self.flaws.reading_delay) for name, queue in state.sensed.items()}
 
     def step(self, state: MachineState, action: Array, disturbance: Any) -> MachineState:
-        (upset, noise), world = disturbance, self._varied(state.factors)
+        (upset, noise, shots), world = disturbance, self._varied(state.factors)
         commands = _push(state.commands, action)
         kept = math.exp(-self.dt / self.flaws.action_lag) if self.flaws.action_lag else 0.0
         applied = kept * state.applied + (1 - kept) * self._late(commands, self.flaws.action_delay)
-        inner = world.step(state.inner, applied, upset)
+        if self.cameras:
+            inner = without_flaws(world.step(with_flaws(state.inner, state.defects, shots), applied, upset))
+        else:
+            inner = world.step(state.inner, applied, upset)
         sensed = jax.tree.map(_push, state.sensed, self._sense(world, inner, noise))
-        return MachineState(inner, commands, applied, sensed, state.factors)
+        return MachineState(inner, commands, applied, sensed, state.factors, state.defects)
 
     def cost(self, state: MachineState, action: Array) -> Mapping[str, Array]:
         return self._varied(state.factors).cost(state.inner, state.applied)
 
     def lost(self, state: MachineState) -> Array:
         return self._varied(state.factors).lost(state.inner)
+
+    def mirror(
+        self, readings: dict[str, np.ndarray], action: np.ndarray
+    ) -> tuple[Mapping[str, Any], Any] | None:
+        return self.world.mirror(readings, action)
 
     def gauges(self, state: MachineState) -> Mapping[str, Array]:
         return self._varied(state.factors).gauges(state.inner)
@@ -114,6 +133,11 @@ class Machine(World):
         shapes = {each.name: (each.count,) for each in self.sized if sizes[each.name]}
         draws = _draw(jax.random.normal, jax.random.fold_in(key, NOISE_KEY), shapes)
         return {name: sizes[name] * draw for name, draw in draws.items()}
+
+    def _pixel_draws(self, key: Array, count: int) -> list[Array]:
+        shapes = {str(number): (count, *shape) for number, shape in enumerate(self.cameras)}
+        draws = _draw(jax.random.uniform, jax.random.fold_in(key, CAMERA_KEY), shapes)
+        return [draws[name] for name in shapes]
 
     def _sense(self, world: World, inner: Any, noise: Mapping[str, Array]) -> dict[str, Array]:
         return {
@@ -163,7 +187,21 @@ def machine_of(world: World, imperfections: Imperfections, readings: tuple[Readi
             raise SpikeloopError(f"The spread multiplies {name}, which is {value}, so it would do nothing.")
         for factor in (1 - share, 1 + share):
             world.within_limits({name: value * factor})
-    return Machine(world, flaws, readings) if flaws.present() else world
+    return Machine(world, flaws, readings, _flawed_cameras(world, flaws)) if flaws.present() else world
+
+
+def _flawed_cameras(world: World, flaws: Imperfections) -> tuple[tuple[int, ...], ...]:
+    if not (given := [name for name in CAMERA_FLAWS if getattr(flaws, name)]):
+        return ()
+    if max(flaws.shot_rate, flaws.leak_rate) * world.dt > 1:
+        raise SpikeloopError(
+            f"A pixel fires at most once a step, so its rates can be {1 / world.dt:g} at most."
+        )
+    with blaming(f"{type(world).__name__}.reset"):
+        state = jax.eval_shape(lambda: world.reset(stream_key(Stream.SURVEY, 0)))
+    if not (cameras := cameras_in(state)):
+        raise SpikeloopError(f"The {given[0]} is that of an event camera, and {world.name} has none.")
+    return tuple(pixels.level.shape for pixels in cameras)
 
 
 def own_state(state: Any) -> Any:

@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop.errors import require_known
+from spikeloop.keeping import kept
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate, spike
 
 Reset = Literal["subtract", "zero"]
@@ -29,6 +30,6 @@ def lif_step(
     """Leak, add the input, fire and reset, all in one step. Returns the new membrane and the spikes."""
     require_known([reset], get_args(Reset), "reset")
     level = jnp.asarray(threshold, membrane.dtype)
-    charged = li_step(membrane, current, tau)
+    charged = kept(li_step(membrane, current, tau))
     spikes = spike(charged - level, surrogate)
     return (charged * (1 - spikes) if reset == "zero" else charged - spikes * level), spikes

@@ -35,6 +35,9 @@ class Recipe(Imperfections, frozen=True):
         default="lively",
         description="First weights: lively fires at once, with a zero readout; flax is Flax's.",
     )
+    symmetry: Literal["mirror", "none"] = Field(
+        default="none", description="Whether neurons come in mirrored pairs, in a world that has a mirror."
+    )
     scales: dict[str, Annotated[float, Field(gt=0)]] = Field(
         default={}, description="Typical size of a reading, by name, in place of the declared one."
     )
@@ -118,18 +121,27 @@ class Recipe(Imperfections, frozen=True):
 
 
 AUTOMATIC = Recipe(
-    measure=("scales", "window"), when_lost="hold", readout_tau=2, learning_rate=0.015, beta1=0.95
+    measure=("scales", "window"),
+    symmetry="mirror",
+    when_lost="hold",
+    readout_tau=2,
+    learning_rate=0.015,
+    beta1=0.95,
 )
 """For a world that has no recipe of its own."""
 
 
-def variants_of(default: Recipe) -> dict[str, Recipe]:
-    """The recipes that every world has, unless it tunes its own."""
-    return {
-        # Damage makes the gradient noisy, so it takes more and smaller steps.
-        "tough": default.changed(
-            damage=0.4, updates=5 * default.updates, learning_rate=0.3 * default.learning_rate, rate_weight=0
-        ),
-        # With no reset, a long time constant only makes a neuron late.
-        "non-spiking": default.changed(neuron="relu", tau=0.3),
-    }
+def tough(default: Recipe) -> Recipe:
+    # Damage makes the gradient noisy, so it takes more and smaller steps.
+    return default.changed(
+        damage=0.4, updates=5 * default.updates, learning_rate=0.3 * default.learning_rate, rate_weight=0
+    )
+
+
+def non_spiking(default: Recipe) -> Recipe:
+    # With no reset, a long time constant only makes a neuron late.
+    return default.changed(neuron="relu", tau=0.3, sparsity=0)
+
+
+VARIANTS = {"tough": tough, "non-spiking": non_spiking}
+"""The recipes that every world has, made from its default, unless it tunes its own."""

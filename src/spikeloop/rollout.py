@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
+from spikeloop.keeping import kept
 from spikeloop.neurons import li_step, lif_step
 from spikeloop.world import World
 
@@ -52,14 +53,14 @@ def network_step(
         if isinstance(layer, SpikingLayer):
             membrane, signal = lif_step(membranes[index], current, layer.tau, layer.threshold, layer.reset)
         else:
-            membrane = li_step(membranes[index], current, layer.tau)
+            membrane = kept(li_step(membranes[index], current, layer.tau))
             signal = jax.nn.relu(membrane)
         if working is not None:
             signal = signal * working[index]
         after.append(membrane)
         outputs.append(signal)
     readout = network.readout
-    output = li_step(membranes[-1], signal @ readout.weight + readout.bias, readout.tau)
+    output = kept(li_step(membranes[-1], signal @ readout.weight + readout.bias, readout.tau))
     return (*after, output), Activity(readings, tuple(outputs), act(network, output))
 
 

@@ -13,7 +13,7 @@ GENERATOR = "threefry2x32"
 SEED_LIMIT = 2**31
 
 # Folded into a world's keys, far from what `split` gives, so that its own draws stay as they were.
-NOISE_KEY, SPREAD_KEY, DAMAGE_KEY = range(2**31, 2**31 + 3)
+NOISE_KEY, SPREAD_KEY, DAMAGE_KEY, CAMERA_KEY = range(2**31, 2**31 + 4)
 
 
 class Stream(IntEnum):
@@ -34,3 +34,11 @@ def checked_seed(seed: int) -> int:
 
 def stream_key(stream: Stream | Array, seed: int | Array) -> Array:
     return jax.random.fold_in(jax.random.key(seed, impl=GENERATOR), jnp.uint32(stream))
+
+
+def numbered_key(words: Array, first: Array | int, second: Array | int) -> Array:
+    """One of many keys from two random words. The generator is a cipher, so keys need only differ.
+
+    `split` would do, but each call of the generator is slow to compile.
+    """
+    return jax.random.wrap_key_data(words + jnp.array([first, second], jnp.uint32), impl=GENERATOR)

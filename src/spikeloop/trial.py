@@ -141,6 +141,8 @@ class Trial:
     """A run whose success is below this did not learn. With 0 the trial only reports."""
     about: str = ""
     """A sentence for the report."""
+    variants: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Parameters for `reset`, by name, which the episodes take in turn. `evaluate` also scores each apart."""
 
     def steps(self, dt: float) -> int:
         return max(1, round(self.seconds / dt))

@@ -60,6 +60,12 @@ class World(ABC):
         """Whether the machine is past saving, which ends its episode."""
         return jnp.asarray(False)
 
+    def mirror(
+        self, readings: dict[str, np.ndarray], action: np.ndarray
+    ) -> tuple[Mapping[str, Any], Any] | None:
+        """If the task is the same from left and right: what these become in a mirror (NumPy)."""
+        return None
+
     def gauges(self, state: Any) -> Mapping[str, Array]:
         """Scalars for the log and the report, by name and unit. By default, the size of each reading."""
         observed = self.observe(state)

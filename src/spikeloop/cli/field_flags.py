@@ -22,6 +22,8 @@ _LISTS: dict[str, tuple[Any, str]] = {
 def _flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
     kind: Any
     kind, metavar = _LISTS.get(name, (field.annotation, None))
+    if name == "camera":
+        kind = get_args(kind)[0]
     if get_origin(kind) is Literal:
         # The recipe checks the choice. tyro would offer None as one.
         kind, metavar = str, "|".join(get_args(kind))

@@ -77,6 +77,14 @@ class Network:
     def hidden_sizes(self) -> list[int]:
         return [layer.bias.shape[0] for layer in self.hidden]
 
+    def by_layer(self, values: np.ndarray) -> list[np.ndarray]:
+        """Split the last axis, which has a value for each hidden neuron."""
+        return np.split(values, np.cumsum(self.hidden_sizes)[:-1], axis=-1)
+
+    def by_reading(self, values: np.ndarray) -> list[np.ndarray]:
+        """Split the last axis, which has the flat vector of readings."""
+        return np.split(values, np.cumsum([each.count for each in self.readings])[:-1], axis=-1)
+
     @property
     def typical_sizes(self) -> np.ndarray:
         """What each value in the vector of readings is divided by."""

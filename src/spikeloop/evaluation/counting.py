@@ -64,10 +64,7 @@ def count_operations(network: Network, episodes: Sequence[Episode]) -> Operation
     outputs = np.nan_to_num(np.concatenate([each.outputs for each in episodes]))
     weights = [layer.weight for layer in network.layers]
     # Each reading is judged apart, so that one speed does not make a camera's events multiply.
-    sources = [
-        *np.split(readings, np.cumsum([each.count for each in network.readings])[:-1], axis=1),
-        *np.split(outputs, np.cumsum(network.hidden_sizes)[:-1], axis=1),
-    ]
+    sources = [*network.by_reading(readings), *network.by_layer(outputs)]
     binary = np.concatenate([np.full(each.shape[1], np.isin(each, (-1, 0, 1)).all()) for each in sources])
     active = np.concatenate([(each != 0).mean(axis=0) for each in sources])
     fan_out = np.concatenate([np.count_nonzero(each, axis=1) for each in weights])

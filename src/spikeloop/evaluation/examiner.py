@@ -9,7 +9,7 @@ import numpy as np
 
 from spikeloop.compiling import in_threads, jit
 from spikeloop.controller.network import Network
-from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of
+from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of, variants_of
 from spikeloop.signals import value_count
 from spikeloop.streams import Stream
 from spikeloop.trial import Episodes, Score, Trial
@@ -31,11 +31,14 @@ class Examiner:
         self._advance = jit(partial(advance, world), static_argnums=(0, 1))
 
     def score(self, network: Network, trial: Trial, stream: Stream, seed: int = 0, silence: int = 0) -> Score:
+        return trial.score(self.episodes(network, trial, stream, seed, silence))
+
+    def episodes(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
         """`silence` neurons are drawn anew for each episode, from all hidden layers together."""
         episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
         draws = np.random.default_rng(identity_of(trial, stream, seed))
         ranks = draws.random((episodes, sum(network.hidden_sizes))).argsort(axis=1)
-        return trial.score(self.run(network, trial, stream, seed, np.arange(episodes), ranks >= silence))
+        return self.run(network, trial, stream, seed, np.arange(episodes), ranks >= silence)
 
     def run(
         self,
@@ -47,8 +50,8 @@ class Examiner:
         working: np.ndarray | bool = True,
     ) -> Episodes:
         """The cases of these numbers. `working` is `[episode, neuron]`, and false for a silenced one."""
-        episodes, sizes = len(numbers), network.hidden_sizes
-        masks = np.split(np.ones((episodes, sum(sizes))) * working, np.cumsum(sizes)[:-1], axis=1)
+        episodes = len(numbers)
+        masks = network.by_layer(np.ones((episodes, sum(network.hidden_sizes))) * working)
         steps = trial.steps(self.world.dt)
         given, cases, at_start = self.begin(network, trial, stream, seed, numbers)
         cases = cases._replace(loop=cases.loop._replace(working=tuple(masks)))
@@ -70,7 +73,10 @@ class Examiner:
         with jax.enable_x64(trial.float64):
             network = jax.device_put(jax.tree.map(lambda leaf: np.array(leaf, float), network))
         given = network, self._conditions(trial)
-        start = partial(self._begin, trial.start, trial.measure, *given, identity_of(trial, stream, seed))
+        identity = identity_of(trial, stream, seed)
+        start = partial(
+            self._begin, trial.start, trial.measure, *given, variants_of(self.world, trial), identity
+        )
         cases, at_start = in_blocks(start, numbers.astype(np.uint32), self._block, trial.float64)
         return given, cases, at_start
 

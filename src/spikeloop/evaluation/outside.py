@@ -20,6 +20,7 @@ from spikeloop.evaluation.programs import (
     disturbances_of,
     identity_of,
     is_over,
+    variants_of,
 )
 from spikeloop.streams import Stream
 from spikeloop.trial import Score, Trial
@@ -50,7 +51,9 @@ def score_outside(world: World, trial: Trial, network: Network, steer: Steer) ->
     with jax.enable_x64(trial.float64):
         network = jax.tree.map(lambda leaf: np.array(leaf, float), network)
         numbers = np.arange(trial.episodes, dtype=np.uint32)
-        cases, at_start = start(network, {}, identity_of(trial, Stream.TRIAL, 0), numbers)
+        cases, at_start = start(
+            network, {}, variants_of(world, trial), identity_of(trial, Stream.TRIAL, 0), numbers
+        )
         readings, whole = jit(jax.vmap(read))(cases), blank_trace(at_start, trial.episodes, steps)
         for now in range(steps):
             if not (running := ~np.asarray(cases.ended)).any():

@@ -39,6 +39,13 @@ def identity_of(trial: Trial, stream: Stream, seed: int) -> np.ndarray:
     return np.array([stream, seed, zlib.crc32(trial.name.encode())], np.uint32)
 
 
+def variants_of(world: World, trial: Trial) -> dict[str, np.ndarray]:
+    """For each parameter that a variant sets, its value in every variant."""
+    worlds = [world.under({**trial.conditions, **each}) for each in trial.variants.values()]
+    names = {name for each in trial.variants.values() for name in each}
+    return {name: np.array([each.parameters()[name] for each in worlds], float) for name in names}
+
+
 def _case_keys(identity: Any, number: Array) -> Array:
     """For the start, and for the disturbances."""
     trial_key = jax.random.fold_in(stream_key(identity[0], identity[1]), identity[2])
@@ -62,15 +69,17 @@ def begin(
     measure: Measure,
     network: Network,
     conditions: Mapping[str, Array],
+    variants: Mapping[str, Array],
     identity: Array,
     numbers: Array,
 ) -> tuple[Case, dict[str, Array]]:
-    """The cases of these numbers, and what is measured of them."""
-    reset = start or world.under(conditions).reset
+    """The cases of these numbers, and what is measured of them. `variants` has each parameter's values."""
     resting_action = act(network, jnp.zeros_like(network.readout.bias))
 
     def one(number: Array) -> tuple[Case, dict[str, Array]]:
         start_key, key = _case_keys(identity, number)
+        varied = {name: values[number % len(values)] for name, values in variants.items()}
+        reset = start or world.under({**conditions, **varied}).reset
         case = Case(at_rest(network, reset(start_key)), jax.random.key_data(key), jnp.asarray(False))
         return case, dict(measure(case.loop.state, resting_action))
 
@@ -94,7 +103,13 @@ def advance(
         spikes = network.spiking * sum(layer.sum() for layer in activity.outputs)
         return after, Trace(dict(measure(after.loop.state, activity.action)), spikes, ~case.ended)
 
-    def one(case: Case) -> tuple[Case, Trace]:
+    return run_block(world, step, first_step, cases)
+
+
+def run_block(
+    world: World, step: Callable[[Case, Any], tuple[Case, Any]], first_step: Array, cases: Case
+) -> tuple[Case, Any]:
+    def one(case: Case) -> tuple[Case, Any]:
         return jax.lax.scan(step, case, disturbances_of(world, case, first_step), BLOCK_STEPS)
 
     return jax.vmap(one)(cases)

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from spikeloop.circuits import TrackSource
 from spikeloop.controller import Source, load
 from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation.examiner import Examiner
 from spikeloop.evaluation.setting import machine_for, trials_for, world_for
 from spikeloop.streams import Stream, checked_seed
 from spikeloop.trial import Score
-from spikeloop.worlds import WorldSource
+from spikeloop.worlds import WorldSource, fitted
 
 
 def evaluate(
@@ -21,6 +24,8 @@ def evaluate(
     silence: int = 0,
     episodes: int | None = None,
     perfect: bool = False,
+    track: TrackSource | None = None,
+    scale: float | None = None,
     **imperfections: Any,
 ) -> dict[str, Score]:
     """The result of each of `trials`, by name; of all the world's trials if none is named.
@@ -29,15 +34,20 @@ def evaluate(
     each episode. `world` is needed if the controller trained in a world that was passed as an object.
     The machine has the imperfections that the controller trained with, or none if `perfect`. Further
     keywords set them, as in `action_delay=0.02`.
+    `track` is a circuit's file for the racer, or a folder of them.
     """
     seed, controller = checked_seed(seed), load(controller)
-    world = world_for(controller, world)
+    world = fitted(world_for(controller, world), track, scale)
+    trials = trials or ("track" if track is not None else ())
     neurons = sum(controller.network.hidden_sizes)
     if not 0 <= silence <= neurons:
         raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
     machine = machine_for(controller, world, perfect, imperfections)
-    examiner = Examiner(machine)
-    return {
-        trial.name: examiner.score(controller.network, trial, Stream.TRIAL, seed, silence)
-        for trial in trials_for(controller, machine, trials, episodes)
-    }
+    examiner, scores = Examiner(machine), {}
+    for trial in trials_for(controller, machine, trials, episodes):
+        run = examiner.episodes(controller.network, trial, Stream.TRIAL, seed, silence)
+        scores[trial.name] = trial.score(run)
+        if (count := len(trial.variants)) > 1:
+            for number, name in zip(range(trial.episodes), trial.variants, strict=False):
+                scores[f"{trial.name}: {name}"] = trial.score(run.only(np.s_[number::count]))
+    return scores

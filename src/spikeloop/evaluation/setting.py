@@ -13,10 +13,11 @@ from spikeloop.errors import SpikeloopError, WorldNotFound, require_known
 from spikeloop.evaluation.cost_trial import cost_trial
 from spikeloop.imperfections import imperfections_for
 from spikeloop.machine import machine_of
+from spikeloop.resolution import resolution_of
 from spikeloop.signals import summarise
 from spikeloop.trial import Trial
 from spikeloop.world import World
-from spikeloop.worlds import WorldSource, find_world
+from spikeloop.worlds import WorldSource, find_world, fitted
 from spikeloop.worlds.whereabouts import HOW_TO_NAME, recall
 
 MOST_EPISODES = 10_000
@@ -33,6 +34,8 @@ def world_for(controller: Controller, given: WorldSource | None) -> World:
             f"is not known here. {HOW_TO_NAME}"
         )
     world = find_world(given)
+    if given == "racer":
+        world = fitted(world, resolution=resolution_of(controller))
     check_declarations(world)
 
     def interface(owner: World | Network, dt: float) -> dict[str, object]:

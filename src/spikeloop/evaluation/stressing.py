@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from spikeloop.circuits import TrackSource
 from spikeloop.controller import Controller, Source, load
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.evaluation.scoring import evaluate
@@ -12,11 +13,13 @@ from spikeloop.imperfections import TIMES, Imperfections, imperfections_for
 from spikeloop.machine import machine_of
 from spikeloop.trial import PASS_MARK, Score, Trial
 from spikeloop.world import World
-from spikeloop.worlds import WorldSource
+from spikeloop.worlds import WorldSource, fitted
 
 STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 NOISES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2)
 SPREADS = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
+RATES = (0, 0.1, 0.5, 1, 2, 5, 10, 20, 50)
+PIXEL_SHARES = (0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 MOST_VALUES = 100
 COST_SLACK = 1.0
 """With only a cost to go by, a controller also breaks once that has risen by this share of itself."""
@@ -43,6 +46,8 @@ def stress(
     silence: int = 0,
     episodes: int | None = None,
     perfect: bool = False,
+    track: TrackSource | None = None,
+    scale: float | None = None,
     **imperfections: Any,
 ) -> list[Point]:
     """`evaluate` at each value of `name`, such as `action_delay`, `spread.mass` or the parameter `mass`.
@@ -51,7 +56,7 @@ def stress(
     a pass mark are run. All values meet the same cases.
     """
     controller = load(controller)
-    world = world_for(controller, world)
+    world = fitted(world_for(controller, world), track, scale)
     chosen = trials_for(controller, world, trials, episodes)
     chosen = chosen if trials else [trial for trial in chosen if trial.pass_mark] or chosen[:1]
     ladders, flaws = (
@@ -105,7 +110,8 @@ def stress(
 def _ladders(controller: Controller, world: World) -> dict[str, Sequence[float]]:
     """The values to try for each imperfection."""
     ladders: dict[str, Sequence[float]] = {name: [round(n * world.dt, 12) for n in STEPS] for name in TIMES}
-    ladders["relative_noise"] = NOISES
+    ladders |= {"relative_noise": NOISES, "threshold_spread": SPREADS, "leak_rate": RATES, "shot_rate": RATES}
+    ladders |= {"hot_pixels": PIXEL_SHARES, "dead_pixels": PIXEL_SHARES}
     for reading in controller.network.readings:
         ladders[f"noise.{reading.name}"] = [float(f"{share * reading.typical:.2g}") for share in NOISES]
     return ladders | {f"spread.{parameter}": SPREADS for parameter in world.parameters()}

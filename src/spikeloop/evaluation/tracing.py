@@ -12,7 +12,7 @@ from jax import Array
 from spikeloop.compiling import jit
 from spikeloop.controller.network import Network
 from spikeloop.evaluation.examiner import SMALLEST_BLOCK, Examiner, in_blocks
-from spikeloop.evaluation.programs import BLOCK_STEPS, Case, disturbances_of, step_case
+from spikeloop.evaluation.programs import BLOCK_STEPS, Case, run_block, step_case
 from spikeloop.machine import own_state
 from spikeloop.streams import Stream
 from spikeloop.trial import Trial
@@ -45,13 +45,14 @@ class Tracer:
         numbers: Sequence[int],
         most_steps: int,
         keep: Callable[[Any], Any] = lambda states: None,
+        seed: int = 0,
     ) -> list[Episode]:
-        """The cases of these numbers, of seed 0.
+        """The cases of these numbers.
 
         `keep` picks from the world's own states before each step, whose arrays are `[episode, step, ...]`.
         """
         steps, blocks = min(trial.steps(self.dt), most_steps), []
-        given, cases, _ = self._examiner.begin(network, trial, Stream.TRIAL, 0, np.array(numbers))
+        given, cases, _ = self._examiner.begin(network, trial, Stream.TRIAL, seed, np.array(numbers))
         for first in range(0, steps, BLOCK_STEPS):
             watch = partial(self._watch, trial.finished, *given, first)
             cases, (rows, states, running, lost) = in_blocks(watch, cases, SMALLEST_BLOCK, trial.float64)
@@ -91,7 +92,4 @@ def _watch(
         )
         return after, (rows, own_state(state), ~case.ended, world.lost(after.loop.state))
 
-    def one(case: Case) -> tuple[Case, Any]:
-        return jax.lax.scan(step, case, disturbances_of(world, case, first_step), BLOCK_STEPS)
-
-    return jax.vmap(one)(cases)
+    return run_block(world, step, first_step, cases)

@@ -59,8 +59,8 @@ def fixed_point(controller: Source) -> FixedNetwork:
 def _centres_and_sizes(controller: Controller) -> tuple[np.ndarray, np.ndarray]:
     """For each reading. Its size is the typical one, unless the recorded episode goes far past that."""
     readings, centres, sizes = controller.network.readings, [], []
-    ends = np.cumsum([reading.count for reading in readings])
-    for reading, values in zip(readings, np.split(controller.recording.readings, ends, axis=1), strict=False):
+    by_reading = controller.network.by_reading(controller.recording.readings)
+    for reading, values in zip(readings, by_reading, strict=True):
         far = (np.abs(values) > FAR_FROM_ZERO * reading.typical).all()
         centres.append(np.median(values) if far else 0.0)
         sizes.append(max(reading.typical, float(np.abs(values - centres[-1]).max()) / LEAST_HEADROOM))

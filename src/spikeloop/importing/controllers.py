@@ -65,7 +65,7 @@ def _in_world(layers: list[Layer], facts: Facts | None, source: "WorldSource") -
     # Only a world needs JAX.
     from spikeloop.checks.contract import check_contract
     from spikeloop.compiling import training_arithmetic
-    from spikeloop.training.packaging import origin_in, record_episode
+    from spikeloop.training.packaging import Recorder, origin_in
     from spikeloop.worlds import find_world
     from spikeloop.worlds.whereabouts import remember, whereabouts_of
 
@@ -77,7 +77,7 @@ def _in_world(layers: list[Layer], facts: Facts | None, source: "WorldSource") -
         # The cost trial weighs the terms as the recipe does.
         default = world.recipes().get("default")
         origin = replace(origin_in(world), recipe={"weights": default.weights} if default else {})
-        controller = Controller(network, world.dt, record_episode(world, network), origin)
+        controller = Controller(network, world.dt, Recorder(world).record(network), origin)
     if whereabouts := whereabouts_of(source):
         remember(controller, whereabouts)
     return controller

@@ -53,11 +53,10 @@ def _entry(controller: Controller, title: str, episode: Episode, steps: int) -> 
         title += f" (the first {steps * controller.dt:g} s)"
     elif episode.ending == "lost":
         title += " (lost)"
-    ends = np.cumsum([reading.count for reading in controller.network.readings])
     return {
         "title": title,
         "steps": steps,
-        "readings": [single(values) for values in np.split(episode.readings, ends[:-1], axis=1)],
+        "readings": [single(values) for values in controller.network.by_reading(episode.readings)],
         "actions": single(episode.actions),
         "spikes": single(episode.outputs),
         "pose": None if episode.kept is None else single(episode.kept),

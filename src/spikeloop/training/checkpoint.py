@@ -16,7 +16,7 @@ from spikeloop.training.health import MOST_SKIPPED_IN_A_ROW
 from spikeloop.training.update import Learner
 from spikeloop.world import World
 
-FORMAT = Format("checkpoint", version=2)
+FORMAT = Format("checkpoint", version=3)
 
 
 @dataclass
@@ -70,6 +70,7 @@ def write_checkpoint(path: Path, settings: dict[str, Any], progress: Progress) -
         "recipe": progress.recipe.model_dump(mode="json"),
         "tally": vars(progress.tally),
         "fingerprint": progress.fingerprint,
+        "since": FORMAT.version,
     }
     FORMAT.write(path, contents, {str(n): np.asarray(leaf) for n, leaf in enumerate(leaves)}, overwrite=True)
 
@@ -84,6 +85,10 @@ def read_checkpoint(path: Path, settings: dict[str, Any]) -> tuple[Any, dict[str
         contents = _from_version_1(contents, settings)
     # A field that is newer than the checkpoint has its default there.
     stored_settings = Recipe().model_dump(mode="json") | contents["settings"]
+    if "since" not in contents:
+        stored_settings = {
+            name: settings[name] for name in settings if name.startswith("parameter ")
+        } | stored_settings
     for name, value in settings.items():
         if (stored := stored_settings.get(name)) != value:
             stored, value = (textwrap.shorten(str(each), 60) for each in (stored, value))
@@ -105,11 +110,20 @@ def _from_version_1(contents: dict[str, Any], settings: dict[str, Any]) -> dict[
     return contents | {"settings": stored, "recipe": recipe}
 
 
+def _from_version_2(leaves: list[np.ndarray], fresh: Progress) -> list[np.ndarray]:
+    """Its draws and the racer's state were other ones. All that was learned stays, and the worlds restart."""
+    learned = len(jax.tree.leaves(fresh.learner._replace(loops=None)))  # type: ignore[arg-type]
+    return [*leaves[:learned], *jax.tree.leaves(fresh.learner.loops), *leaves[-len(fresh.best_weights) :]]
+
+
 def restore(path: Path, settings: dict[str, Any], fresh: Progress) -> Progress:
     """The stored progress, if its world behaves as that of `fresh` does."""
     contents, tensors = read_checkpoint(path, settings)
     expected, structure = jax.tree.flatten((fresh.learner, fresh.best_weights))
     leaves = [tensors[str(index)] for index in range(len(tensors))]
+    if "since" not in contents:
+        leaves = _from_version_2(leaves, fresh)
+        contents["fingerprint"] = fresh.fingerprint
     same_shapes = [leaf.shape for leaf in leaves] == [leaf.shape for leaf in expected]
     # Loose enough for another machine's rounding.
     if not (same_shapes and np.allclose(contents["fingerprint"], fresh.fingerprint, 1e-3, equal_nan=True)):

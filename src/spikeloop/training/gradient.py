@@ -1,74 +1,97 @@
 """The loss of one window, and its gradient through spikes, physics and sensors."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
+from spikeloop.keeping import POLICY
 from spikeloop.recipe import Recipe
 from spikeloop.rollout import Loop, control_step
-from spikeloop.training.weights import as_network, scaled_centres
-from spikeloop.world import World, total_cost
+from spikeloop.training.weights import as_network
+from spikeloop.world import World
+
+
+class Prices(NamedTuple):
+    """What each part of the loss weighs. They are a program's input, so a change compiles nothing."""
+
+    terms: dict[str, Any]
+    """Of the cost terms that the recipe names and does not leave out."""
+    cost_scale: Any
+    rate_weight: Any
+    rate_band: tuple[Any, Any]
+    sparsity: Any
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        terms = {name: weight for name, weight in recipe.weights.items() if weight}
+        return cls(terms, recipe.cost_scale, recipe.rate_weight, recipe.rate_band, recipe.sparsity)
 
 
 def window_gradient(
-    world: World, recipe: Recipe, weights: list[Array], loops: Loop, disturbances: Any
+    world: World,
+    recipe: Recipe,
+    weights: list[Array],
+    loops: Loop,
+    disturbances: Any,
+    prices: Prices | None = None,
+    pooled: Callable[[Any], Any] = lambda means: means,
 ) -> tuple[list[Array], Loop, dict[str, Any]]:
     """The gradient by the weights, the loops at the window's end, and the metrics.
 
-    Summing weight gradients step by step is slow. So every step of every world gets its own copy of the
-    biases, whose gradient is that of the layer's input current, and one large product does the rest.
+    If `loops` is one device's share of the batch, `pooled` takes the mean of something over the devices.
     """
-    network = as_network(world, recipe, weights)
+    spiking = recipe.neuron == "lif"
 
-    def step(loop: Loop, given: tuple[list[Array], Any]) -> tuple[Loop, Any]:
-        biases, disturbance = given
-        after, activity = control_step(
-            world, network.with_biases(biases), loop, disturbance, detach=recipe.detach
+    def means_of_window(weights: list[Array]) -> tuple[Any, Any]:
+        network = as_network(world, recipe, weights)
+
+        def step(carry: tuple[Loop, list[Array]], disturbance: Any) -> tuple[Any, Any]:
+            loop, counts = carry
+            after, activity = control_step(world, network, loop, disturbance, detach=recipe.detach)
+            if recipe.when_lost == "hold":
+                after = after._replace(
+                    state=optax.tree.where(world.lost(loop.state), loop.state, after.state)
+                )
+            fired = [each if spiking else each > 0 for each in activity.outputs]
+            return (after, jax.tree.map(jnp.add, counts, fired)), (after.state, activity.action)
+
+        # Memory, not arithmetic, limits the way back. So spikes are counted and never stored.
+        lean_step = jax.checkpoint(jax.vmap(step), prevent_cse=False, policy=POLICY)
+        none = [jnp.zeros_like(each) for each in loops.membranes[:-1]]
+        (after, counts), (states, actions) = jax.lax.scan(
+            lean_step, (loops, none), disturbances, recipe.window
         )
-        if recipe.when_lost == "hold":
-            after = after._replace(state=optax.tree.where(world.lost(loop.state), loop.state, after.state))
-        return after, (after.state, activity)
-
-    # Redoing the cheap arithmetic on the way back is faster than storing it.
-    lean_step = jax.checkpoint(
-        jax.vmap(step), prevent_cse=False, policy=jax.checkpoint_policies.dots_saveable
-    )
-
-    def loss(biases: list[Array]) -> tuple[Array, Any]:
-        after, (states, activity) = jax.lax.scan(lean_step, loops, (biases, disturbances))
-        terms = dict(jax.vmap(jax.vmap(world.cost))(states, activity.action))
-        metrics = _metrics(recipe, terms, activity.outputs)
+        costs = jax.tree.map(jnp.mean, dict(jax.vmap(jax.vmap(world.cost))(states, actions)))
         gauges = dict(jax.vmap(jax.vmap(world.gauges))(jax.lax.stop_gradient(states)))
-        return metrics["loss"], (after, activity, metrics | {"gauges": jax.tree.map(jnp.mean, gauges)})
+        rates = [each.mean(axis=0) / recipe.window for each in counts]
+        # A term that is left out stays off the way back, so not even a NaN in it counts.
+        paid = {name: cost for name, cost in costs.items() if recipe.weights.get(name, 1)}
+        return (paid, rates), (after, costs, jax.tree.map(jnp.mean, gauges))
 
-    copies = [
-        jnp.broadcast_to(each.bias, (recipe.window, recipe.batch, each.bias.size)) for each in network.layers
-    ]
-    by_current, (after, activity, metrics) = jax.grad(loss, has_aux=True)(copies)
-    inputs = activity.readings / network.typical_sizes - scaled_centres(world, recipe), *activity.outputs
-    gradient = [
-        jnp.vstack([jnp.einsum("tbi,tbo->io", signal, change), change.sum(axis=(0, 1))])
-        for signal, change in zip(inputs, by_current, strict=True)
-    ]
-    return gradient, after, metrics
-
-
-def _metrics(recipe: Recipe, terms: Mapping[str, Array], outputs: tuple[Array, ...]) -> dict[str, Any]:
-    costs, spiking = jax.tree.map(jnp.mean, terms), recipe.neuron == "lif"
-    rates = [(layer if spiking else layer > 0).mean(axis=(0, 1)) for layer in outputs]
-    every_rate, (low, high) = jnp.concatenate(rates), recipe.rate_band
-    outside_band = jnp.mean(jax.nn.relu(every_rate - high) ** 2 + jax.nn.relu(low - every_rate) ** 2)
-    rate_penalty = outside_band if spiking else jnp.zeros(())
-    loss = total_cost(costs, recipe.weights) / recipe.cost_scale + recipe.rate_weight * rate_penalty
-    if recipe.sparsity:
-        loss += recipe.sparsity * jnp.concatenate(outputs, axis=-1).mean()
-    return {
+    means, way_back, (after, costs, gauges) = jax.vjp(means_of_window, weights, has_aux=True)
+    (paid, rates), costs, gauges = pooled((means, costs, gauges))
+    (loss, rate_penalty), slopes = jax.value_and_grad(_loss, argnums=(0, 1), has_aux=True)(
+        paid, rates, prices or Prices.of(recipe), spiking
+    )
+    metrics = {
         "loss": loss,
         "cost": costs,
         "rate_penalty": rate_penalty,
         "firing_rates": [each.mean() for each in rates],
+        "gauges": gauges,
     }
+    return pooled(way_back(slopes)[0]), after, metrics
+
+
+def _loss(
+    costs: Mapping[str, Array], rates: list[Array], prices: Prices, spiking: bool
+) -> tuple[Array, Array]:
+    every_rate, (low, high) = jnp.concatenate(rates), prices.rate_band
+    outside_band = jnp.mean(jax.nn.relu(every_rate - high) ** 2 + jax.nn.relu(low - every_rate) ** 2)
+    rate_penalty = outside_band if spiking else jnp.zeros(())
+    cost = sum(prices.terms.get(name, 1) * each for name, each in costs.items()) / prices.cost_scale
+    return cost + prices.rate_weight * rate_penalty + prices.sparsity * every_rate.mean(), rate_penalty

@@ -7,7 +7,9 @@ import numpy as np
 
 from spikeloop.compiling import in_threads
 from spikeloop.recipe import Recipe
-from spikeloop.training.update import Course, Updater
+from spikeloop.training.course import Course
+from spikeloop.training.update import Updater
+from spikeloop.training.weights import first_weights
 from spikeloop.training.window import WINDOWS
 from spikeloop.world import World
 
@@ -24,14 +26,17 @@ class Growth(NamedTuple):
 
 def gradient_growth(world: World, recipe: Recipe) -> list[Growth]:
     """Of a network that has had a few updates: an untrained one has a zero readout, and closes no loop."""
-    updater = Updater(world, recipe.changed(optimiser="adam"))
-    learner, course = updater.first_learner(0), Course(0, WINDOWS[0], WARM_UP, recipe.learning_rate)
+    recipe = recipe.changed(optimiser="adam", window=WINDOWS[0], updates=WARM_UP)
+    updater, course = Updater(world, recipe), Course(recipe, 0)
+    updater.compile(*WINDOWS)
+    first = learner = updater.first_learner(first_weights(world, recipe, 0))
     for index in range(WARM_UP):
         learner, _ = updater.update(course, learner, index)
 
     def measure(window: int) -> Growth:
-        # Update 0 starts every world afresh, and the seed decides where.
-        gradients = [updater.gradient(Course(seed, window), learner, 0)[0] for seed in range(SAMPLES)]
+        # Every world starts afresh, and the seed decides where.
+        afresh, longer = first._replace(weights=learner.weights), recipe.changed(window=window)
+        gradients = [updater.gradient(Course(longer, seed), afresh, 0)[0] for seed in range(SAMPLES)]
         rows = np.array([np.concatenate(each, axis=None) for each in jax.device_get(gradients)], float)
         with np.errstate(all="ignore"):
             norms = np.nan_to_num(np.linalg.norm(rows, axis=1), nan=np.inf, posinf=np.inf)

@@ -1,5 +1,6 @@
 """Tries weights in closed loop: to choose among them, and to tell whether a run learned."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -11,7 +12,6 @@ from spikeloop.recipe import Recipe
 from spikeloop.streams import Stream
 from spikeloop.training.weights import as_network
 from spikeloop.trial import PASS_MARK, Score, Trial
-from spikeloop.world import World
 
 LEAST_GAIN = 0.1
 """The share of the untrained network's cost that must be saved, where no trial has a pass mark."""
@@ -23,10 +23,19 @@ def total_penalty(scores: dict[str, Score]) -> float:
 
 
 class Judge:
-    def __init__(self, world: World, recipe: Recipe) -> None:
-        self._world, self._recipe, self._examiner = world, recipe, Examiner(world)
+    def __init__(self, examiner: Examiner, recipe: Recipe) -> None:
+        world = examiner.world
+        self._world, self._recipe, self._examiner = world, recipe, examiner
         self._cost_trial = cost_trial(world, recipe.weights)
         self._trials = world.trials() or (self._cost_trial,)
+
+    def warm_up(self, weights: list[Any]) -> None:
+        """Compile the programs of every trial, by running one step of it."""
+        network = as_network(self._world, self._recipe, weights)
+        for trial in self._trials:
+            self._examiner.run(
+                network, replace(trial, seconds=self._world.dt), Stream.VALIDATION, 0, np.arange(1)
+            )
 
     def validate(self, weights: list[Any]) -> dict[str, Score]:
         """Results on cases that neither training nor the final trials use."""

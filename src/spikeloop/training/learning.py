@@ -2,38 +2,49 @@
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from spikeloop.training.checkpoint import Progress
+from spikeloop.training.course import Course
+from spikeloop.training.devices import gathered
 from spikeloop.training.folder import RunFolder
 from spikeloop.training.health import layer_troubles
-from spikeloop.training.judge import Judge, total_penalty
-from spikeloop.training.update import Learner
+from spikeloop.training.judge import total_penalty
+from spikeloop.training.preparation import Prepared
 from spikeloop.watcher import Watcher
 
 CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_UPDATES = 50
+"""In a cluster, whose processes must agree on when."""
 
 
 def learn(
-    step: Callable[[Learner, int], tuple[Learner, dict[str, Any]]],
+    prepared: Prepared,
+    seed: int,
     progress: Progress,
-    judge: Judge,
     folder: RunFolder | None,
     watcher: Watcher,
+    together: bool,
 ) -> None:
-    """Move `progress` on until the recipe's updates are done, or the run has diverged."""
-    recipe = progress.recipe
+    """Move `progress` on until the recipe's updates are done, or the run has diverged.
+
+    `together` is whether other processes take part.
+    """
+    recipe, updater, tally = progress.recipe, prepared.updater, progress.tally
+    course, warned, saved_at = Course(recipe, seed), set[str](), time.monotonic()
     validate_at = {
         math.ceil(recipe.updates * (1 + n) / recipe.validations) for n in range(recipe.validations)
     }
-    tally, warned, saved_at = progress.tally, set[str](), time.monotonic()
+    coming: Any = None
     while tally.updates < recipe.updates and not tally.diverged:
-        progress.learner, measured = step(progress.learner, tally.updates)
-        measured = jax.device_get(measured)
+        learner, measured = coming or updater.update(course, updater.place(progress.learner), tally.updates)
+        # The next update runs while Python sees to this one.
+        following = tally.updates + 1
+        coming = updater.update(course, learner, following) if following < recipe.updates else None
+        measured = jax.tree.map(np.asarray, measured)
         tally.count(skipped=bool(measured.pop("skipped")))
         metrics = {
             "update": tally.updates,
@@ -42,9 +53,18 @@ def learn(
         }
 
         # The last sound weights of a run that diverged may still be its best.
-        if tally.updates in validate_at or tally.diverged:
+        validating = tally.updates in validate_at or tally.diverged
+        due = (
+            not tally.updates % CHECKPOINT_UPDATES
+            if together
+            else time.monotonic() - saved_at > CHECKPOINT_SECONDS
+        )
+        if validating or due:
+            jax.block_until_ready(coming)
+            progress.learner, saved_at = gathered(learner), time.monotonic()
+        if validating:
             watcher.validating()
-            scores = judge.validate(progress.learner.weights)
+            scores = prepared.bench.result().judge.validate(progress.learner.weights)
             progress.keep_if_best(total_penalty(scores))
             metrics["validation"] = {name: score.as_json() for name, score in scores.items()}
         for trouble in sorted(set(layer_troubles(measured["firing_rates"], recipe.neuron == "lif")) - warned):
@@ -52,9 +72,8 @@ def learn(
             watcher.warned(f"At update {tally.updates}, {trouble}")
         if folder:
             folder.log(metrics)
-            if "validation" in metrics or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            if validating or due:
                 folder.checkpoint(progress)
-                saved_at = time.monotonic()
         watcher.updated(metrics)
 
 

@@ -1,39 +1,47 @@
 """Turns trained weights into a controller that stands alone."""
 
+from functools import partial
 from importlib.metadata import version
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from spikeloop.compiling import jit_once
 from spikeloop.controller import Network, Origin, Recording
 from spikeloop.rollout import Loop, at_rest, control_step
-from spikeloop.streams import Stream, stream_key
+from spikeloop.streams import Stream, numbered_key
 from spikeloop.world import World
-from spikeloop.worlds import BUILT_IN
+from spikeloop.worlds import is_built_in
 
 RECORDED_STEPS = 50
 
 
-def record_episode(world: World, network: Network) -> Recording:
-    """The start of one closed-loop episode. A pilot gives the outputs, as it will in the self-test."""
+class Recorder:
+    def __init__(self, world: World) -> None:
+        self._readings = jit_once(partial(_first_readings, world))
 
-    def step(loop: Loop, key: Array) -> tuple[Loop, Array]:
-        loop, activity = control_step(world, network, loop, world.disturb(key))
+    def record(self, network: Network) -> Recording:
+        """The start of one closed-loop episode. A pilot gives the outputs, as it will in the self-test."""
+        words = np.random.SeedSequence(Stream.RECORDING).generate_state(2)
+        # A failed run may leave a network under which the world blows up, and it must still be saved.
+        return Recording.of(network, np.nan_to_num(np.asarray(self._readings(network, words))))
+
+
+def _first_readings(world: World, network: Network, words: Array) -> Array:
+    def step(loop: Loop, number: Array) -> tuple[Loop, Array]:
+        loop, activity = control_step(world, network, loop, world.disturb(numbered_key(words, 1, number)))
         return loop, activity.readings
 
-    def readings() -> Array:
-        keys = jax.random.split(stream_key(Stream.RECORDING, 0), RECORDED_STEPS + 1)
-        return jax.lax.scan(step, at_rest(network, world.reset(keys[0])), keys[1:])[1]
-
-    # A failed run may leave a network under which the world blows up, and it must still be saved.
-    return Recording.of(network, np.nan_to_num(np.asarray(jax.jit(readings)())))
+    start = at_rest(network, world.reset(numbered_key(words, 0, 0)))
+    return jax.lax.scan(step, start, jnp.arange(RECORDED_STEPS))[1]
 
 
 def origin_in(world: World) -> Origin:
     return Origin(
         world=world.name,
-        built_in=world == BUILT_IN.get(world.name),
+        built_in=is_built_in(world),
         parameters={name: str(value) for name, value in world.parameters().items()},
         versions={package: version(package) for package in ("spikeloop", "jax", "optax", "numpy")},
     )

@@ -3,19 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-import psutil
-
 from spikeloop.blame import blaming
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.machine import machine_of
-from spikeloop.recipe import Recipe, variants_of
-from spikeloop.signals import value_count
+from spikeloop.recipe import VARIANTS, Recipe
+from spikeloop.training.symmetry import reflections_of
 from spikeloop.training.window import WINDOWS
 from spikeloop.world import World
 
-# The backward pass keeps several float32 copies of each reading and neuron for each step of each world.
-BYTES_PER_VALUE = 24
 WINDOW_PER_LATE_STEP = 2
 """What is added to a recipe's window for each step of delay or lag that is added to its world."""
 
@@ -26,6 +22,12 @@ def choose_recipe(world: World, recipe: str | Recipe, changes: dict[str, Any]) -
     base = _named_recipe(world, recipe) if isinstance(recipe, str) else recipe
     require_known(changes, Recipe.model_fields, "recipe field")
     recipe = base.changed(**changes)
+    if recipe.symmetry == "mirror" and not reflections_of(world):
+        if "symmetry" in changes:
+            raise SpikeloopError(
+                f"{type(world).__name__} has no mirror method, so it has no symmetry to use."
+            )
+        recipe = recipe.changed(symmetry="none")
     trained_in = world.within_limits(recipe.conditions)
     world.within_limits(recipe.ramp_from)
     machine_of(trained_in, recipe, world.readings)
@@ -40,7 +42,6 @@ def choose_recipe(world: World, recipe: str | Recipe, changes: dict[str, Any]) -
     longest = max(WINDOWS) if "window" in recipe.measure else recipe.window
     if longest <= round(recipe.action_delay / world.dt, 6):
         raise SpikeloopError(f"No action arrives within a window of {longest} steps. Give a longer --window.")
-    _check_memory(world, recipe, longest)
     return recipe
 
 
@@ -50,17 +51,6 @@ def _named_recipe(world: World, name: str) -> Recipe:
         recipes = world.recipes()
     if not (isinstance(recipes, Mapping) and all(isinstance(each, Recipe) for each in recipes.values())):
         raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
-    if "default" in recipes:
-        recipes = {**recipes, **variants_of(recipes["default"]), **recipes}
-    require_known([name], recipes, f"{world.name} recipe")
-    return recipes[name]
-
-
-def _check_memory(world: World, recipe: Recipe, window: int) -> None:
-    values = value_count(world.readings) + sum(recipe.hidden)
-    needed, installed = recipe.batch * window * values * BYTES_PER_VALUE, psutil.virtual_memory().total
-    if needed > installed:
-        raise SpikeloopError(
-            f"This recipe needs about {needed / 1e9:.0f} GB of memory, and the machine has "
-            f"{installed / 1e9:.0f}. Lower the batch, the window or the layer sizes."
-        )
+    variants = VARIANTS if "default" in recipes else {}
+    require_known([name], {**recipes, **variants}, f"{world.name} recipe")
+    return recipes[name] if name in recipes else variants[name](recipes["default"])

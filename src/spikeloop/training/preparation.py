@@ -1,5 +1,7 @@
 """Between a recipe and the first update: measure what it leaves open, and stop a world that cannot learn."""
 
+from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
@@ -8,69 +10,86 @@ import numpy as np
 from spikeloop.checks.finiteness import non_finite
 from spikeloop.checks.reach import unreached_actions
 from spikeloop.checks.starts import poor_starts
+from spikeloop.cluster import Peers
 from spikeloop.controller import Network
 from spikeloop.errors import SpikeloopError
-from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
 from spikeloop.survey import Survey, survey
 from spikeloop.training.checkpoint import Progress, Tally
-from spikeloop.training.judge import Judge, total_penalty
+from spikeloop.training.course import Course
+from spikeloop.training.devices import Team
+from spikeloop.training.judge import total_penalty
 from spikeloop.training.scales import with_scales
 from spikeloop.training.start import weights_of
-from spikeloop.training.update import Course, Updater
-from spikeloop.training.weights import scaled_readings
+from spikeloop.training.update import Updater
+from spikeloop.training.weights import first_weights, scaled_readings
 from spikeloop.training.window import WINDOWS, Choice, choose_window
+from spikeloop.training.workshop import Bench, Workshop
 from spikeloop.watcher import Watcher
 from spikeloop.world import World
 
 
 class Prepared(NamedTuple):
-    machine: World
-    """The world with the recipe's imperfections."""
     updater: Updater
-    judge: Judge
+    bench: Future[Bench]
     untrained: list[Any]
     progress: Progress
 
 
-def prepare(world: World, recipe: Recipe, seed: int, watcher: Watcher, given: Network | None) -> Prepared:
+def prepare(
+    workshop: Workshop,
+    course: Course,
+    watcher: Watcher,
+    given: Network | None,
+    team_for: Callable[[Recipe], Team],
+    peers: Peers,
+) -> Prepared:
     """The recipe in the progress leaves nothing to measure."""
+    world, (recipe, seed) = workshop.world, course
     trained_in, surveyed = world.under(recipe.conditions), None
     if "scales" in recipe.measure:
-        surveyed = survey(trained_in)
-        recipe = with_scales(trained_in, recipe, surveyed)
+        surveyed = workshop.survey(recipe)
+        recipe = peers.leads_recipe(with_scales(trained_in, recipe, surveyed))
         watcher.chose(_describe_scales(world, recipe))
-    machine = machine_of(world, recipe, scaled_readings(world, recipe))
-    updater, judge = Updater(machine, recipe), Judge(machine, recipe)
-    learner = updater.first_learner(seed)
-    untrained, tally = learner.weights, Tally()
-    if given:
-        learner = learner._replace(weights=jax.device_put(weights_of(given, world, recipe)))
-        tally.best_penalty = total_penalty(judge.validate(learner.weights))
-    start, best = learner, learner.weights
-
-    def first_gradient(window: int) -> tuple[list[np.ndarray], float]:
-        gradient, _, metrics = jax.device_get(updater.gradient(Course(seed, window), learner, 0))
-        return gradient, float(metrics["loss"])
-
+    # Windows are tried side by side, each on one device.
     measuring = "window" in recipe.measure
-    _screen(
-        trained_in, recipe, surveyed, *first_gradient(WINDOWS[0] if measuring else recipe.window), watcher
-    )
+    if measuring:
+        recipe = recipe.changed(window=WINDOWS[0])
+    updater = workshop.updater(recipe, Team() if measuring else team_for(recipe))
+    updater.compile(recipe.window)
+    bench, tally = workshop.bench(recipe), Tally()
+    untrained = first_weights(world, recipe, seed)
+    best = weights = weights_of(given, world, recipe) if given else untrained
+    learner = updater.first_learner(weights)
+    if given:
+        tally.best_penalty = total_penalty(bench.result().judge.validate(weights))
+
+    def first_gradient() -> tuple[list[np.ndarray], float]:
+        gradient, _, metrics = updater.gradient(Course(recipe, seed), updater.place(learner), 0)
+        return jax.device_get(gradient), float(metrics["loss"])
+
+    gradient, loss = first_gradient()
+    _screen(trained_in, recipe, surveyed, gradient, loss, watcher)
     if measuring:
         watcher.trying_windows()
-        choice = choose_window(updater, judge, recipe, seed, learner)
+        choice = choose_window(updater, bench.result().judge, recipe, seed, learner)
         watcher.chose(_describe_choice(world, choice))
         # Carrying on from the best spares the run its start, which is where a long window goes wrong.
-        recipe, start = choice.recipe, learner._replace(weights=choice.best.weights)
+        recipe = peers.leads_recipe(choice.recipe)
+        weights = jax.device_get(choice.best.weights)
         if choice.best.penalty <= tally.best_penalty:
-            best, tally.best_penalty = choice.best.weights, choice.best.penalty
+            best, tally.best_penalty = weights, choice.best.penalty
+        if (team := team_for(recipe)).size > 1:
+            updater = workshop.updater(recipe, team)
+            updater.compile(recipe.window)
+        gradient, loss = first_gradient()
 
     # A world whose code has changed since a checkpoint gives other numbers.
-    gradient, loss = first_gradient(recipe.window)
     fingerprint = [loss, float(np.linalg.norm(np.concatenate(gradient, axis=None).astype(float)))]
-    progress = Progress(recipe.changed(measure=()), start, best, tally, fingerprint)
-    return Prepared(machine, updater, judge, untrained, progress)
+    progress = Progress(
+        recipe.changed(measure=()), learner._replace(weights=weights), best, tally, fingerprint
+    )
+    return Prepared(updater, bench, untrained, progress)
 
 
 def _screen(

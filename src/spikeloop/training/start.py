@@ -19,7 +19,7 @@ from spikeloop.signals import action_map
 from spikeloop.training.weights import scaled_centres, scaled_readings
 from spikeloop.world import World
 
-FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus")
+FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus", "symmetry")
 
 
 def load_start(
@@ -46,7 +46,12 @@ def load_start(
 def with_start(changes: dict[str, Any], start: Controller, same_task: bool) -> dict[str, Any]:
     """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
     network, before = start.network, start.origin.recipe
-    kept = {"hidden": network.hidden_sizes, "neuron_taus": [layer.tau.tolist() for layer in network.layers]}
+    kept: dict[str, Any] = {
+        "hidden": network.hidden_sizes,
+        "neuron_taus": [layer.tau.tolist() for layer in network.layers],
+    }
+    # Its neurons need not be in pairs, and to tie them would spoil them.
+    kept["symmetry"] = "none"
     task = imperfections_for(before).present() | {"weights": before.get("weights", {})} if same_task else {}
     merged = {name: task[name] | each for name, each in changes.items() if isinstance(task.get(name), dict)}
     return kept | task | changes | merged

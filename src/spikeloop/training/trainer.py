@@ -1,33 +1,39 @@
 """The course of a run: settle its settings, learn, then try and package the result."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
+from spikeloop.circuits import TrackSource
+from spikeloop.cluster import Peers
 from spikeloop.compiling import training_arithmetic
-from spikeloop.controller import Controller, Source
+from spikeloop.controller import Controller, Network, Source
 from spikeloop.errors import SpikeloopError
 from spikeloop.recipe import Recipe
+from spikeloop.resolution import Size
 from spikeloop.streams import checked_seed
-from spikeloop.training.checkpoint import Progress, settings_of
-from spikeloop.training.folder import claim_folder
+from spikeloop.training.checkpoint import Progress, Tally, settings_of
+from spikeloop.training.course import Course
+from spikeloop.training.devices import Team, choose_team, offer_cores
+from spikeloop.training.folder import RunFolder, claim_folder
 from spikeloop.training.health import divergence
 from spikeloop.training.learning import learn
-from spikeloop.training.packaging import origin_in, record_episode
+from spikeloop.training.packaging import origin_in
 from spikeloop.training.preflight import choose_recipe
 from spikeloop.training.preparation import Prepared, prepare
 from spikeloop.training.start import digest_of, load_start, with_start
-from spikeloop.training.update import Course
 from spikeloop.training.weights import as_network
+from spikeloop.training.workshop import Workshop
 from spikeloop.trial import Score
 from spikeloop.watcher import Watcher
 from spikeloop.world import World
-from spikeloop.worlds import WorldSource, find_world
+from spikeloop.worlds import WorldSource, find_world, fitted
 from spikeloop.worlds.whereabouts import remember, whereabouts_of
 
 
@@ -44,6 +50,11 @@ class Run:
         return self.controller.origin.failure
 
 
+class Place(NamedTuple):
+    folder: Path | None
+    overwrite: bool = False
+
+
 def train(
     world: WorldSource,
     *,
@@ -53,16 +64,23 @@ def train(
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     watcher: Watcher | None = None,
+    track: TrackSource | None = None,
+    scale: float | None = None,
+    resolution: Size | None = None,
+    devices: int | None = None,
     **changes: Any,
 ) -> Run:
     """Train a controller for `world`. Further keywords set fields of the recipe.
 
     With `out`, the controller and `metrics.jsonl` go into that folder, and an unfinished run there is
     resumed. Without it nothing is written. `start_from` is a controller to train further.
+    `track`, `scale` and `resolution` are for the racer. The worlds are shared among `devices` of each
+    process, or as many as pay.
     """
     seed, watcher = checked_seed(seed), watcher or Watcher()
-    with training_arithmetic(), ExitStack() as stack:
-        world, whereabouts = find_world(world), whereabouts_of(world)
+    offer_cores(devices)
+    with training_arithmetic():
+        world, whereabouts = fitted(find_world(world), track, scale, resolution), whereabouts_of(world)
         start = None
         if start_from is not None:
             earlier = load_start(start_from, world, changes, out)
@@ -70,32 +88,60 @@ def train(
         recipe = choose_recipe(world, recipe, changes)
         if start and recipe.neuron != "lif":
             raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
-        settings = settings_of(world, recipe, seed) | {"start": start and digest_of(start)}
-        folder = None if out is None else stack.enter_context(claim_folder(Path(out), settings, overwrite))
-
-        watcher.compiling()
-        # A world that cannot run fails here, before the folder is touched.
-        prepared = prepare(world, (folder and folder.resumed_recipe) or recipe, seed, watcher, start)
-        progress = folder.begin(prepared.progress) if folder else prepared.progress
-
-        recipe = progress.recipe
-        course = Course(seed, recipe.window, recipe.updates, recipe.learning_rate)
-        watcher.started(progress.tally.updates, course.updates)
-        learn(partial(prepared.updater.update, course), progress, prepared.judge, folder, watcher)
-
-        watcher.examining()
-        run = _conclude(world, seed, prepared, progress)
-        if folder:
-            folder.finish(run.controller)
-            if whereabouts:
-                remember(run.controller, whereabouts)
+        choose_team(world, recipe, devices)
+        place = Place(None if out is None else Path(out), overwrite)
+        team_for = partial(choose_team, world, wanted=devices)
+        run = run_course(Workshop(world), Course(recipe, seed), place, watcher, start, team_for)
+        if out is not None and whereabouts:
+            remember(run.controller, whereabouts)
     if run.failure:
         watcher.failed(f"This run did not learn: {run.failure}.")
     return run
 
 
+def run_course(
+    workshop: Workshop,
+    course: Course,
+    place: Place,
+    watcher: Watcher,
+    start: Network | None = None,
+    team_for: Callable[[Recipe], Team] | None = None,
+) -> Run:
+    """With no `team_for`, the run keeps to one device, even in a cluster."""
+    world, (recipe, seed) = workshop.world, course
+    peers = Peers(together=team_for is not None and jax.process_count() > 1)
+    settings = settings_of(world, recipe, seed) | {"start": start and digest_of(start)}
+    peers.require_agreement(settings)
+    with ExitStack() as stack:
+
+        def claim() -> RunFolder | None:
+            if place.folder is None or not peers.lead:
+                return None
+            return stack.enter_context(claim_folder(place.folder, settings, place.overwrite))
+
+        folder = peers.all_or_none(claim)
+        recipe = peers.leads_recipe((folder and folder.resumed_recipe) or recipe)
+        watcher.compiling()
+        # A world that cannot run fails here, before the folder is touched.
+        prepared = prepare(
+            workshop, Course(recipe, seed), watcher, start, team_for or (lambda _: Team()), peers
+        )
+        progress = peers.all_or_none(lambda: folder.begin(prepared.progress) if folder else prepared.progress)
+        progress.tally = Tally(**peers.from_the_lead(vars(progress.tally)))
+        progress.learner, progress.best_weights = peers.arrays_from_the_lead(
+            (progress.learner, progress.best_weights)
+        )
+
+        watcher.started(progress.tally.updates, progress.recipe.updates)
+        learn(prepared, seed, progress, folder, watcher, peers.together)
+        watcher.examining()
+        run = _conclude(world, seed, prepared, progress)
+        peers.all_or_none(lambda: folder.finish(run.controller) if folder else None)
+    return run
+
+
 def _conclude(world: World, seed: int, prepared: Prepared, progress: Progress) -> Run:
-    tally, weights, judge = progress.tally, progress.best_weights, prepared.judge
+    tally, weights, (judge, recorder) = progress.tally, progress.best_weights, prepared.bench.result()
     scores = judge.examine(weights)
     origin = replace(
         origin_in(world),
@@ -108,4 +154,4 @@ def _conclude(world: World, seed: int, prepared: Prepared, progress: Progress) -
         else judge.failure(scores, weights, prepared.untrained),
     )
     network = as_network(world, progress.recipe, jax.device_get(weights))
-    return Run(Controller(network, world.dt, record_episode(prepared.machine, network), origin), scores)
+    return Run(Controller(network, world.dt, recorder.record(network), origin), scores)

@@ -4,128 +4,178 @@ The worlds and their membranes outlive the window and only the gradient is cut a
 network meets the states of a long run, while no gradient is long enough to explode.
 """
 
-import math
+import threading
+from collections.abc import Callable
 from functools import partial
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
-from spikeloop.compiling import jit
+from spikeloop.compiling import in_threads, jit, jit_once
 from spikeloop.recipe import Recipe
-from spikeloop.rollout import Loop, at_rest
-from spikeloop.streams import DAMAGE_KEY, Stream, stream_key
+from spikeloop.rollout import Loop
+from spikeloop.streams import Stream, numbered_key, stream_key
+from spikeloop.training.course import Course, as_dials, as_draws
+from spikeloop.training.devices import SHARED_OUT, WHOLE, Team
 from spikeloop.training.gradient import window_gradient
+from spikeloop.training.memory import require_room
+from spikeloop.training.restarts import all_finite, fresh_loop, restarted
 from spikeloop.training.soap import scale_by_soap
-from spikeloop.training.weights import as_network, first_weights
+from spikeloop.training.symmetry import symmetric
+from spikeloop.training.weights import weight_shapes
 from spikeloop.world import World
+
+LEARNERS_HELD = 4
+"""The first, the present one, the next, and one on its way into a checkpoint."""
 
 
 class Learner(NamedTuple):
     """All that one update hands to the next."""
 
-    weights: list[Array]
+    weights: list[Any]
     optimiser_state: Any
     loops: Loop
 
 
-class Course(NamedTuple):
-    """What may differ between runs that share an `Updater`."""
-
-    seed: int
-    window: int
-    updates: int = 1
-    learning_rate: float = 0.0
+LAYOUT = WHOLE, WHOLE, SHARED_OUT
+"""Of a learner's parts, over the devices."""
 
 
 class Updater:
-    """An update is three programs, so that another window compiles only the gradient's again."""
+    """An update is three programs. They compile side by side, and another window needs only one anew."""
 
-    def __init__(self, world: World, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self.first_learner = jit(partial(_first_learner, world, recipe))
-        self._restart = jit(partial(_restart, world, recipe))
-        self._gradient = jit(partial(_gradient, world, recipe), static_argnums=0)
-        self._descend = jit(partial(_descend, recipe))
+    def __init__(self, world: World, recipe: Recipe, team: Team | None = None, rivals: int = 1) -> None:
+        """`rivals` is how many runs of this size share the memory."""
+        self._world, self._recipe, self._team, self._rivals = world, recipe, team or Team(), rivals
+        weights = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in weight_shapes(world, recipe)]
+        self._begin = jit_once(_optimiser(recipe, recipe).init)
+        loop = jax.eval_shape(lambda: fresh_loop(world, recipe, stream_key(Stream.TRAINING, 0)))
+        loops = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((recipe.batch, *leaf.shape), leaf.dtype), loop)
+        learner = Learner(weights, jax.eval_shape(self._begin, weights), loops)
+        self._shapes = Learner(*map(self._team.shapes, learner, LAYOUT))
+        self._programs: dict[str | int, Any] = {}
+        self._compiling = threading.Lock()
+
+    def compile(self, *windows: int) -> None:
+        """Make ready for these windows, or refuse one that would not fit in memory."""
+        team, (weights, state, loops) = self._team, self._shapes
+        inputs = team.shapes(Course(self._recipe, 0).at(0), WHOLE)
+        loss = team.shapes(np.float32(0), WHOLE)
+
+        def build(name: str | int) -> Any:
+            function: Callable[..., Any]
+            if name == "descend":
+                return (
+                    jit(partial(_descend, self._world, self._recipe))
+                    .lower(weights, state, weights, loss, inputs[1])
+                    .compile()
+                )
+            if isinstance(name, int):
+                function = partial(_gradient, self._world, self._recipe.changed(window=name), team)
+                function = team.together(
+                    function, (SHARED_OUT, WHOLE, WHOLE, WHOLE), (WHOLE, SHARED_OUT, WHOLE)
+                )
+                return jit(function).lower(loops, *inputs, weights).compile()
+            function = partial(_restart, self._world, self._recipe, team)
+            return (
+                jit(team.together(function, (SHARED_OUT, WHOLE, WHOLE), SHARED_OUT))
+                .lower(loops, *inputs)
+                .compile()
+            )
+
+        with self._compiling:
+            missing = [name for name in _program_names(windows) if name not in self._programs]
+            self._programs.update(zip(missing, in_threads(build, missing), strict=True))
+        require_room(self.bytes_needed(*windows), self._rivals * team.size // jax.process_count() or 1)
+
+    def bytes_needed(self, *windows: int) -> int:
+        """On each device, by XLA's own plans for the programs."""
+        plans = {name: self._programs[name].memory_analysis() for name in _program_names(windows)}
+        learner = plans["restart"].output_size_in_bytes + plans["descend"].output_size_in_bytes
+        return sum(plan.temp_size_in_bytes for plan in plans.values()) + LEARNERS_HELD * learner
+
+    def first_learner(self, weights: list[np.ndarray]) -> Learner:
+        """In NumPy. Its worlds are NaN, so an update begins by starting them."""
+
+        def unstarted(leaf: Any) -> np.ndarray:
+            return np.full(leaf.shape, np.nan if leaf.dtype.kind == "f" else 0, leaf.dtype)
+
+        return Learner(
+            weights, jax.device_get(self._begin(weights)), jax.tree.map(unstarted, self._shapes.loops)
+        )
+
+    def place(self, learner: Learner) -> Learner:
+        """From NumPy onto the devices."""
+        return Learner(*map(self._team.place, learner, LAYOUT))
 
     def update(self, course: Course, learner: Learner, index: int) -> tuple[Learner, dict[str, Any]]:
         """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
-        gradient, loops, metrics = self.gradient(course, learner, index)
-        rate = _learning_rate(course, self._recipe.warmup, index)
-        weights, state, health = self._descend(
-            learner.weights, learner.optimiser_state, gradient, metrics["loss"], rate
+        inputs = self._team.place(course.at(index), WHOLE)
+        gradient, loops, metrics = self._gradient(course, learner, inputs)
+        weights, state, health = self._programs["descend"](
+            learner.weights, learner.optimiser_state, gradient, metrics["loss"], inputs[1]
         )
         return Learner(weights, state, loops), metrics | health
 
     def gradient(self, course: Course, learner: Learner, index: int) -> tuple[list[Array], Loop, Any]:
         """The first half of `update`: the gradient, the loops at the window's end, and the metrics."""
-        ramped = min(1.0, index / (self._recipe.ramp * course.updates))
-        windows = math.ceil(self._recipe.episode / course.window)
-        loops, key = self._restart(learner.weights, learner.loops, course.seed, index, windows, ramped)
-        return self._gradient(course.window, learner.weights, loops, key, ramped)
+        return self._gradient(course, learner, self._team.place(course.at(index), WHOLE))
+
+    def _gradient(self, course: Course, learner: Learner, inputs: Any) -> tuple[list[Array], Loop, Any]:
+        loops = self._programs["restart"](learner.loops, *inputs)
+        return self._programs[course.recipe.window](loops, *inputs, learner.weights)
 
 
-def _first_learner(world: World, recipe: Recipe, seed: Array) -> Learner:
-    key = stream_key(Stream.WEIGHTS, seed)
-    weights = first_weights(world, recipe, key)
-    # The first update starts every world, so only their shapes matter here.
-    loop = jax.eval_shape(lambda: _fresh_loop(world, recipe, weights, key))
-    loops = jax.tree.map(lambda leaf: jnp.zeros((recipe.batch, *leaf.shape), leaf.dtype), loop)
-    return Learner(weights, _optimiser(recipe).init(weights), loops)
+def _program_names(windows: tuple[int, ...]) -> list[str | int]:
+    """The gradient's goes by its window."""
+    return [*windows, "restart", "descend"]
 
 
-def _fresh_loop(world: World, recipe: Recipe, weights: list[Array], key: Array) -> Loop:
-    loop = at_rest(as_network(world, recipe, weights), world.reset(key))
-    if not recipe.damage:
-        return loop
-    draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(recipe.hidden),))
-    working = (draws[1:] >= recipe.damage * draws[0]).astype(float)
-    return loop._replace(working=tuple(jnp.split(working, list(accumulate(recipe.hidden[:-1])))))
-
-
-def _restart(
-    world: World,
-    recipe: Recipe,
-    weights: list[Array],
-    loops: Loop,
-    seed: Array,
-    index: Array,
-    windows: Array,
-    ramped: Array,
-) -> tuple[Loop, Array]:
-    """Start afresh the worlds that are lost, and in turn those whose episode of `windows` is over."""
-    world = _ramp(world, recipe, ramped)
-    start_key, window_key = jax.random.split(jax.random.fold_in(stream_key(Stream.TRAINING, seed), index))
-
-    def restart(loop: Loop, key: Array, turn: Array) -> Loop:
-        due = (index == 0) | ((index + turn) % windows == 0)
-        over = due | world.lost(loop.state) | ~_all_finite(loop)
-        return optax.tree.where(over, _fresh_loop(world, recipe, weights, key), loop)
-
-    keys = jax.random.split(start_key, recipe.batch)
-    return jax.vmap(restart)(loops, keys, jnp.arange(recipe.batch)), window_key
+def _restart(world: World, recipe: Recipe, team: Team, loops: Loop, draws: Array, dials: Array) -> Loop:
+    world = _ramp(world, recipe, as_dials(recipe, dials).ramped)
+    return restarted(world, recipe, loops, _numbers(recipe, team), as_draws(draws))
 
 
 def _gradient(
-    world: World, recipe: Recipe, window: int, weights: list[Array], loops: Loop, key: Array, ramped: Array
+    world: World, recipe: Recipe, team: Team, loops: Loop, draws: Array, dials: Array, weights: list[Array]
 ) -> tuple[list[Array], Loop, dict[str, Any]]:
-    world = _ramp(world, recipe, ramped)
-    disturbances = jax.vmap(jax.vmap(world.disturb))(jax.random.split(key, (window, recipe.batch)))
-    return window_gradient(world, recipe.changed(window=window), weights, loops, disturbances)
+    given = as_dials(recipe, dials)
+    world = _ramp(world, recipe, given.ramped)
+
+    def disturb(step: Array, number: Array) -> Any:
+        return world.disturb(numbered_key(as_draws(draws).step_key, step, number))
+
+    draw_all = jax.vmap(jax.vmap(disturb, (None, 0)), (0, None))
+    disturbances = draw_all(jnp.arange(recipe.window), _numbers(recipe, team))
+    return window_gradient(world, recipe, weights, loops, disturbances, given.prices, team.mean)
 
 
 def _descend(
-    recipe: Recipe, weights: list[Array], state: Any, gradient: list[Array], loss: Array, rate: Array
+    world: World,
+    recipe: Recipe,
+    weights: list[Array],
+    state: Any,
+    gradient: list[Array],
+    loss: Array,
+    dials: Array,
 ) -> tuple[list[Array], Any, dict[str, Array]]:
-    norm = optax.tree.norm(gradient)
-    direction, next_state = _optimiser(recipe).update(gradient, state)
-    moved = optax.tree.add_scale(weights, -rate, direction)
-    sound = jnp.isfinite(loss) & jnp.isfinite(norm) & _all_finite(moved)
+    gradient = symmetric(world, recipe, gradient)
+    given, norm = as_dials(recipe, dials), optax.tree.norm(gradient)
+    direction, next_state = _optimiser(recipe, given).update(gradient, state)
+    moved = optax.tree.add_scale(weights, -given.learning_rate, symmetric(world, recipe, direction))
+    sound = jnp.isfinite(loss) & jnp.isfinite(norm) & all_finite(moved)
     weights, state = optax.tree.where(sound, (moved, next_state), (weights, state))
-    return weights, state, {"gradient_norm": norm, "learning_rate": rate, "skipped": ~sound}
+    return weights, state, {"gradient_norm": norm, "learning_rate": given.learning_rate, "skipped": ~sound}
+
+
+def _numbers(recipe: Recipe, team: Team) -> Array:
+    """The places in the batch of this device's worlds."""
+    share = recipe.batch // team.size
+    return (team.rank() * share + jnp.arange(share)).astype(jnp.uint32)
 
 
 def _ramp(world: World, recipe: Recipe, share: Array) -> World:
@@ -134,18 +184,6 @@ def _ramp(world: World, recipe: Recipe, share: Array) -> World:
     return world.under({**recipe.conditions, **ramped})
 
 
-def _learning_rate(course: Course, warmup_share: float, index: int) -> float:
-    """In Python, since Optax's schedules would compile the number of updates in."""
-    warmup = int(warmup_share * course.updates)
-    if index < warmup:
-        return course.learning_rate * (index + 1) / (warmup + 1)
-    return course.learning_rate * (1 + math.cos(math.pi * (index - warmup) / (course.updates - warmup))) / 2
-
-
-def _optimiser(recipe: Recipe) -> optax.GradientTransformation:
+def _optimiser(recipe: Recipe, given: Any) -> optax.GradientTransformation:
     scale = scale_by_soap if recipe.optimiser == "soap" else optax.scale_by_adam
-    return optax.chain(optax.clip_by_global_norm(recipe.clip), scale(recipe.beta1, recipe.beta2))
-
-
-def _all_finite(tree: Any) -> Array:
-    return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))
+    return optax.chain(optax.clip_by_global_norm(given.clip), scale(given.beta1, given.beta2))

@@ -5,35 +5,42 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
 from spikeloop.recipe import Recipe
 from spikeloop.signals import Reading, value_count
+from spikeloop.streams import Stream
+from spikeloop.training.symmetry import symmetric
 from spikeloop.world import World
 
 LIVELY_GAIN = 2.0
 """Large enough that every layer fires from the first step, and so passes a gradient on."""
+FLAX_GAIN = 1 / 0.87962566
+"""Flax cuts its normal draws at ±2, and widens them to a variance of 1 again."""
 
 
-def first_weights(world: World, recipe: Recipe, key: Array) -> list[Array]:
+def weight_shapes(world: World, recipe: Recipe) -> list[tuple[int, int]]:
     sizes = [value_count(world.readings), *recipe.hidden, len(world.actions)]
-    shapes = list(pairwise(sizes))
-    keys = jax.random.split(key, len(shapes))
-    if recipe.init == "flax":
-        initialisers = [jax.nn.initializers.lecun_normal()] * len(shapes)
-    else:
-        # Nothing resets a rectifier, so its membrane grows to its input over the leak.
-        gain = LIVELY_GAIN if recipe.neuron == "lif" else math.sqrt(2) * -math.expm1(-1 / recipe.tau)
-        lively = jax.nn.initializers.variance_scaling(gain**2, "fan_in", "normal")
-        initialisers = [*[lively] * len(recipe.hidden), jax.nn.initializers.zeros]
-    return [
-        jnp.pad(initialise(layer_key, shape), ((0, 1), (0, 0)))
-        for initialise, layer_key, shape in zip(initialisers, keys, shapes, strict=True)
-    ]
+    return [(inputs + 1, outputs) for inputs, outputs in pairwise(sizes)]
+
+
+def first_weights(world: World, recipe: Recipe, seed: int) -> list[np.ndarray]:
+    """In NumPy, which need not compile."""
+    random = np.random.default_rng([Stream.WEIGHTS, seed])
+    # Nothing resets a rectifier, so its membrane grows to its input over the leak.
+    lively = LIVELY_GAIN if recipe.neuron == "lif" else math.sqrt(2) * -math.expm1(-1 / recipe.tau)
+    gains = [*[lively] * len(recipe.hidden), 0.0]
+    weights = []
+    for gain, (rows, columns) in zip(gains, weight_shapes(world, recipe), strict=True):
+        draws = random.normal(size=(rows - 1, columns))
+        while recipe.init == "flax" and (far := np.abs(draws) > 2).any():
+            draws[far] = random.normal(size=far.sum())
+        scale = (FLAX_GAIN if recipe.init == "flax" else gain) / math.sqrt(rows - 1)
+        weights.append(np.pad(scale * draws, ((0, 1), (0, 0))).astype(np.float32))
+    # The mean of two draws has half their variance.
+    widening = 1.0 if recipe.symmetry == "none" else math.sqrt(2)
+    return [widening * each for each in symmetric(world, recipe, weights)]
 
 
 def as_network(world: World, recipe: Recipe, weights: list[Any]) -> Network:

@@ -11,8 +11,9 @@ from jax import Array
 
 from spikeloop.compiling import in_threads
 from spikeloop.recipe import Recipe
+from spikeloop.training.course import Course
 from spikeloop.training.judge import Judge, total_penalty
-from spikeloop.training.update import Course, Learner, Updater
+from spikeloop.training.update import Learner, Updater
 
 WINDOWS = (16, 32, 64, 128)
 RIVALS = {16: (8, 24), 32: (48,), 64: (48, 96)}
@@ -45,13 +46,15 @@ def choose_window(updater: Updater, judge: Judge, recipe: Recipe, seed: int, fir
     settled_rate = SETTLING * recipe.learning_rate
 
     def try_out(weights: list[Array], learning_rate: float, window: int) -> Tryout:
-        learner, course = first._replace(weights=weights), Course(seed, window, updates, learning_rate)
+        learner = first._replace(weights=weights)
+        course = Course(recipe.changed(window=window, updates=updates, learning_rate=learning_rate), seed)
         for index in range(updates):
             learner, metrics = updater.update(course, learner, index)
             metrics["skipped"].block_until_ready()
         return Tryout(total_penalty(judge.validate(learner.weights)), window, learner.weights)
 
     def hold_round(weights: list[Array], learning_rate: float, *windows: int) -> list[Tryout]:
+        updater.compile(*windows)
         # The longest first, so that the threads finish together.
         return in_threads(partial(try_out, weights, learning_rate), sorted(windows, reverse=True))[::-1]
 

@@ -1,9 +1,12 @@
 """The built-in worlds, which use nothing that a user's own cannot, and the way from a name to any world."""
 
 import os
+from dataclasses import replace
 from os import PathLike
 
+from spikeloop.circuits import TrackSource
 from spikeloop.errors import SpikeloopError
+from spikeloop.resolution import RESOLUTION, Size, checked_resolution
 from spikeloop.world import World
 from spikeloop.worlds.drone import Drone
 from spikeloop.worlds.file import read_world, split_reference
@@ -35,3 +38,27 @@ def file_of(world: WorldSource) -> str | None:
     if isinstance(world, str | PathLike) and split_reference(os.fspath(world))[0].suffix.lower() == ".py":
         return os.fspath(world)
     return None
+
+
+def fitted(
+    world: World, track: TrackSource | None = None, scale: float | None = None, resolution: Size | None = None
+) -> World:
+    """A racer on the circuits of `track`, or with another camera. Given neither, any world as it is."""
+    if scale is not None and track is None:
+        raise SpikeloopError("--scale resizes a track, so it needs --track FILE.")
+    if track is None and resolution is None:
+        return world
+    if not isinstance(world, Racer):
+        raise SpikeloopError(
+            f"Only the racer takes a track or a resolution, and this world is {world.name!r}."
+        )
+    if resolution is not None:
+        world = replace(world, resolution=checked_resolution(resolution))
+    return world if track is None else world.on(track, scale)
+
+
+def is_built_in(world: World) -> bool:
+    """Whether a controller can be scored with no word of its world. It records a racer's resolution."""
+    if type(world) is Racer:
+        world = replace(world, circuits=None, resolution=RESOLUTION)
+    return world == BUILT_IN.get(world.name)

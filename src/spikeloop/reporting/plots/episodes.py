@@ -27,8 +27,8 @@ def plot_worst(found: Findings, result: Result, figure: Figure) -> None:
     drawn = type(world).plot_episode is not World.plot_episode
     series = [] if type(world).gauges is World.gauges else list(episode.gauges.items())
     if not (drawn and series):
-        ends = np.cumsum([each.count for each in world.readings])[:-1]
-        for reading, values in zip(world.readings, np.split(episode.readings, ends, axis=1), strict=True):
+        by_reading = found.controller.network.by_reading(episode.readings)
+        for reading, values in zip(world.readings, by_reading, strict=True):
             many = reading.count > MOST_VALUES
             title = with_unit("mean of " * many + reading.name, reading.unit)
             series.append((title, values.mean(axis=1) if many else values))
@@ -65,11 +65,10 @@ def plot_inside(found: Findings, figure: Figure) -> None:
     outputs = pooled(np.nan_to_num(episode.outputs, posinf=0))
     raster.imshow(outputs.T, shades, aspect="auto", interpolation="none", vmin=0, origin="lower", extent=box)
     _plot_rates(figure.add_subplot(grid[0, 1], sharey=raster), found)
-    ends = np.cumsum(network.hidden_sizes)[:-1]
-    for end in ends:
+    for end in np.cumsum(network.hidden_sizes)[:-1]:
         raster.axhline(end - 0.5, color=ORANGE, linewidth=0.8)
 
-    for number, layer in enumerate(np.split(pooled(episode.outputs > 0), ends, axis=1), start=1):
+    for number, layer in enumerate(network.by_layer(pooled(episode.outputs > 0)), start=1):
         values = layer.mean(axis=1) / (found.world.dt if network.spiking else 1)
         rate.plot(
             pooled(times),

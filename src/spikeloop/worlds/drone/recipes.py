@@ -1,7 +1,7 @@
 """The drone's recipes."""
 
 from spikeloop import Recipe
-from spikeloop.recipe import variants_of
+from spikeloop.recipe import tough
 
 PUBLISHED = Recipe(
     hidden=(64, 64),
@@ -21,7 +21,8 @@ PUBLISHED = Recipe(
 
 DEFAULT = PUBLISHED.changed(
     init="lively",
-    updates=1000,
+    symmetry="mirror",
+    updates=650,
     batch=32,
     window=150,
     episode=300,
@@ -35,6 +36,6 @@ DEFAULT = PUBLISHED.changed(
 )
 
 # Damage teaches caution. These weights keep the intact drone quick.
-TOUGH = variants_of(DEFAULT)["tough"].changed(weights={"away": 2, "spin": 0})
+TOUGH = tough(DEFAULT).changed(weights={"away": 2, "spin": 0})
 
 RECIPES = {"default": DEFAULT, "published": PUBLISHED, "tough": TOUGH}

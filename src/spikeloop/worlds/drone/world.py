@@ -141,6 +141,13 @@ class Drone(World):
             "spin": state.spin**2,
         }
 
+    def mirror(self, readings: dict[str, Any], action: Any) -> tuple[dict[str, Any], Any] | None:
+        # A subclass may have a wind, or a weak rotor.
+        if type(self) is not Drone:
+            return None
+        turned = {name: -readings[name] for name in ("way_x", "velocity_x", "sin_angle", "spin")}
+        return readings | turned, action[::-1]
+
     def gauges(self, state: DroneState) -> dict[str, Array]:
         return {"distance to the target (m)": state.distance()}
 

@@ -2,26 +2,30 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import SubFigure
-from matplotlib.patches import Circle, Polygon
 
 from spikeloop.style import BLUE, INK, LINE, ORANGE
 from spikeloop.worlds.racer.state import TOP_SPEED
-from spikeloop.worlds.racer.view import COLUMNS, ROWS
 
 MOMENTS = "ABC"
 
 
-def plot_drive(figure: SubFigure, drive: Any, dt: float) -> None:
+def plot_drive(
+    figure: SubFigure,
+    drive: Any,
+    points: np.ndarray,
+    half_widths: np.ndarray,
+    resolution: tuple[int, int],
+    dt: float,
+) -> None:
     grid = figure.add_gridspec(len(MOMENTS), 3, width_ratios=(2.8, 1, 1))
     axes = figure.add_subplot(grid[:, 0], xlabel="x (m)", ylabel="y (m)", title="the car's path")
     axes.set_aspect("equal", "datalim")
-    _plot_road(axes, jax.tree.map(lambda leaf: leaf[0], drive.track))
+    _plot_road(axes, points, half_widths)
     path = np.column_stack([drive.x, drive.y])
     pieces = list(np.stack([path[:-1], path[1:]], axis=1))
     # From the cruise, so that the standing start does not take up the whole scale.
@@ -31,7 +35,7 @@ def plot_drive(figure: SubFigure, drive: Any, dt: float) -> None:
     )
     axes.add_collection(line)
     figure.colorbar(line, ax=axes, label="speed (m/s)", extend="min", shrink=0.8)
-    if (off_road := drive.place.distance > drive.track.half_width).any():
+    if (off_road := drive.off_road()).any():
         axes.plot(*path[off_road].T, "x", color=INK, markersize=4, label="off the road")
         axes.legend()
     axes.annotate("start", path[0], (6, 0), textcoords="offset points")
@@ -42,10 +46,14 @@ def plot_drive(figure: SubFigure, drive: Any, dt: float) -> None:
         axes.annotate(letter, path[step], (6, 4), textcoords="offset points", weight="bold")
         levels, events = (figure.add_subplot(grid[row, column], xticks=[], yticks=[]) for column in (1, 2))
         levels.imshow(
-            _upright(np.exp(drive.pixels.level[step])), "gray", vmin=0, vmax=1, interpolation="none"
+            _upright(np.exp(drive.pixels.level[step]), resolution),
+            "gray",
+            vmin=0,
+            vmax=1,
+            interpolation="none",
         )
         levels.set_title(f"{letter}, at {step * dt:.1f} s")
-        polarity = _upright(drive.pixels.on[step] - drive.pixels.off[step])
+        polarity = _upright(drive.pixels.on[step] - drive.pixels.off[step], resolution)
         events.imshow(
             polarity, ListedColormap([BLUE, "#f2f3f6", ORANGE]), vmin=-1, vmax=1, interpolation="none"
         )
@@ -54,17 +62,17 @@ def plot_drive(figure: SubFigure, drive: Any, dt: float) -> None:
             each.spines[:].set_visible(False)
 
 
-def _plot_road(axes: Axes, track: Any) -> None:
-    """As all points within a half width of the line, since offset edges cross in tight bends."""
-    width = float(track.half_width)
-    for x, y, forward_x, forward_y, length, _ in track.table:
-        start, forward = np.array([x, y]), np.array([forward_x, forward_y])
-        end, left = start + length * forward, width * forward[::-1] * (-1, 1)
-        axes.add_patch(
-            Polygon([start + left, end + left, end - left, start - left], color=LINE, linewidth=0.3)
-        )
-        axes.add_patch(Circle((x, y), width, color=LINE, linewidth=0))
+def _plot_road(axes: Axes, points: np.ndarray, half_widths: np.ndarray) -> None:
+    """Piece by piece, since offset edges cross in tight bends. Each reaches back round its first corner."""
+    ends = np.roll(points, -1, axis=0)
+    across = (ends - points)[:, ::-1] * (-1, 1) / np.hypot(*(ends - points).T)[:, None]
+    edges = []
+    for widths in (-half_widths[:, :1], half_widths[:, 1:]):
+        start = [points + widths * each for each in (np.roll(across, 1, axis=0), across)]
+        edges.append([*start, ends + np.roll(widths, -1, axis=0) * across])
+    pieces = list(np.stack([*edges[0], *edges[1][::-1]], axis=1))
+    axes.add_collection(PolyCollection(pieces, color=LINE, linewidth=0.3))
 
 
-def _upright(pixels: np.ndarray) -> np.ndarray:
-    return pixels.reshape(ROWS, COLUMNS)[::-1, ::-1]
+def _upright(pixels: np.ndarray, resolution: tuple[int, int]) -> np.ndarray:
+    return pixels.reshape(resolution[::-1])[::-1, ::-1]

@@ -20,16 +20,22 @@ PUBLISHED = Recipe(
 
 DEFAULT = PUBLISHED.changed(
     init="lively",
+    symmetry="mirror",
     updates=900,
-    batch=64,
-    window=8,
-    episode=300,
+    batch=40,
+    window=12,
+    episode=200,
     optimiser="soap",
-    learning_rate=0.005,
+    learning_rate=0.003,
+    beta1=0.95,
     beta2=0.99,
+    # Near the usual norm, so that a batch with a lost car weighs little more than any other.
+    clip=0.1,
     weights={"centre": 0, "edge": 15, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},
-    detach=("on", "off"),
-    conditions={"bend": 2.4},
+    conditions={"bend": 2.4, "cornered": 0.5},
+    validations=2,
 )
 
-RECIPES = {"default": DEFAULT, "published": PUBLISHED}
+NOISY = DEFAULT.changed(camera="noisy", spread={"road_contrast": 0.5})
+
+RECIPES = {"default": DEFAULT, "noisy": NOISY, "published": PUBLISHED}

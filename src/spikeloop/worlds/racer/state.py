@@ -1,31 +1,16 @@
 """What changes during a drive."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
 from spikeloop import Pixels
-from spikeloop.worlds.racer.track import Track
+from spikeloop.worlds.racer.road import Place
 
 TOP_SPEED = 6.0
 SPEED_LAG = 0.5
 RUN_OFF = 1.0
 """How far past the road's edge the car is lost."""
-
-
-class Place(NamedTuple):
-    """Where the car is on its track."""
-
-    mileage: Array
-    distance: Array
-    """From the centre line."""
-    left: Array
-    """The offset from the centre line, with its sign."""
-    direction: Array
-    """Of the nearest segment."""
-    curvature: Array
-    past_middle: Array
-    """How far past the middle of the nearest segment."""
 
 
 class RacerState(NamedTuple):
@@ -37,7 +22,11 @@ class RacerState(NamedTuple):
     place: Place
     covered: Array
     """Distance along the line since the start."""
-    track: Track
+    track: Any
+    """A `Track`, or which of the world's circuits this is. Either has a `length`."""
 
     def lost(self) -> Array:
-        return self.place.distance > self.track.half_width + RUN_OFF
+        return self.place.distance > self.place.half_width + RUN_OFF
+
+    def off_road(self) -> Array:
+        return self.place.distance > self.place.half_width

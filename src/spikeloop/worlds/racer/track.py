@@ -1,37 +1,16 @@
-"""A closed centre line, and random ones."""
+"""A short track of one width, which a state can carry whole."""
 
-import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-HALF_WIDTH = 0.8
-POINTS = 128
-DEEPEST_DENT = 0.65
+from spikeloop.circuits import HALF_WIDTH
+from spikeloop.worlds.racer.segment import Segment, segments_through
 
-
-class Segment(NamedTuple):
-    """A straight piece of the centre line."""
-
-    x: Array
-    y: Array
-    forward_x: Array
-    forward_y: Array
-    length: Array
-    mileage: Array
-    """Distance along the line at which the piece starts."""
-
-    def project(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
-        """For a point: how far along the piece it is nearest, its offset leftward, its squared distance."""
-        dx, dy = x - self.x, y - self.y
-        ahead = dx * self.forward_x + dy * self.forward_y
-        left = dy * self.forward_x - dx * self.forward_y
-        along = jnp.clip(ahead, 0, self.length)
-        return along, left, (ahead - along) ** 2 + left**2
+SEGMENTS_PER_PASS = 8
 
 
 class Track(NamedTuple):
@@ -46,44 +25,43 @@ class Track(NamedTuple):
     def segments(self, index: Array | slice = slice(None)) -> Segment:
         return Segment(*jnp.moveaxis(self.table[index], -1, 0))
 
-    def gap(self, start: Array, end: Array) -> Array:
-        """The shorter way round from one mileage to another, negative if that is backwards."""
-        return wrap(end - start, self.length)
+    def bearing(self, index: Array) -> tuple[Array, Array]:
+        return self.heading[index], self.curvature[index]
+
+    def half_width_at(self, index: Array, ahead: Array, left: Array) -> Array:
+        return jnp.broadcast_to(self.half_width, ahead.shape)
+
+    def segment_at(self, mileage: Array | float) -> Array:
+        return jnp.sum(self.segments().mileage <= mileage) - 1
+
+    def nearest_segment_around(self, last: Array, mileage: Array, x: Array, y: Array) -> Array:
+        return self.segments().nearest_within_reach(self.length, mileage, x, y)
+
+    def nearest_segments(self, x: Array, y: Array) -> Array:
+        """`argmin` is about ten times slower on a CPU. Positive floats sort as their bits do, so the index
+        goes into the lowest bits of the squared distance, and a plain minimum finds both.
+        """
+        table = lax.stop_gradient(self.table)
+        count = len(table)
+        index_bits = (1 << (count - 1).bit_length()) - 1
+        integer = jnp.dtype(f"int{8 * x.dtype.itemsize}")
+        indices = jnp.arange(count + -count % SEGMENTS_PER_PASS, dtype=integer).clip(max=count - 1)
+        rows = jnp.pad(table, ((0, len(indices) - count), (0, 0)), mode="edge")
+
+        def keep_nearer(best: Array, group: tuple[Array, Array]) -> tuple[Array, None]:
+            for row, index in zip(*group, strict=True):
+                _, _, squared = Segment(*row).project(x, y)
+                best = jnp.minimum(best, lax.bitcast_convert_type(squared, integer) & ~index_bits | index)
+            return best, None
+
+        groups = jax.tree.map(lambda a: a.reshape(-1, SEGMENTS_PER_PASS, *a.shape[1:]), (rows, indices))
+        best, _ = lax.scan(keep_nearer, jnp.full(x.shape, jnp.iinfo(integer).max), groups)
+        return best & index_bits
 
 
-def wrap(value: Array, period: ArrayLike) -> Array:
-    return value - period * jnp.round(value / period)
-
-
-def make_track(points: ArrayLike, half_width: float = HALF_WIDTH) -> Track:
+def make_track(points: ArrayLike, half_width: ArrayLike = HALF_WIDTH) -> Track:
     """The track through `[n, 2]` distinct points, closed from the last back to the first."""
-    corners = jnp.asarray(points, float)
-    dx, dy = (jnp.roll(corners, -1, axis=0) - corners).T
-    length, heading = jnp.hypot(dx, dy), jnp.arctan2(dy, dx)
-    turn = wrap(heading - jnp.roll(heading, 1), 2 * math.pi)
-    segments = Segment(
-        corners[:, 0], corners[:, 1], dx / length, dy / length, length, length.cumsum() - length
-    )
+    pieces, heading, _, curvature = segments_through(jnp.asarray(points, float))
     return Track(
-        table=jnp.stack(segments, axis=1),
-        heading=heading,
-        curvature=(turn + jnp.roll(turn, -1)) / (2 * length),
-        length=length.sum(),
-        half_width=jnp.asarray(half_width, float),
-    )
-
-
-def random_track(key: Array, bend: ArrayLike) -> Track:
-    """A wobbly loop, driven either way round. `bend` is 0 for an ellipse."""
-    draws = jax.random.uniform(key, (11,))
-    strength, phase, (size, stretch, direction) = draws[:4], 2 * math.pi * draws[4:8], draws[8:]
-    angle, harmonics = np.linspace(0, 2 * math.pi, POINTS, endpoint=False), np.arange(2.0, 6.0)
-    # cos(kφ + phase), expanded so that only eight cosines and sines are taken for each track.
-    amplitude, waves = strength * bend / harmonics**1.5, np.outer(harmonics, angle)
-    wobble = (amplitude * jnp.cos(phase)) @ np.cos(waves) - (amplitude * jnp.sin(phase)) @ np.sin(waves)
-    wobble *= DEEPEST_DENT / jnp.maximum(DEEPEST_DENT, -wobble.min())
-    radius, stretch = (6 + 4 * size) * (1 + wobble), 0.7 + 0.6 * stretch
-    side = jnp.where(direction < 0.5, 1.0, -1.0)
-    return make_track(
-        jnp.stack([radius * stretch * np.cos(angle), side * radius / stretch * np.sin(angle)], 1)
+        jnp.stack(pieces, axis=1), heading, curvature, pieces.length.sum(), jnp.asarray(half_width, float)
     )

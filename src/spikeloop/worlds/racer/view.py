@@ -2,35 +2,69 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.nn import sigmoid
+from jax.typing import ArrayLike
 
-from spikeloop.worlds.racer.search import nearest_points
-from spikeloop.worlds.racer.track import Track
+from spikeloop import kept
+from spikeloop.resolution import RESOLUTION
+from spikeloop.worlds.racer.road import Road
 
-ROWS, COLUMNS = 12, 24
-PIXELS = ROWS * COLUMNS
 DASH_PERIOD = 1.5
-LAYOUT = f"{ROWS} rows of {COLUMNS}, from the nearest row to the farthest, each from right to left."
+SINE_TERMS = {4: 6, 8: 10}
+"""By the bytes of a float: enough of the series to be exact to rounding."""
 
 
-def ground_points() -> tuple[np.ndarray, np.ndarray]:
+def ground_points(resolution: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """How far ahead and to the left each pixel looks. Row 0 is the nearest and column 0 the rightmost."""
-    ahead = np.repeat(np.geomspace(0.6, 7.0, ROWS), COLUMNS)
-    return ahead, ahead * np.tile(np.linspace(-0.9, 0.9, COLUMNS), ROWS)
+    columns, rows = resolution
+    ahead = np.repeat(np.geomspace(0.6, 7.0, rows), columns)
+    return ahead, ahead * np.tile(np.linspace(-0.9, 0.9, columns), rows)
 
 
-def brightness(track: Track, car_x: Array, car_y: Array, heading: Array) -> Array:
+def brightness(
+    road: Road,
+    car_x: Array,
+    car_y: Array,
+    heading: Array,
+    resolution: tuple[int, int] = RESOLUTION,
+    contrast: ArrayLike = 1.0,
+) -> Array:
     """For each pixel: a dark road with a dashed middle, between bright verges."""
     cos, sin = jnp.cos(heading), jnp.sin(heading)
-    ahead, left = ground_points()
+    ahead, left = ground_points(resolution)
     x, y = car_x + ahead * cos - left * sin, car_y + ahead * sin + left * cos
-    mileage, squared = nearest_points(track, x, y)
+    mileage, squared, half_width = _nearest_points(road, x, y)
     distance = jnp.sqrt(squared + 1e-6)
-    period = track.length / jnp.maximum(1, jnp.round(track.length / DASH_PERIOD))
-    verge = sigmoid((distance - track.half_width) / 0.12)
-    painted = sigmoid(6 * jnp.sin(2 * math.pi * mileage / period))
-    dash = sigmoid((0.08 - distance) / 0.03) * painted
-    return 0.12 + 0.7 * verge + 0.6 * dash * (1 - verge)
+    period = road.length / jnp.maximum(1, jnp.round(road.length / DASH_PERIOD))
+    verge = sigmoid((distance - half_width) / 0.12)
+    dash = sigmoid((0.08 - distance) / 0.03) * sigmoid(6 * _sine_of_turns(mileage / period))
+    return 0.12 + contrast * (0.7 * verge + 0.6 * dash * (1 - verge))
+
+
+def _nearest_points(road: Road, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The mileage of the line's nearest point, its squared distance, and the road's half width there."""
+
+    def look_up(half: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        index, x, y = half
+        segments = road.segments(index)
+        along, _, squared = segments.project(x, y)
+        return segments.mileage + along, squared, road.half_width_at(index, *segments.offset(x, y))
+
+    index = kept(road.nearest_segments(*lax.stop_gradient((x, y))))
+    # A loop keeps XLA from fusing the look-up into the shading, which could then not be vectorised.
+    halves = jax.tree.map(lambda each: jnp.pad(each, (0, x.size % 2)).reshape(2, -1), (index, x, y))
+    return jax.tree.map(lambda each: each.ravel()[: x.size], lax.map(look_up, halves))
+
+
+def _sine_of_turns(turns: Array) -> Array:
+    """sin(2π·turns). XLA's own sine is not vectorised, and took over a third of a step."""
+    nearest = jnp.round(turns - 0.25) + 0.25
+    angle = 2 * math.pi * (0.25 - jnp.abs(turns - nearest))
+    total = jnp.zeros_like(angle)
+    for term in reversed(range(SINE_TERMS[angle.dtype.itemsize])):
+        total = total * angle**2 + (-1) ** term / math.factorial(2 * term + 1)
+    return total * angle

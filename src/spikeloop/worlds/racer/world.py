@@ -1,22 +1,27 @@
 """The racer's starts, readings, physics and cost."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from spikeloop import Action, EventCamera, Reading, Recipe, Trial, World
+from spikeloop import Action, EventCamera, Reading, Recipe, Trial, World, kept
+from spikeloop.circuits import TrackSource, read_circuits
+from spikeloop.resolution import RESOLUTION, checked_resolution
+from spikeloop.worlds.racer.atlas import Atlas, CircuitRoad
 from spikeloop.worlds.racer.recipes import RECIPES
-from spikeloop.worlds.racer.search import nearest_segment_around
-from spikeloop.worlds.racer.state import SPEED_LAG, TOP_SPEED, Place, RacerState
-from spikeloop.worlds.racer.track import POINTS, Track, random_track
-from spikeloop.worlds.racer.trials import TRIALS
-from spikeloop.worlds.racer.view import LAYOUT, PIXELS, brightness
+from spikeloop.worlds.racer.road import Road, place_on
+from spikeloop.worlds.racer.segment import wrap
+from spikeloop.worlds.racer.shapes import POINTS, random_track
+from spikeloop.worlds.racer.state import SPEED_LAG, TOP_SPEED, RacerState
+from spikeloop.worlds.racer.trials import TRIALS, circuit_trials
+from spikeloop.worlds.racer.view import brightness
 
-CAMERA = EventCamera(brightness)
 MAX_STEERING = 0.6
 EDGE_MARGIN = 0.2
 MAX_SHORTCUT = 0.6
@@ -39,31 +44,78 @@ class Racer(World):
     """The most that a start is askew, in radians."""
     start_speed: float = 0.0
     """The most speed at a start."""
+    cornered: float = 0.0
+    """The share of tracks that are straights, hairpins and chicanes instead, of many widths."""
+
+    road_contrast: float = 1.0
+    """Multiplies how much brighter than the road its verges and dashes are."""
+    resolution: tuple[int, int] = RESOLUTION
+    """The camera's columns and rows."""
+
+    circuits: Atlas | None = None
+    """From files, in place of random tracks."""
+    circuit: float = -1.0
+    """Which of them a drive is on, from 0. Below 0, a random one."""
 
     name = "racer"
     dt = 0.02
-    readings = (
-        Reading("on", count=PIXELS, meaning=f"1 where a pixel got brighter in this step, else 0. {LAYOUT}"),
-        Reading("off", count=PIXELS, meaning="1 where a pixel got darker, else 0, in the same order."),
-        Reading("speed", "m/s", TOP_SPEED, meaning="Forward."),
-    )
     actions = (
         # With a gain of 2 this is MAX_STEERING·tanh(u).
         Action("steering", "rad", -MAX_STEERING, MAX_STEERING, gain=2.0, meaning="Positive to the left."),
         Action("target_speed", "m/s", 0.0, TOP_SPEED, meaning="Forward."),
     )
     limits = (
-        dict.fromkeys(["bend", "start_offset", "start_skew"], (0, math.inf))
+        dict.fromkeys(["road_contrast", "bend", "start_offset", "start_skew"], (0, math.inf))
         | dict.fromkeys(["wheelbase", "speed_lag"], (dt, math.inf))
-        | {"start_anywhere": (0, 1), "start_speed": (0, TOP_SPEED)}
+        | {"cornered": (0, 1), "start_anywhere": (0, 1), "start_speed": (0, TOP_SPEED)}
     )
+
+    def __post_init__(self) -> None:
+        columns, rows = checked_resolution(self.resolution)
+        layout = f"{rows} rows of {columns}, from the nearest row to the farthest, each from right to left."
+        readings = (
+            Reading(
+                "on",
+                count=rows * columns,
+                meaning=f"1 where a pixel got brighter in this step, else 0. {layout}",
+            ),
+            Reading(
+                "off", count=rows * columns, meaning="1 where a pixel got darker, else 0, in the same order."
+            ),
+            Reading("speed", "m/s", TOP_SPEED, meaning="Forward."),
+        )
+        object.__setattr__(self, "resolution", (columns, rows))
+        # A subclass may declare other readings.
+        if not hasattr(type(self), "readings"):
+            object.__setattr__(self, "readings", readings)
+
+    def parameters(self) -> dict[str, Any]:
+        unused = () if self.circuits else ("circuits", "circuit")
+        return {name: value for name, value in super().parameters().items() if name not in unused}
+
+    def on(self, track: TrackSource, scale: float | None = None) -> Self:
+        """This racer on the circuit in a file, or on those in a folder."""
+        return replace(self, circuits=Atlas(read_circuits(track, scale)))
+
+    def road(self, track: Any) -> Road:
+        return CircuitRoad(self.circuits, track) if self.circuits else track
+
+    @property
+    def camera(self) -> EventCamera:
+        return EventCamera(partial(brightness, resolution=self.resolution, contrast=self.road_contrast))
 
     def reset(self, key: Array) -> RacerState:
         track_key, start_key = jax.random.split(key)
-        track = random_track(track_key, self.bend)
-        where, offset, skew, speed = jax.random.uniform(start_key, (4,))
+        where, offset, skew, speed, which = jax.random.uniform(start_key, (5,))
         # By point and not by metre: points crowd together in the sharpest bends, where starts are hardest.
-        mileage = track.segments((where * self.start_anywhere * POINTS).astype(int) % POINTS).mileage
+        where *= self.start_anywhere
+        track: Any
+        if self.circuits:
+            number = jnp.where(self.circuit < 0, which * len(self.circuits.circuits), self.circuit)
+            track, mileage = self.circuits.draw(number.astype(jnp.int32), where)
+        else:
+            track = random_track(track_key, self.bend, self.cornered)
+            mileage = track.segments((where * POINTS).astype(int) % POINTS).mileage
         return self.start(
             track,
             mileage,
@@ -74,21 +126,22 @@ class Racer(World):
 
     def start(
         self,
-        track: Track,
+        track: Any,
         mileage: Array | float = 0.0,
         left: Array | float = 0.0,
         skew: Array | float = 0.0,
         speed: Array | float = 0.0,
     ) -> RacerState:
         """A car on `track`: by default at rest on the first point, pointing at the second."""
-        index = jnp.sum(track.segments().mileage <= mileage) - 1
-        segment = track.segments(index)
+        road = self.road(track)
+        index = road.segment_at(mileage)
+        segment = road.segments(index)
         along = mileage - segment.mileage
         x = segment.x + along * segment.forward_x - left * segment.forward_y
         y = segment.y + along * segment.forward_y + left * segment.forward_x
-        heading = track.heading[index] + skew
-        pixels = CAMERA.open(track, x, y, heading)
-        place = _locate(track, jnp.asarray(mileage), x, y)
+        heading = road.bearing(index)[0] + skew
+        pixels = self.camera.open(road, x, y, heading)
+        place = place_on(road, road.nearest_segment_around(index, jnp.asarray(mileage), x, y), x, y)
         return RacerState(x, y, heading, jnp.asarray(speed, float), pixels, place, jnp.zeros(()), track)
 
     def observe(self, state: RacerState) -> dict[str, Array]:
@@ -100,14 +153,14 @@ class Racer(World):
         heading = state.heading + self.dt * speed * jnp.tan(steering) / self.wheelbase
         x = state.x + self.dt * speed * jnp.cos(heading)
         y = state.y + self.dt * speed * jnp.sin(heading)
-        track = state.track
-        pixels = CAMERA.expose(state.pixels, track, x, y, heading)
-        place = _locate(track, state.place.mileage, x, y)
-        covered = state.covered + track.gap(state.place.mileage, place.mileage)
-        return RacerState(x, y, heading, speed, pixels, place, covered, track)
+        road, before = self.road(state.track), state.place
+        pixels = self.camera.expose(state.pixels, road, x, y, heading)
+        place = place_on(road, kept(road.nearest_segment_around(before.segment, before.mileage, x, y)), x, y)
+        covered = state.covered + wrap(place.mileage - before.mileage, road.length)
+        return RacerState(x, y, heading, speed, pixels, place, covered, state.track)
 
     def cost(self, state: RacerState, action: Array) -> dict[str, Array]:
-        place, half_width = state.place, state.track.half_width
+        place, half_width = state.place, state.place.half_width
         throttle = state.speed / TOP_SPEED
         smooth_direction = place.direction + place.curvature * place.past_middle
         # The inside of a bend is shorter. Without this nothing pays for cutting a corner.
@@ -125,6 +178,13 @@ class Racer(World):
     def lost(self, state: RacerState) -> Array:
         return state.lost()
 
+    def mirror(self, readings: dict[str, Any], action: Any) -> tuple[dict[str, Any], Any] | None:
+        # A subclass may pull to one side.
+        if type(self) is not Racer:
+            return None
+        flipped = {name: readings[name].reshape(self.resolution[::-1])[:, ::-1] for name in ("on", "off")}
+        return readings | flipped, action * (-1, 1)
+
     def gauges(self, state: RacerState) -> dict[str, Array]:
         return {
             "speed along the road (m/s)": state.speed * jnp.cos(state.heading - state.place.direction),
@@ -135,24 +195,16 @@ class Racer(World):
         # Matplotlib is slow to import, and only a report needs it.
         from spikeloop.worlds.racer.drawing import plot_drive
 
-        plot_drive(figure, states, self.dt)
+        if self.circuits:
+            circuit = self.circuits.circuits[states.track.number[0]]
+            points, half_widths = circuit.points, circuit.half_widths
+        else:
+            points = states.track.table[0, :, :2]
+            half_widths = np.full(points.shape, states.track.half_width[0])
+        plot_drive(figure, states, points, half_widths, self.resolution, self.dt)
 
     def trials(self) -> tuple[Trial, ...]:
-        return TRIALS
+        return circuit_trials(self.circuits.circuits) if self.circuits else TRIALS
 
     def recipes(self) -> dict[str, Recipe]:
         return RECIPES
-
-
-def _locate(track: Track, last_mileage: Array, x: Array, y: Array) -> Place:
-    index = nearest_segment_around(track, last_mileage, x, y)
-    segment = track.segments(index)
-    along, left, squared = segment.project(x, y)
-    return Place(
-        mileage=segment.mileage + along,
-        distance=jnp.sqrt(squared + 1e-6),
-        left=left,
-        direction=track.heading[index],
-        curvature=track.curvature[index],
-        past_middle=along - segment.length / 2,
-    )

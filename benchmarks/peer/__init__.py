@@ -1,0 +1,1 @@
+"""The published recipes, written plainly on sparx. They run in an environment of their own."""

@@ -1,0 +1,154 @@
+"""Tables of numbers as people save them, read row by row so that their size does not matter."""
+
+import csv
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from spikeloop.errors import SpikeloopError
+
+SEPARATORS = ";", "\t", ",", "|", " "
+LONGEST_LINE, LONGEST_PREAMBLE = 10_000, 200
+WORDS = {"true": "1", "false": "0"}
+_BLANK = ' \t\r\n,;|"\u00a0'
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+    @property
+    def comment(self) -> bool:
+        return self.text.lstrip(_BLANK).startswith(("#", "%"))
+
+
+class Table:
+    """`patterns` has, for each column that is of use, what its name may be: in lower case, joined by `_`."""
+
+    def __init__(
+        self, path: Path, lines: Iterator[Line], patterns: Mapping[str, str], required: Collection[str]
+    ) -> None:
+        self.path = path
+        self.headings: list[str] = []
+        """Empty if no line names the required columns."""
+        self.columns: dict[str, int] = {}
+        top = list(islice(lines, LONGEST_PREAMBLE))
+        if any("\0" in line.text for line in top):
+            raise SpikeloopError(f"{path} is not UTF-8 text. Save it as CSV.")
+        first = self._after_header(top, patterns, required) or self._after_titles(top, required)
+        self._lines = chain(top[first:], lines)
+        sample = next((line for line in top[first:] if not line.comment), Line(0, ""))
+        self._separator = _separator_of(sample.text)
+        self.width = len(self.headings or _cells(sample.text, self._separator))
+
+    def rows(self) -> Iterator[tuple[int, dict[str, float]]]:
+        """Each row's line number, and its value in each of `columns`."""
+        marks: set[str] = set()
+        for line in self._lines:
+            if line.comment:
+                continue
+            cells = _cells(line.text, self._separator)
+            if len(cells) > self.width or len(cells) <= max(self.columns.values()):
+                raise self.fault(line.number, f"has {len(cells)} cells where the table has {self.width}")
+            row = {}
+            for name, index in self.columns.items():
+                if (value := _number(cell := cells[index])) is None:
+                    raise self.fault(line.number, f"has {cell[:40]!r} for {name}, which is not a number")
+                marks.update(mark for mark in ".," if mark in cell)
+                if len(marks) > 1:
+                    raise self.fault(line.number, f"has {cell!r}, so decimal points and commas are mixed")
+                row[name] = value
+            yield line.number, row
+
+    def fault(self, line: int, text: str) -> SpikeloopError:
+        return SpikeloopError(f"{self.path}, line {line}, {text}.")
+
+    def _after_header(self, top: list[Line], patterns: Mapping[str, str], required: Collection[str]) -> int:
+        """The last line before the numbers that names the columns is the header, commented or not."""
+        after = 0
+        for position, line in enumerate(top):
+            if _is_numbers(line):
+                break
+            for separator in SEPARATORS:
+                names = _names(line, separator)
+                found = {
+                    column: [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
+                    for column, pattern in patterns.items()
+                }
+                if all(found[column] for column in required):
+                    if twice := [column for column in found if len(found[column]) > 1]:
+                        raise self.fault(line.number, f"has two columns for {twice[0]}")
+                    self.headings, after = names, position + 1
+                    self.columns = {column: indices[0] for column, indices in found.items() if indices}
+                    break
+        return after
+
+    def _after_titles(self, top: list[Line], required: Collection[str]) -> int:
+        first = next((position for position, line in enumerate(top) if _is_numbers(line)), None)
+        if first is None:
+            raise SpikeloopError(f"{self.path} holds no table of numbers.")
+        separator = _separator_of(top[first].text)
+        # As many cells as the numbers have: this is a header that we cannot read, or a spoiled row.
+        if (
+            first
+            and separator != " "
+            and len(_names(top[first - 1], separator)) == len(_cells(top[first].text, separator))
+        ):
+            wanted = " and ".join(required)
+            raise self.fault(top[first - 1].number, f"is neither numbers nor a header that names {wanted}")
+        return first
+
+
+@contextmanager
+def open_table(path: Path, patterns: Mapping[str, str], required: Collection[str]) -> Iterator[Table]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+
+        def lines() -> Iterator[Line]:
+            for number, text in enumerate(iter(partial(file.readline, LONGEST_LINE), ""), start=1):
+                if len(text) == LONGEST_LINE:
+                    raise SpikeloopError(f"{path}, line {number}, is too long to be a table's row.")
+                if text.strip(_BLANK):
+                    yield Line(number, text.rstrip("\r\n"))
+
+        yield Table(path, lines(), patterns, required)
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    row = next(csv.reader([text.strip(" ")], delimiter=separator, skipinitialspace=True), [])
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _names(line: Line, separator: str) -> list[str]:
+    cells = _cells(line.text.lstrip("#% "), separator)
+    return ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in cells]
+
+
+def _number(cell: str) -> float | None:
+    try:
+        value = float(WORDS.get(cell.lower(), cell).replace(",", ".").replace("−", "-").replace("_", "?"))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def _numbers_in(text: str, separator: str) -> int:
+    return sum(_number(cell) is not None for cell in _cells(text, separator))
+
+
+def _separator_of(text: str) -> str:
+    # A comma is a decimal mark wherever a semicolon or a tab divides the cells.
+    sure = [separator for separator in ";\t|" if separator in text.strip() and _numbers_in(text, separator)]
+    return max(sure or (",", " "), key=lambda separator: _numbers_in(text, separator))
+
+
+def _is_numbers(line: Line) -> bool:
+    cells = [cell for cell in _cells(line.text, _separator_of(line.text)) if cell]
+    return not line.comment and len(cells) > 1 and all(_number(cell) is not None for cell in cells)

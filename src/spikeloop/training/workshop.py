@@ -1,0 +1,73 @@
+"""The compiled programs of one world, which runs share wherever their recipes allow."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+
+from spikeloop.compiling import in_background
+from spikeloop.evaluation.examiner import Examiner
+from spikeloop.machine import machine_of
+from spikeloop.recipe import Recipe
+from spikeloop.survey import Survey, survey
+from spikeloop.training.course import compiled_part
+from spikeloop.training.devices import Team
+from spikeloop.training.judge import Judge
+from spikeloop.training.packaging import Recorder
+from spikeloop.training.update import Updater
+from spikeloop.training.weights import as_network, first_weights, scaled_readings
+from spikeloop.world import World
+
+Tool = TypeVar("Tool")
+
+
+class Bench(NamedTuple):
+    """What tries a run's weights, and records the chosen ones."""
+
+    judge: Judge
+    recorder: Recorder
+
+
+class Workshop:
+    def __init__(self, world: World, rivals: int = 1) -> None:
+        """`rivals` runs use it at once."""
+        self.world, self._rivals = world, rivals
+        self._tools: dict[Any, Any] = {}
+        self._lock = threading.RLock()
+
+    def survey(self, recipe: Recipe) -> Survey:
+        return self._shared(
+            ("survey", str(recipe.conditions)), lambda: survey(self.world.under(recipe.conditions))
+        )
+
+    def updater(self, recipe: Recipe, team: Team) -> Updater:
+        key = "updater", compiled_part(recipe), team.size
+        return self._shared(key, lambda: Updater(self._machine(recipe), recipe, team, self._rivals))
+
+    def bench(self, recipe: Recipe) -> Future[Bench]:
+        """It compiles on another core, while the first updates run."""
+        machine = self._machine(recipe)
+        examiner = self._shared(("examiner", id(machine)), lambda: Examiner(machine))
+        recorder = self._shared(("recorder", id(machine)), lambda: Recorder(machine))
+
+        def warmed() -> Bench:
+            judge, weights = Judge(examiner, recipe), first_weights(machine, recipe, 0)
+            judge.warm_up(weights)
+            recorder.record(as_network(machine, recipe, weights))
+            return Bench(judge, recorder)
+
+        return in_background(warmed)
+
+    def _machine(self, recipe: Recipe) -> World:
+        readings = scaled_readings(self.world, recipe)
+        key = "machine", str(recipe.present()), readings
+        return self._shared(key, lambda: machine_of(self.world, recipe, readings))
+
+    def _shared(self, key: tuple[Any, ...], make: Callable[[], Tool]) -> Tool:
+        key = *key, jax.config.jax_default_device  # type: ignore[attr-defined]
+        with self._lock:
+            if key not in self._tools:
+                self._tools[key] = make()
+            return self._tools[key]
