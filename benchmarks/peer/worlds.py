@@ -122,11 +122,14 @@ def _nearest(line: Array, points: Array) -> tuple[Array, Array, Array, Array]:
     lengths = jnp.linalg.norm(edges, axis=1)
 
     def project(points: Array, index: Any) -> tuple[Array, Array]:
-        x, y = points[..., 0] - line[index, 0], points[..., 1] - line[index, 1]
-        share = jnp.clip((x * edges[index, 0] + y * edges[index, 1]) / lengths[index] ** 2, 0, 1)
-        return share, (x - share * edges[index, 0]) ** 2 + (y - share * edges[index, 1]) ** 2
+        start_x, start_y, edge_x, edge_y, length = (each[index] for each in (*line.T, *edges.T, lengths))
+        x, y = points[:, 0] - start_x, points[:, 1] - start_y
+        share = jnp.clip((x * edge_x + y * edge_y) / length**2, 0, 1)
+        return share, (x - share * edge_x) ** 2 + (y - share * edge_y) ** 2
 
-    index = jnp.argmin(project(jax.lax.stop_gradient(points)[:, None], slice(None))[1], axis=1)
+    # `argmin` gives the same, but takes twice as long as the whole published step did.
+    every = project(jax.lax.stop_gradient(points), np.s_[:, None])[1]
+    index = jnp.where(every == every.min(axis=0), jnp.arange(len(line))[:, None], 0).max(axis=0)
     share, squared = project(points, index)
     mileage = lengths.cumsum()[index] - (1 - share) * lengths[index]
     return jnp.sqrt(squared + 1e-6), mileage, jnp.arctan2(edges[:, 1], edges[:, 0])[index], lengths.sum()

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from spikeloop.evaluation import lesion as lesion
     from spikeloop.evaluation import operations as operations
     from spikeloop.evaluation import stress as stress
+    from spikeloop.events.recording import record as record
+    from spikeloop.events.replaying import replay as replay
     from spikeloop.exporters import export as export
     from spikeloop.fixed import fixed_point as fixed_point
     from spikeloop.importing.controllers import import_nir as import_nir
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from spikeloop.simulators import transfer as transfer
     from spikeloop.starter import new as new
     from spikeloop.surrogate import spike as spike
+    from spikeloop.sweeping import sweep as sweep
     from spikeloop.training import Run as Run
     from spikeloop.training import train as train
     from spikeloop.trial import Episodes as Episodes
@@ -41,7 +44,7 @@ if TYPE_CHECKING:
     from spikeloop.watcher import Watcher as Watcher
     from spikeloop.world import World as World
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _NAMES = {
     "camera": ("EventCamera", "Pixels"),
@@ -49,6 +52,8 @@ _NAMES = {
     "controller": ("Controller", "Pilot", "load", "save"),
     "errors": ("SpikeloopError",),
     "evaluation": ("evaluate", "lesion", "operations", "stress"),
+    "events.recording": ("record",),
+    "events.replaying": ("replay",),
     "exporters": ("export",),
     "fixed": ("fixed_point",),
     "importing.controllers": ("import_nir",),
@@ -60,6 +65,7 @@ _NAMES = {
     "simulators": ("as_gymnasium", "transfer"),
     "starter": ("new",),
     "surrogate": ("spike",),
+    "sweeping": ("sweep",),
     "training": ("Run", "train"),
     "trial": ("Episodes", "Figure", "Score", "Trial"),
     "watcher": ("Watcher",),

@@ -1,8 +1,10 @@
 """The errors that a user can cause and fix."""
 
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
-import pydantic
+if TYPE_CHECKING:
+    import pydantic
 
 
 class SpikeloopError(ValueError):
@@ -21,7 +23,7 @@ def require_known(names: Iterable[str], known: Collection[str], what: str) -> No
             raise SpikeloopError(f"Unknown {what} {name!r}. {choices}")
 
 
-def first_problem(error: pydantic.ValidationError) -> str:
+def first_problem(error: "pydantic.ValidationError") -> str:
     """One line from pydantic's many."""
     problem = error.errors()[0]
     place = ".".join(str(part) for part in problem["loc"])

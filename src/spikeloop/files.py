@@ -2,6 +2,8 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from spikeloop.errors import SpikeloopError
@@ -19,19 +21,24 @@ def require_page_name(path: Path) -> None:
         raise SpikeloopError(f"A browser would not open {path} as a page. Give a name that ends in .html.")
 
 
-def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
-    """Leave `path` either as it was or holding all of `content`, whenever the process dies."""
+@contextmanager
+def drafting(path: Path, *, overwrite: bool) -> Iterator[Path]:
+    """A file to write in place of `path`, which is left as it was or whole, whenever the process dies."""
     require_writable(path, overwrite=overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
+        yield draft
+        with draft.open("ab") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
+    with drafting(path, overwrite=overwrite) as draft:
+        draft.write_bytes(content)
 
 
 def discard_drafts(path: Path) -> None:

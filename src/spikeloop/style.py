@@ -33,6 +33,14 @@ _STYLE: dict[str, Any] = {
 
 
 def as_svg(draw: Callable[[Figure], None]) -> bytes:
+    return _rendered(draw, format="svg", metadata={"Date": None})
+
+
+def as_png(draw: Callable[[Figure], None]) -> bytes:
+    return _rendered(draw, format="png")
+
+
+def _rendered(draw: Callable[[Figure], None], **options: Any) -> bytes:
     """Whatever the caller has set in Matplotlib neither counts nor changes."""
     file = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
@@ -40,7 +48,7 @@ def as_svg(draw: Callable[[Figure], None]) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((WIDTH, 4), layout="constrained")
         draw(figure)
-        figure.savefig(file, format="svg", dpi=150, metadata={"Date": None})
+        figure.savefig(file, dpi=150, **options)
     return file.getvalue()
 
 

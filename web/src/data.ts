@@ -42,6 +42,11 @@ export interface Imperfections {
   reading_delay?: number;
   noise?: Record<string, number>;
   relative_noise?: number;
+  threshold_spread?: number;
+  leak_rate?: number;
+  shot_rate?: number;
+  hot_pixels?: number;
+  dead_pixels?: number;
 }
 
 interface Common {
@@ -60,6 +65,16 @@ export interface Live extends Common {
   /** Those of the world, where they may differ from the built-in one's. */
   parameters: Record<string, number>;
   imperfections: Imperfections;
+  /** The racer's: its camera's columns and rows, and the tracks from files. */
+  resolution: [number, number];
+  circuits: Circuit[];
+}
+
+/** Both arrays have two values for each point: x and y, and the widths to the right and to the left. */
+export interface Circuit {
+  name: string;
+  points: Packed;
+  halfWidths: Packed;
 }
 
 /** Every array has a row for each step. */

@@ -15,7 +15,7 @@ import type { View } from "./views/view";
 export { Flight } from "./sim/drone";
 export { Drive } from "./sim/racer";
 export { trackFromSketch } from "./sim/sketch";
-export { randomTrack, Track } from "./sim/track";
+export { randomTrack, Track, trackOf } from "./sim/track";
 
 /** Milliseconds between changes of the numbers. */
 const REPORT_EVERY = 100;

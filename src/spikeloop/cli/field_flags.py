@@ -52,6 +52,23 @@ def given_fields(flags: Any) -> dict[str, Any]:
     return given | {name: pairs for name, pairs in by_name.items() if pairs}
 
 
+def grid_of(flags: tuple[tuple[str, ...], ...]) -> dict[str, list[Any]]:
+    """The values stay text, which the recipe converts and checks."""
+    grid: dict[str, list[Any]] = {}
+    for text in chain(*flags):
+        name, _, listed = text.partition("=")
+        field, dot, member = name.partition(".")
+        field = field.replace("-", "_")
+        if not listed or (field in _BY_NAME) != bool(member):
+            raise SpikeloopError(
+                f"Expected a field and its values, as in window=50,100 or weights.tilt=0,1, but got {text!r}."
+            )
+        several = field in Recipe.model_fields and get_origin(Recipe.model_fields[field].annotation) is tuple
+        values = [list(filter(None, each.split("+"))) if several else each for each in listed.split(",")]
+        grid.setdefault(field + dot + member, []).extend(values)
+    return grid
+
+
 def _pair(text: str) -> tuple[str, float]:
     name, _, value = text.partition("=")
     try:

@@ -2,45 +2,61 @@
 
 import contextlib
 import functools
+import importlib
 import io
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import tyro
-from rich.text import Text
-
-from spikeloop.cli.commands import check, evaluate, export, import_nir, new, play, report, train
 from spikeloop.errors import SpikeloopError
 
-COMMANDS: dict[str, Callable[..., int]] = {
-    "new": new,
-    "check": check,
-    "train": train,
-    "eval": evaluate,
-    "play": play,
-    "report": report,
-    "export": export,
-    "import": import_nir,
+COMMANDS = {
+    "new": ("worlds.new", "Write a small world that trains as it stands."),
+    "check": ("worlds.check", "Find what would waste a run."),
+    "train": ("training.train", "Train a controller and score it."),
+    "sweep": ("training.sweep", "Train many seeds, at every setting of a grid."),
+    "eval": ("scoring.evaluate", "Score a controller."),
+    "play": ("scoring.play", "Watch a controller in a browser."),
+    "report": ("scoring.report", "Write a page on a controller's trials, neurons and cost."),
+    "record": ("events.record", "Write a drive as an event file."),
+    "replay": ("events.replay", "Feed an event file to a controller."),
+    "export": ("exchange.export", "Write a controller for a microcontroller or another spiking tool."),
+    "import": ("exchange.import_nir", "Turn a NIR graph into a controller."),
 }
+"""Where each is in `commands`, and a line for the help. Only the one that is asked for is imported."""
+
+
+def overview() -> str:
+    lines = "\n".join(f"  {name:8}{summary}" for name, (_, summary) in COMMANDS.items())
+    return (
+        "usage: spikeloop COMMAND [--help]\n\nTeach a small spiking neural network to control a machine.\n\n"
+        f"{lines}"
+    )
 
 
 def parse(arguments: Sequence[str]) -> Callable[[], int]:
+    name, *rest = arguments
+    if name not in COMMANDS:
+        raise SpikeloopError(
+            f"Unknown command {name!r}. Choose from: {', '.join(COMMANDS)}. See `spikeloop --help`."
+        )
+    import tyro
+
+    module, function = COMMANDS[name][0].split(".")
+    command = getattr(importlib.import_module(f"spikeloop.cli.commands.{module}"), function)
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
-            return tyro.extras.subcommand_cli_from_dict(
-                {name: _deferred(command) for name, command in COMMANDS.items()},
-                prog="spikeloop",
-                description="Teach a small spiking neural network to control a machine.",
-                args=arguments,
+            return tyro.cli(
+                _deferred(command),
+                prog=f"spikeloop {name}",
+                args=rest,
                 config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
             )
     except SystemExit as stop:
         if not stop.code:
             raise
-        command = f"spikeloop {arguments[0]}" if arguments[0] in COMMANDS else "spikeloop"
-        raise SpikeloopError(f"{_cause(complaint.getvalue())}. See `{command} --help`.") from None
+        raise SpikeloopError(f"{_cause(complaint.getvalue())}. See `spikeloop {name} --help`.") from None
 
 
 def _deferred(command: Callable[..., int]) -> Callable[..., Any]:
@@ -53,6 +69,8 @@ def _deferred(command: Callable[..., int]) -> Callable[..., Any]:
 
 def _cause(box: str) -> str:
     """The first paragraph of tyro's message, on one line. Its box is drawn in Unicode or in dashes."""
+    from rich.text import Text
+
     _, _, body = Text.from_ansi(box).plain.partition("\n")
     paragraph = re.split(r"───|---|\n[│ ]*\n", body.lstrip("- \n"))[0]
     return " ".join(paragraph.replace("│", " ").split()).rstrip(".")

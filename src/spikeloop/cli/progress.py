@@ -40,6 +40,9 @@ class ProgressDisplay(Watcher):
         if self._console.is_terminal:
             self._bar.stop()
 
+    def silence(self) -> None:
+        self._console.quiet = True
+
     def compiling(self) -> None:
         self._show("Compiling")
 

@@ -12,11 +12,14 @@ from rich.console import Console
 from rich.table import Table
 
 from spikeloop.imperfections import describe
-from spikeloop.trial import Score
 
 if TYPE_CHECKING:
     from spikeloop.checkup import Checkup
     from spikeloop.evaluation import Point
+    from spikeloop.trial import Score
+
+MOST_COLUMNS = 4
+"""More trials than this get a row each."""
 
 
 @dataclass(frozen=True)
@@ -41,26 +44,30 @@ class Circumstances:
         return f"With {listed}.\n\n" if listed else ""
 
 
-def print_results(under: Circumstances, scores: Mapping[str, Score], *, as_json: bool) -> None:
+def print_results(under: Circumstances, scores: Mapping[str, "Score"], *, as_json: bool) -> None:
     if as_json:
-        return _print_json(asdict(under) | {"trials": _as_json(scores)})
+        return print_json(asdict(under) | {"trials": scores_as_json(scores)})
     print(under.flaws(), end="")
     for figures, group in groupby(scores, key=lambda name: list(scores[name].figures)):
         names = list(group)
         rows = [[scores[name].figures[figure] for name in names] for figure in figures]
-        _print_table([under, *names], [[cells[0].label, *cells] for cells in rows])
+        table: list[Sequence[object]] = [[under, *names], *([cells[0].label, *cells] for cells in rows)]
+        if len(names) > MOST_COLUMNS:
+            table = list(zip(*table, strict=True))
+        print_table(table[0], table[1:])
 
 
-def print_sweep(under: Circumstances, name: str, points: Sequence["Point"], *, as_json: bool) -> None:
+def print_stress(under: Circumstances, name: str, points: Sequence["Point"], *, as_json: bool) -> None:
     if as_json:
         rows = [
-            {"value": each.value, "holds": each.holds, "trials": _as_json(each.scores)} for each in points
+            {"value": each.value, "holds": each.holds, "trials": scores_as_json(each.scores)}
+            for each in points
         ]
-        return _print_json(asdict(under) | {"sweep": name, "points": rows})
+        return print_json(asdict(under) | {"sweep": name, "points": rows})
     print(under.flaws(but=name), end="")
     for trial, score in points[0].scores.items():
         print(f"{under}, {trial}")
-        _print_table(
+        print_table(
             [name, *(figure.label for figure in score.figures.values()), ""],
             [
                 [f"{each.value:g}", *each.scores[trial].figures.values(), "holds" if each.holds else "breaks"]
@@ -83,7 +90,7 @@ def print_checkup(checkup: "Checkup", *, as_json: bool) -> None:
             {name: value if math.isfinite(value) else None for name, value in row._asdict().items()}
             for row in checkup.growth
         ]
-        return _print_json(
+        return print_json(
             {
                 "world": checkup.world,
                 "passed": checkup.passed,
@@ -93,31 +100,36 @@ def print_checkup(checkup: "Checkup", *, as_json: bool) -> None:
             }
         )
     sizes = [[name, f"{measured:g}", f"{used:g}"] for name, (measured, used) in checkup.sizes.items()]
-    _print_table(["reading", "measured size", "size in training"], sizes)
+    print_table(["reading", "measured size", "size in training"], sizes)
     if checkup.growth:
         rows = [[row.window, f"{row.norm:.3g}", f"{row.agreement:.2f}"] for row in checkup.growth]
-        _print_table(["window", "gradient norm", "agreement between batches"], rows)
+        print_table(["window", "gradient norm", "agreement between batches"], rows)
     for finding in checkup.findings:
         print(f"{'Fault' if finding.fatal else 'Note'}: {finding.message}\n")
     faults = sum(finding.fatal for finding in checkup.findings)
     print(f"{checkup.world}: {faults or 'no'} fault{'s' * (faults != 1)} found.")
 
 
-def _as_json(scores: Mapping[str, Score]) -> dict[str, Any]:
+def scores_as_json(scores: Mapping[str, "Score"]) -> dict[str, Any]:
     return {name: score.as_json() for name, score in scores.items()}
 
 
-def _print_json(document: Mapping[str, Any]) -> None:
+def print_json(document: Mapping[str, Any]) -> None:
     print(json.dumps(document, indent=2))
 
 
-def _print_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(str(headings[0]), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+def print_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(_printable(headings[0]), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings[1:]:
-        table.add_column(str(heading), justify="right")
+        table.add_column(_printable(heading), justify="right")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*map(_printable, row))
     # A fixed width, so that a narrow terminal never cuts a number short.
     console = Console(markup=False, emoji=False, highlight=False, width=400)
     console.print(table)
     console.print()
+
+
+def _printable(cell: object) -> str:
+    """A file's name must not steer the terminal."""
+    return "".join(each if each.isprintable() else "?" for each in str(cell))

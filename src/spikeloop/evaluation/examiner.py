@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from spikeloop.compiling import in_threads, jit
+from spikeloop.compiling import in_threads, jit, jit_once
 from spikeloop.controller.network import Network
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of, variants_of
 from spikeloop.signals import value_count
@@ -27,7 +27,7 @@ class Examiner:
         self.world = world
         readings = value_count(world.readings)
         self._block = int(np.clip(BLOCK_READINGS // readings, SMALLEST_BLOCK, LARGEST_BLOCK))
-        self._begin = jit(partial(begin, world), static_argnums=(0, 1))
+        self._begin = jit_once(partial(begin, world), static_argnums=(0, 1))
         self._advance = jit(partial(advance, world), static_argnums=(0, 1))
 
     def score(self, network: Network, trial: Trial, stream: Stream, seed: int = 0, silence: int = 0) -> Score:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import platformdirs
 
+from spikeloop.circuits import TrackSource
 from spikeloop.controller import Source, load
 from spikeloop.controller.locate import shipped
 from spikeloop.errors import SpikeloopError
@@ -26,18 +27,21 @@ def play(
     out: str | PathLike[str] | None = None,
     *,
     world: "WorldSource | None" = None,
+    track: TrackSource | None = None,
+    scale: float | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Open a page with `controller`, or with the shipped drone and racer. Returns the page's file.
 
-    With `out`, write the page there and open nothing. `world` is as for `evaluate`.
+    With `out`, write the page there and open nothing. `world` and `track` are as for `evaluate`.
     """
     if out is not None:
         require_page_name(Path(out))
     if controller is None and world is not None:
         raise SpikeloopError("Name the controller that is to run in that world.")
-    controllers = [shipped(name) for name in LIVE] if controller is None else [load(controller)]
-    content = document([exhibit_of(each, world) for each in controllers]).encode()
+    names = LIVE if track is None else ("racer",)
+    controllers = [shipped(name) for name in names] if controller is None else [load(controller)]
+    content = document([exhibit_of(each, world, track, scale) for each in controllers]).encode()
     if out is not None:
         write_atomically(Path(out), content, overwrite=overwrite)
         return Path(out)

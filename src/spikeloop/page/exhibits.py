@@ -5,30 +5,43 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from spikeloop.circuits import Circuit, TrackSource
 from spikeloop.controller import Controller, Layer
 from spikeloop.imperfections import describe, imperfections_for
 from spikeloop.page.packing import packed
+from spikeloop.resolution import resolution_of
 
 if TYPE_CHECKING:
     from spikeloop.worlds import WorldSource
 
 LIVE = ("drone", "racer")
 """The worlds that the page can step itself."""
+SHAPES = ("resolution", "circuits")
+"""The racer's parameters that are not numbers."""
 
 
-def exhibit_of(controller: Controller, given: "WorldSource | None") -> dict[str, Any]:
+def exhibit_of(
+    controller: Controller,
+    given: "WorldSource | None",
+    track: TrackSource | None = None,
+    scale: float | None = None,
+) -> dict[str, Any]:
     origin = controller.origin
     controller.network.spiking_layers(to_be="played")
-    if given is None and origin.built_in and origin.world in LIVE:
+    if (given, track, scale) == (None, None, None) and origin.built_in and origin.world in LIVE:
         return _live(controller, origin.world, {})
     # Only these need JAX.
     from spikeloop.evaluation.setting import world_for
     from spikeloop.page.episodes import recorded_episodes
-    from spikeloop.worlds import BUILT_IN
+    from spikeloop.worlds import BUILT_IN, fitted
 
-    world = world_for(controller, given)
+    world = fitted(world_for(controller, given), track, scale)
     if world.name in LIVE and type(world) is type(BUILT_IN[world.name]):
-        return _live(controller, world.name, {name: float(each) for name, each in world.parameters().items()})
+        numbers = {name: float(each) for name, each in world.parameters().items() if name not in SHAPES}
+        atlas = getattr(world, "circuits", None)
+        return _live(controller, world.name, numbers) | {
+            "circuits": list(map(_circuit, atlas.circuits)) if atlas else []
+        }
     flaws = imperfections_for(origin.recipe).present()
     episodes = recorded_episodes(controller, world)
     return _common(controller, flaws) | {"view": "recorded", "episodes": episodes}
@@ -44,7 +57,13 @@ def _live(controller: Controller, view: str, parameters: dict[str, float]) -> di
         "readout": _layer(network.readout),
         "parameters": parameters,
         "imperfections": flaws,
+        "resolution": resolution_of(controller),
+        "circuits": [],
     }
+
+
+def _circuit(circuit: Circuit) -> dict[str, Any]:
+    return {"name": circuit.name, "points": packed(circuit.points), "halfWidths": packed(circuit.half_widths)}
 
 
 def _common(controller: Controller, flaws: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Simulators that other people wrote. Each needs the extra of its name, and is imported only when used."""
 
-import importlib
 import warnings
 from collections.abc import Sequence
 from types import ModuleType
@@ -8,6 +7,7 @@ from typing import Any
 
 from spikeloop.controller import Source, load
 from spikeloop.errors import SpikeloopError
+from spikeloop.extras import import_needing
 from spikeloop.imperfections import imperfections_for
 from spikeloop.streams import checked_seed
 from spikeloop.trial import Score
@@ -40,12 +40,4 @@ def as_gymnasium(world: WorldSource, *, steps: int | None = None, **imperfection
 
 
 def _bridge(extra: str, module: str) -> ModuleType:
-    try:
-        return importlib.import_module(f"{__name__}.{module}")
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] != extra:
-            raise
-        raise SpikeloopError(
-            f"This needs {extra}, which comes with the extra spikeloop[{extra}]. In a clone: "
-            f"pip install '.[{extra}]'."
-        ) from None
+    return import_needing(f"{__name__}.{module}", extra, extra)

@@ -71,13 +71,15 @@ def gathered(tree: Any) -> Any:
     return jax.tree.map(whole, tree)
 
 
-def offer_cores(wanted: int | None) -> None:
+def offer_cores(wanted: int | None, only: bool = False) -> None:
     """Have JAX show the cores as devices, unless it has started or been told a number."""
     if wanted is not None and not (isinstance(wanted, int) and 1 <= wanted <= MOST_ASKED):
         raise SpikeloopError(f"The devices must be a whole number from 1 to {MOST_ASKED}, not {wanted!r}.")
     if jax.config.values["jax_num_cpu_devices"] < 0 and not jax.distributed.is_initialized():
         with contextlib.suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", max(wanted or 1, min(cores(), MOST_CPU_DEVICES)))
+            jax.config.update(
+                "jax_num_cpu_devices", max(wanted or 1, 1 if only else min(cores(), MOST_CPU_DEVICES))
+            )
 
 
 def choose_team(world: World, recipe: Recipe, wanted: int | None) -> Team:

@@ -17,6 +17,7 @@ from spikeloop.recipe import Recipe
 from spikeloop.training.checkpoint import Progress, read_checkpoint, restore, write_checkpoint
 
 LOG_NAME = "metrics.jsonl"
+CHECKPOINT_NAME = "checkpoint.safetensors"
 
 
 class RunFolder:
@@ -24,7 +25,7 @@ class RunFolder:
         self._path = path
         self._settings = settings
         self._controller = path / FILE_NAME
-        self._checkpoint = path / "checkpoint.safetensors"
+        self._checkpoint = path / CHECKPOINT_NAME
         self._log = path / LOG_NAME
         self.resumed_recipe: Recipe | None = None
         """That of the unfinished run which is to be resumed, so that nothing is measured twice."""
@@ -68,9 +69,13 @@ class RunFolder:
         self._checkpoint.unlink()
 
 
+def is_finished(path: Path) -> bool:
+    return (path / FILE_NAME).exists() and not (path / CHECKPOINT_NAME).exists()
+
+
 @contextmanager
-def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[RunFolder]:
-    """The folder, kept from other processes. The system frees the lock of one that is killed."""
+def locked(path: Path) -> Iterator[None]:
+    """Keeps a folder from other processes. The system frees the lock of one that is killed."""
     if path.exists() and not path.is_dir():
         raise SpikeloopError(f"{path} is a file. A run needs a folder.")
     path.mkdir(parents=True, exist_ok=True)
@@ -81,6 +86,12 @@ def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Itera
             f"Another run is training in {path}. Wait for it, or choose another --out."
         ) from None
     with lock:
+        yield
+
+
+@contextmanager
+def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[RunFolder]:
+    with locked(path):
         folder = RunFolder(path, settings)
         if not overwrite:
             folder.adopt()

@@ -114,7 +114,7 @@ class Updater:
 
     def update(self, course: Course, learner: Learner, index: int) -> tuple[Learner, dict[str, Any]]:
         """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
-        inputs = self._team.place(course.at(index), WHOLE)
+        inputs = self._inputs(course, index)
         gradient, loops, metrics = self._gradient(course, learner, inputs)
         weights, state, health = self._programs["descend"](
             learner.weights, learner.optimiser_state, gradient, metrics["loss"], inputs[1]
@@ -123,7 +123,11 @@ class Updater:
 
     def gradient(self, course: Course, learner: Learner, index: int) -> tuple[list[Array], Loop, Any]:
         """The first half of `update`: the gradient, the loops at the window's end, and the metrics."""
-        return self._gradient(course, learner, self._team.place(course.at(index), WHOLE))
+        return self._gradient(course, learner, self._inputs(course, index))
+
+    def _inputs(self, course: Course, index: int) -> Any:
+        # A program takes NumPy arrays faster than they can be placed for it.
+        return course.at(index) if jax.process_count() == 1 else self._team.place(course.at(index), WHOLE)
 
     def _gradient(self, course: Course, learner: Learner, inputs: Any) -> tuple[list[Array], Loop, Any]:
         loops = self._programs["restart"](learner.loops, *inputs)

@@ -1,9 +1,9 @@
 /** The racer's readings and physics, as in `spikeloop.worlds.Racer`. */
 
 import type { Live } from "../data";
-import { expose, open, type Pixels, type Pose } from "./camera";
+import { Camera, type Pixels, type Pose } from "./camera";
 import { ControlLoop } from "./loop";
-import { HALF_WIDTH, type Place, type Track } from "./track";
+import type { Place, Track } from "./track";
 
 /** How far past the road's edge the car is lost. */
 const RUN_OFF = 1;
@@ -19,6 +19,7 @@ export interface RacerState extends Pose {
 
 export class Drive {
   readonly loop: ControlLoop;
+  readonly camera: Camera;
   /** Each step makes a new one, so a caller may keep it. */
   state: RacerState;
   private readonly car: typeof CAR;
@@ -29,21 +30,22 @@ export class Drive {
     silenced?: Uint8Array,
   ) {
     this.loop = new ControlLoop(controller, silenced);
+    this.camera = new Camera(controller);
     this.car = { ...CAR, ...controller.parameters };
-    this.state = atTheStart(track);
+    this.state = atTheStart(track, this.camera);
   }
 
   get offRoad(): boolean {
-    return this.state.place.distance > HALF_WIDTH;
+    return this.state.place.distance > this.state.place.halfWidth;
   }
 
   get lost(): boolean {
-    return this.state.place.distance > HALF_WIDTH + RUN_OFF;
+    return this.state.place.distance > this.state.place.halfWidth + RUN_OFF;
   }
 
   start(track: Track): void {
     this.track = track;
-    this.state = atTheStart(track);
+    this.state = atTheStart(track, this.camera);
     this.loop.reset();
   }
 
@@ -55,15 +57,21 @@ export class Drive {
     const heading = state.heading + (dt * speed * Math.tan(steering)) / car.wheelbase;
     const x = state.x + dt * speed * Math.cos(heading);
     const y = state.y + dt * speed * Math.sin(heading);
-    const pixels = expose(state.pixels, track, { x, y, heading });
+    const pixels = this.camera.expose(state.pixels, track, { x, y, heading });
     const place = track.nearestAround(state.place.mileage, x, y);
     const covered = state.covered + track.gap(state.place.mileage, place.mileage);
     this.state = { x, y, heading, speed, pixels, place, covered };
   }
 }
 
-function atTheStart(track: Track): RacerState {
+function atTheStart(track: Track, camera: Camera): RacerState {
   const [x, y] = track.points[0];
   const pose = { x, y, heading: track.startHeading };
-  return { ...pose, speed: 0, pixels: open(track, pose), place: track.nearestAround(0, x, y), covered: 0 };
+  return {
+    ...pose,
+    speed: 0,
+    pixels: camera.open(track, pose),
+    place: track.nearestAround(0, x, y),
+    covered: 0,
+  };
 }

@@ -1,14 +1,18 @@
-/** A closed centre line, and random ones, as in `spikeloop.worlds.racer.track`. */
+/** A closed centre line, and random ones, as in `spikeloop.worlds.racer`. */
 
-import { clamp, type Point, type Random, wrap } from "./maths";
+import { type Circuit, unpackRows } from "../data";
+import { clamp, mix, type Point, type Random, wrap } from "./maths";
 
 export const HALF_WIDTH = 0.8;
 const POINTS = 128;
 const DEEPEST_DENT = 0.65;
 /** How far along the line from its last place the car is looked for. */
 const REACH = 3;
+/** This far past the road's edge, the verge's brightness is the same to the last digit. */
+const SHADED = 4.5;
 
-interface Segment {
+export interface Segment {
+  index: number;
   x: number;
   y: number;
   forwardX: number;
@@ -21,6 +25,8 @@ export interface Place {
   mileage: number;
   /** From the centre line. */
   distance: number;
+  /** Of the road, on that side. */
+  halfWidth: number;
 }
 
 export class Track {
@@ -28,14 +34,22 @@ export class Track {
   readonly length: number;
   readonly startHeading: number;
 
-  constructor(readonly points: readonly Point[]) {
+  readonly widest: number;
+
+  /** `halfWidths` has, for each point, the one to the right and the one to the left. */
+  constructor(
+    readonly points: readonly Point[],
+    readonly halfWidths: readonly Point[] = points.map(() => [HALF_WIDTH, HALF_WIDTH]),
+    readonly name = "",
+  ) {
+    this.widest = halfWidths.reduce((most, sides) => Math.max(most, ...sides), 0);
     let total = 0;
     this.segments = points.map(([x, y], index) => {
       const [nextX, nextY] = points[(index + 1) % points.length];
       const length = Math.hypot(nextX - x, nextY - y);
       total += length;
       const [forwardX, forwardY] = [(nextX - x) / length, (nextY - y) / length];
-      return { x, y, forwardX, forwardY, length, mileage: total - length };
+      return { index, x, y, forwardX, forwardY, length, mileage: total - length };
     });
     this.length = total;
     this.startHeading = Math.atan2(points[1][1] - points[0][1], points[1][0] - points[0][0]);
@@ -46,22 +60,45 @@ export class Track {
     return wrap(end - start, this.length);
   }
 
+  /** The segments that can shade the ground within `radius` of a point. */
+  shading(x: number, y: number, radius: number): Segment[] {
+    const near = this.segments.filter(
+      (each) => squaredDistance(each, x, y) <= (radius + this.widest + SHADED) ** 2,
+    );
+    return near.length ? near : this.segments.slice(0, 1);
+  }
+
   nearest(x: number, y: number, among: readonly Segment[] = this.segments): Place {
     let least = Infinity;
-    let mileage = 0;
+    let best = among[0];
     for (const segment of among) {
-      const dx = x - segment.x;
-      const dy = y - segment.y;
-      const ahead = dx * segment.forwardX + dy * segment.forwardY;
-      const left = dy * segment.forwardX - dx * segment.forwardY;
-      const along = clamp(ahead, 0, segment.length);
-      const squared = (ahead - along) * (ahead - along) + left * left;
+      const squared = squaredDistance(segment, x, y);
       if (squared < least) {
         least = squared;
-        mileage = segment.mileage + along;
+        best = segment;
       }
     }
-    return { mileage, distance: Math.sqrt(least + 1e-6) };
+    const ahead = (x - best.x) * best.forwardX + (y - best.y) * best.forwardY;
+    const left = (y - best.y) * best.forwardX - (x - best.x) * best.forwardY;
+    return {
+      mileage: best.mileage + clamp(ahead, 0, best.length),
+      distance: Math.sqrt(least + 1e-6),
+      halfWidth: this.halfWidthAt(best.index, ahead / best.length, left),
+    };
+  }
+
+  private halfWidthAt(index: number, share: number, left: number): number {
+    const next = (index + 1) % this.points.length;
+    // A point that is nearest to a corner is on the outside of its turn, however sharp that is.
+    const turn = share < 0 ? this.turnAt(index) : share > 1 ? this.turnAt(next) : 0;
+    const side = Number(Math.abs(turn) > 1 ? turn < 0 : left > 0);
+    return mix(this.halfWidths[index][side], this.halfWidths[next][side], clamp(share, 0, 1));
+  }
+
+  private turnAt(index: number): number {
+    const [from, to] = [this.segments.at(index - 1) as Segment, this.segments[index]];
+    const across = from.forwardX * to.forwardY - from.forwardY * to.forwardX;
+    return Math.atan2(across, from.forwardX * to.forwardX + from.forwardY * to.forwardY);
   }
 
   /** Only near the last place, so that a short cut to another stretch earns nothing. */
@@ -71,6 +108,22 @@ export class Track {
     );
     return this.nearest(x, y, near);
   }
+}
+
+function squaredDistance(segment: Segment, x: number, y: number): number {
+  const dx = x - segment.x;
+  const dy = y - segment.y;
+  const ahead = dx * segment.forwardX + dy * segment.forwardY;
+  const left = dy * segment.forwardX - dx * segment.forwardY;
+  const over = ahead - clamp(ahead, 0, segment.length);
+  return over * over + left * left;
+}
+
+export function trackOf({ name, points, halfWidths }: Circuit): Track {
+  const [line, widths] = [points, halfWidths].map((packed) =>
+    unpackRows(packed, packed.length / 2).map(([first, second]): Point => [first, second]),
+  );
+  return new Track(line, widths, name);
 }
 
 /** A wobbly loop, driven either way round. */

@@ -1,8 +1,7 @@
-/** The road, the car and its camera. The first two are in metres with y up. */
+/** The car and its camera. On the road they are in metres with y up. */
 
-import { COLUMNS, dashPeriod, GROUND, type Pose, ROWS } from "../../sim/camera";
-import { HALF_WIDTH, type Track } from "../../sim/track";
-import { fill, type Pen, slab, stroke, trace } from "../../ui/surface";
+import type { Camera, Pose } from "../../sim/camera";
+import { fill, type Pen, slab, trace } from "../../ui/surface";
 import { ink } from "../../ui/theme";
 
 /** For each pixel, how lately it fired: towards 1 for ON and −1 for OFF. */
@@ -10,39 +9,21 @@ export type Afterglow = Float32Array;
 
 const eventInk = (glow: number): string => ink(glow > 0 ? "orange" : "blue", Math.abs(glow));
 
-function enter(pen: Pen, { x, y, heading }: Pose): void {
+export function enter(pen: Pen, { x, y, heading }: Pose): void {
   pen.save();
   pen.translate(x, y);
   pen.rotate(heading);
 }
 
-export function drawRoad(pen: Pen, track: Track): void {
-  trace(pen, track.points);
-  pen.closePath();
-  stroke(pen, ink("kerb", 0.14), 2 * HALF_WIDTH + 0.9);
-  stroke(pen, ink("kerb"), 2 * HALF_WIDTH + 0.14);
-  stroke(pen, ink("road"), 2 * HALF_WIDTH);
-  pen.lineCap = "butt";
-  stroke(pen, ink("paint", 0.55), 0.08, [dashPeriod(track) / 2]);
-
-  enter(pen, { x: track.points[0][0], y: track.points[0][1], heading: track.startHeading });
-  const square = HALF_WIDTH / 4;
-  pen.fillStyle = ink("paint");
-  for (let across = 0; across < 8; across++) {
-    pen.fillRect(-(across % 2) * square, across * square - HALF_WIDTH, square, square);
-  }
-  pen.restore();
-}
-
 /** What the camera covers, with each event where its pixel looks. */
-export function drawSight(pen: Pen, pose: Pose, afterglow: Afterglow): void {
+export function drawSight(pen: Pen, { ground, columns }: Camera, pose: Pose, afterglow: Afterglow): void {
   enter(pen, pose);
-  const beam = pen.createLinearGradient(0, 0, GROUND[GROUND.length - 1][0], 0);
+  const beam = pen.createLinearGradient(0, 0, ground[ground.length - 1][0], 0);
   beam.addColorStop(0, ink("muted", 0.22));
   beam.addColorStop(1, ink("muted", 0));
-  trace(pen, [[0, 0], GROUND[GROUND.length - COLUMNS], GROUND[GROUND.length - 1]]);
+  trace(pen, [[0, 0], ground[ground.length - columns], ground[ground.length - 1]]);
   fill(pen, beam);
-  GROUND.forEach(([ahead, left], pixel) => {
+  ground.forEach(([ahead, left], pixel) => {
     if (Math.abs(afterglow[pixel]) < 0.1) return;
     const size = 0.07 + 0.025 * ahead;
     pen.fillStyle = eventInk(afterglow[pixel]);
@@ -73,11 +54,18 @@ export function drawCar(pen: Pen, pose: Pose, steering: number): void {
 }
 
 /** As the driver would see them: far rows on top, and the left on the left. */
-export function drawPixels(pen: Pen, width: number, height: number, afterglow: Afterglow): void {
-  const [across, down] = [width / COLUMNS, height / ROWS];
+export function drawPixels(
+  pen: Pen,
+  { columns, rows }: Camera,
+  width: number,
+  height: number,
+  afterglow: Afterglow,
+): void {
+  const [across, down] = [width / columns, height / rows];
+  const gap = Math.min(1, across / 10, down / 10);
   afterglow.forEach((glow, pixel) => {
-    const [column, row] = [COLUMNS - 1 - (pixel % COLUMNS), ROWS - 1 - Math.floor(pixel / COLUMNS)];
+    const [column, row] = [columns - 1 - (pixel % columns), rows - 1 - Math.floor(pixel / columns)];
     pen.fillStyle = Math.abs(glow) < 0.1 ? ink("muted", 0.1) : eventInk(glow);
-    pen.fillRect(column * across + 1, row * down + 1, across - 2, down - 2);
+    pen.fillRect(column * across + gap, row * down + gap, across - 2 * gap, down - 2 * gap);
   });
 }

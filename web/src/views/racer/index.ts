@@ -1,11 +1,10 @@
 /** The racer, live. */
 
 import type { Live } from "../../data";
-import { COLUMNS, ROWS } from "../../sim/camera";
 import { bounds, type Point } from "../../sim/maths";
 import { Drive } from "../../sim/racer";
 import { trackFromSketch } from "../../sim/sketch";
-import { randomTrack, Track } from "../../sim/track";
+import { randomTrack, Track, trackOf } from "../../sim/track";
 import { button, card, el, Readouts, seconds, setText, swatch } from "../../ui/dom";
 import { NeuronPanel } from "../../ui/neurons";
 import { Surface } from "../../ui/surface";
@@ -31,17 +30,18 @@ export class RacerView implements View {
   private readonly readouts = new Readouts(["this lap", "best lap", "laps", "left the road"], "over");
   private readonly lapList = el("ol", { class: "laps", "aria-label": "Lap times" });
   private readonly hint = el("p", { class: "hint", role: "status" }, INVITATION);
+  private circuitsShown = 0;
   private news = { text: "", until: 0 };
 
   constructor(controller: Live) {
     this.neurons = new NeuronPanel(controller.layerSizes);
-    this.drive = new Drive(controller, trackForTheWindow(controller), this.neurons.silenced);
+    this.drive = new Drive(controller, this.nextTrack(controller), this.neurons.silenced);
     this.marshal = new Marshal(this.drive);
     this.stage = new RacerStage(this.drive, this.readouts.element, (stroke) => this.useSketch(stroke));
     this.instruments = new Instruments(this.drive);
-    const label = `The camera's ${COLUMNS} by ${ROWS} pixels as they fire, with the far rows on top`;
+    const label = `The camera's ${this.drive.camera.columns} by ${this.drive.camera.rows} pixels as they fire, with the far rows on top`;
     this.pixels = new Surface("pixels", label, (pen, width, height) =>
-      drawPixels(pen, width, height, this.stage.afterglow),
+      drawPixels(pen, this.drive.camera, width, height, this.stage.afterglow),
     );
     this.stage.element.append(this.hint);
     const caption = el("p", { class: "hint" }, "Each event is drawn where its pixel looks.");
@@ -62,7 +62,11 @@ export class RacerView implements View {
       heading(
         controller,
         "race this car from an event camera, live.",
-        button("New track", () => this.use(trackForTheWindow(controller), ""), "N"),
+        button(
+          controller.circuits.length ? "Next track" : "New track",
+          () => this.use(this.nextTrack(controller), ""),
+          "N",
+        ),
         button("Restart", () => this.restart(), "R"),
       ),
       el("div", { class: "circuit" }, this.stage.element, closeUp),
@@ -101,7 +105,14 @@ export class RacerView implements View {
     this.instruments.report();
     const fresh = performance.now() < this.news.until && !this.stage.drawing && this.news.text;
     this.hint.classList.toggle("news", Boolean(fresh));
-    setText(this.hint, fresh || INVITATION);
+    setText(this.hint, fresh || this.drive.track.name || INVITATION);
+  }
+
+  private nextTrack(controller: Live): Track {
+    const { circuits } = controller;
+    return circuits.length
+      ? trackOf(circuits[this.circuitsShown++ % circuits.length])
+      : trackForTheWindow(controller);
   }
 
   private useSketch(stroke: Point[]): void {

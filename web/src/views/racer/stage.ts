@@ -1,13 +1,14 @@
 /** The road from above, on which the user can also draw a new one. */
 
-import { GROUND, type Pose } from "../../sim/camera";
+import type { Pose } from "../../sim/camera";
 import { between, bounds, type Point } from "../../sim/maths";
 import type { Drive } from "../../sim/racer";
 import { remember } from "../../ui/charts";
 import { el, pointerIn } from "../../ui/dom";
 import { outdate, type Pen, Surface, stroke, trace, trail } from "../../ui/surface";
 import { ink } from "../../ui/theme";
-import { type Afterglow, drawCar, drawRoad, drawSight } from "./art";
+import { type Afterglow, drawCar, drawSight } from "./art";
+import { drawRoad } from "./road";
 
 const TRAIL_STEPS = 120;
 /** Metres around the centre line, and pixels kept clear for the hint below. */
@@ -22,7 +23,7 @@ export class RacerStage {
   readonly element: HTMLElement;
   /** A second picture, which follows the car. */
   readonly closeUp: Surface;
-  readonly afterglow: Afterglow = new Float32Array(GROUND.length);
+  readonly afterglow: Afterglow;
   /** The stroke so far, while the user draws. */
   private sketch?: Point[];
   private readonly road: Surface;
@@ -36,6 +37,7 @@ export class RacerStage {
     private readonly readouts: HTMLElement,
     drawn: (stroke: Point[]) => void,
   ) {
+    this.afterglow = new Float32Array(drive.camera.ground.length);
     this.road = new Surface("behind", "", (pen, width, height) => {
       pen.globalAlpha = this.sketch ? 0.12 : 1;
       this.enterMap(pen, width, height);
@@ -55,7 +57,7 @@ export class RacerStage {
         pen.scale(height / CLOSE_UP, -height / CLOSE_UP);
         pen.rotate(Math.PI / 2 - heading);
         pen.translate(-x, -y);
-        drawRoad(pen, drive.track);
+        drawRoad(pen, drive.track, drive.track.shading(x, y, CLOSE_UP * Math.hypot(width / height / 2, 0.8)));
         this.paintCar(pen);
       },
     );
@@ -128,7 +130,7 @@ export class RacerStage {
     const { pose } = this;
     const path = [...this.path.slice(0, -1), pose].map(({ x, y }): Point => [x, y]);
     trail(pen, path, (alpha) => ink("pink", alpha), 0.14);
-    drawSight(pen, pose, this.afterglow);
+    drawSight(pen, this.drive.camera, pose, this.afterglow);
     drawCar(pen, pose, this.drive.loop.applied[0]);
   }
 }

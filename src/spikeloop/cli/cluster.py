@@ -1,0 +1,56 @@
+"""Joins the processes of a cluster, and stops this one when another dies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+from tyro.conf import arg
+
+from spikeloop.errors import SpikeloopError
+
+JOIN_SECONDS, SILENCE_SECONDS = 120, 20
+
+
+@dataclass(frozen=True)
+class ClusterFlags:
+    """For several processes, on one host or many. Give all three to each."""
+
+    coordinator: Annotated[str | None, arg(metavar="HOST:PORT", help_behavior_hint="")] = None
+    """Where process 0 listens."""
+    processes: Annotated[int | None, arg(metavar="N", help_behavior_hint="")] = None
+    """How many there are."""
+    process: Annotated[int | None, arg(metavar="K", help_behavior_hint="")] = None
+    """Which this is, from 0."""
+
+
+@contextmanager
+def joined(flags: ClusterFlags, devices: int | None = None) -> Iterator[bool]:
+    """Gives whether this process is the one that prints the results."""
+    if flags == ClusterFlags():
+        yield True
+        return
+    if flags.coordinator is None or flags.processes is None or flags.process is None:
+        raise SpikeloopError(
+            "A cluster needs --coordinator HOST:PORT, --processes N and --process K together."
+        )
+    host, _, port = flags.coordinator.rpartition(":")
+    if not (host and port.isdigit() and 0 < int(port) < 2**16):
+        raise SpikeloopError(f"The coordinator is HOST:PORT, not {flags.coordinator!r}.")
+    if not 0 <= flags.process < flags.processes:
+        raise SpikeloopError(f"--process must be from 0 to one less than --processes, not {flags.process}.")
+    import jax
+
+    from spikeloop.training.devices import offer_cores
+
+    offer_cores(devices or 1, only=True)
+    jax.distributed.initialize(
+        flags.coordinator,
+        flags.processes,
+        flags.process,
+        cluster_detection_method="deactivate",
+        initialization_timeout=JOIN_SECONDS,
+        heartbeat_timeout_seconds=SILENCE_SECONDS,
+        coordinator_bind_address=flags.coordinator,
+    )
+    yield flags.process == 0

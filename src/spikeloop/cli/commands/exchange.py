@@ -1,0 +1,70 @@
+"""Commands that take a controller to another tool, or from one."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+import spikeloop
+from spikeloop.cli import status
+from spikeloop.cli.arguments import (
+    ControllerName,
+    OwnWorld,
+    load_controller,
+)
+from spikeloop.cli.results import Circumstances, print_results
+from spikeloop.imperfections import imperfections_for
+
+
+def export(
+    controller: ControllerName,
+    to: Annotated[str, arg(metavar="FORMAT")],
+    out: Annotated[str, arg(metavar="PATH")],
+    name: Annotated[str | None, arg(metavar="PREFIX", help_behavior_hint="(default: controller)")] = None,
+    world: OwnWorld = None,
+    overwrite: bool = False,
+) -> int:
+    """Write a controller for a microcontroller or another spiking tool, and check it.
+
+    Args:
+        controller: A controller file, a run's folder, or a built-in world for the shipped one.
+        to: c, c-fixed, nir, nir-norse or nir-snntorch.
+        out: The folder for C, or the file for NIR.
+        name: What the names in C begin with.
+        world: The built-in world or the Python file in which to score c-fixed.
+        overwrite: Replace the files if they exist.
+    """
+    loaded = load_controller(controller)
+    if to == "c-fixed":
+        print("Rounding, and scoring the result in closed loop", file=sys.stderr)
+    result = spikeloop.export(loaded, to, out, name=name, world=world, overwrite=overwrite)
+    if result.scores:
+        flaws = imperfections_for(loaded.origin.recipe).present()
+        print_results(Circumstances(loaded.origin.world, imperfections=flaws), result.scores, as_json=False)
+    print(f"Wrote {', '.join(map(str, result.files))}. {result.check}", file=sys.stderr)
+    return status.OK
+
+
+def import_nir(
+    graph: Annotated[Positional[Path], arg(metavar="GRAPH.nir")],
+    world: Annotated[str, arg(metavar="WORLD")],
+    out: Annotated[Path, arg(metavar="FILE")],
+    discretisation: Annotated[str | None, arg(metavar="euler|exact", help_behavior_hint="")] = None,
+    dt: Annotated[float | None, arg(metavar="SECONDS", help_behavior_hint="")] = None,
+    overwrite: bool = False,
+) -> int:
+    """Turn a NIR graph from any tool into a controller.
+
+    Args:
+        graph: A chain of Affine or Linear, LIF and LI nodes.
+        world: drone, racer, quadrotor or a Python file.
+        out: The controller file to write.
+        discretisation: How the tool that wrote the graph steps it. Our own files say.
+        dt: That tool's time step, of which the graph takes one in each step of the world.
+        overwrite: Replace the file if it exists.
+    """
+    spikeloop.import_nir(graph, world, discretisation=discretisation, dt=dt, out=out, overwrite=overwrite)
+    print(f"Wrote {out}. Next: spikeloop eval {shlex.quote(str(out))}", file=sys.stderr)
+    return status.OK

@@ -1,0 +1,47 @@
+"""Commands for a world of your own."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import OmitArgPrefixes, Positional, arg
+
+import spikeloop
+from spikeloop.cli import status
+from spikeloop.cli.arguments import (
+    WorldName,
+)
+from spikeloop.cli.field_flags import RecipeFlags, given_fields
+from spikeloop.cli.results import print_checkup
+
+
+def new(file: Annotated[Positional[Path], arg(metavar="FILE.py")], overwrite: bool = False) -> int:
+    """Write a small world that trains as it stands, for you to change.
+
+    Args:
+        file: The file to write.
+        overwrite: Replace the file if it exists.
+    """
+    spikeloop.new(file, overwrite=overwrite)
+    name = shlex.quote(str(file))
+    print(f"Wrote {file}. Next: spikeloop check {name}, then spikeloop train {name}", file=sys.stderr)
+    return status.OK
+
+
+def check(
+    world: WorldName,
+    recipe: Annotated[str, arg(metavar="NAME")] = "default",
+    json: bool = False,
+    recipe_fields: OmitArgPrefixes[RecipeFlags] = RecipeFlags(),  # noqa: B008 (it is frozen)
+) -> int:
+    """Find what would waste a run, and show how the gradient grows with the window.
+
+    Args:
+        world: drone, racer, quadrotor or a Python file.
+        recipe: The recipe that you would train with.
+        json: Print the results as JSON.
+    """
+    checkup = spikeloop.check(world, recipe=recipe, **given_fields(recipe_fields))
+    print_checkup(checkup, as_json=json)
+    return status.OK if checkup.passed else status.FAILED

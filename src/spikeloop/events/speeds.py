@@ -1,0 +1,33 @@
+"""The times of a replay's steps, and the speed at each."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from spikeloop.errors import SpikeloopError
+from spikeloop.events.layout import MICROSECONDS
+from spikeloop.events.reading import LONGEST_PAUSE
+from spikeloop.tables import open_table
+
+COLUMNS = {"time_s": "(t|time|timestamp)_s", "speed": "speed(_m_s|_mps)?"}
+
+
+def speeds_in(path: Path, step: int) -> Iterator[tuple[int, float]]:
+    """Every `step` microseconds from the table's first row to its last, interpolated between rows."""
+    with open_table(path, COLUMNS, tuple(COLUMNS)) as table:
+        if not table.headings:
+            raise SpikeloopError(f"{path} needs a header that names time_s and speed_m_s.")
+        before: tuple[int, float] | None = None
+        for line, row in table.rows():
+            if not 0 <= row["time_s"] < 2**53 / MICROSECONDS:
+                raise table.fault(line, "has a time out of range")
+            time, speed = round(row["time_s"] * MICROSECONDS), row["speed"]
+            if before is None:
+                before, due = (time - 1, speed), time
+            if not 0 <= time - before[0] <= LONGEST_PAUSE:
+                raise table.fault(
+                    line, f"is before the row above it, or over {LONGEST_PAUSE // MICROSECONDS} s after"
+                )
+            while due <= time:
+                yield due, speed - (speed - before[1]) * (time - due) / (time - before[0])
+                due += step
+            before = time, speed

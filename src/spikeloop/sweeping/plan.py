@@ -1,0 +1,98 @@
+"""The runs of a sweep, each checked before any begins."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from spikeloop.errors import SpikeloopError
+from spikeloop.files import write_atomically
+from spikeloop.recipe import Recipe
+from spikeloop.streams import checked_seed
+from spikeloop.training.preflight import choose_recipe
+from spikeloop.world import World
+
+MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
+PLAN_NAME = "sweep.json"
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+class Job(NamedTuple):
+    setting: str
+    """As in `learning_rate=0.01,hidden=32+32`. Empty with no grid."""
+    recipe: Recipe
+    seed: int
+
+    @property
+    def folder(self) -> Path:
+        return Path(quote(self.setting, safe="=,+"), f"seed-{self.seed}")
+
+
+def plan(
+    world: World, recipe: str | Recipe, changes: dict[str, Any], grid: Grid, seeds: Sequence[int]
+) -> list[Job]:
+    for name, values in grid.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise SpikeloopError(f"The grid needs a list of values for {name}, as in {name}=1,2.")
+        field, _, member = name.partition(".")
+        if field in changes and (not member or member in changes[field]):
+            raise SpikeloopError(f"{name} is both set and in the grid. Leave out one.")
+    count = math.prod(map(len, grid.values()))
+    if count > MOST_SETTINGS or not 1 <= count * len(seeds) <= MOST_RUNS:
+        raise SpikeloopError(
+            f"A sweep has at most {MOST_SETTINGS:,} settings, and from 1 to {MOST_RUNS:,} runs."
+        )
+    recipes = {}
+    for values in product(*grid.values()):
+        given = dict(zip(grid, values, strict=True))
+        chosen = choose_recipe(world, recipe, _merged(changes, given))
+        setting = ",".join(f"{name}={_shown(chosen, name, given[name])}" for name in sorted(grid))
+        if len(quote(setting, safe="=,+")) > LONGEST_NAME:
+            raise SpikeloopError(f"The grid has too many fields to name a folder after: {setting}.")
+        recipes[setting] = chosen
+    distinct = dict.fromkeys(map(checked_seed, seeds))
+    return [Job(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
+
+
+def hold_to_plan(folder: Path, world: dict[str, Any], jobs: Sequence[Job]) -> None:
+    """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
+    path, wanted = folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
+    noted: dict[str, Any] = {"version": 1, "world": world, "recipes": {}}
+    if path.exists():
+        try:
+            noted = json.loads(path.read_bytes())
+            pairs = [(noted["world"], world)]
+            for setting in wanted.keys() & noted["recipes"].keys():
+                pairs.append((Recipe(**noted["recipes"][setting]).model_dump(), wanted[setting].model_dump()))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise SpikeloopError(f"{path} is damaged, or not a sweep's. Choose another --out.") from None
+        for old, new in pairs:
+            for name in (name for name in old | new if old.get(name) != new.get(name)):
+                raise SpikeloopError(
+                    f"{folder} holds a sweep whose {name} is {old.get(name)}, not {new.get(name)}. Repeat "
+                    "its command to resume it, or choose another --out."
+                )
+    elif any(not each.name.startswith(".") for each in folder.iterdir()):
+        raise SpikeloopError(f"{folder} holds other files than a sweep's. Choose another --out.")
+    noted["recipes"] |= {setting: recipe.model_dump(mode="json") for setting, recipe in wanted.items()}
+    write_atomically(path, json.dumps(noted, indent=2).encode(), overwrite=True)
+
+
+def _merged(changes: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(changes)
+    for name, value in given.items():
+        field, _, member = name.partition(".")
+        merged[field] = {**merged.get(field, {}), member: value} if member else value
+    return merged
+
+
+def _shown(recipe: Recipe, name: str, given: Any) -> str:
+    """As the recipe has it, so that 1e-2 and 0.01 are one setting."""
+    field, _, member = name.partition(".")
+    value = given if field == "camera" else getattr(recipe, field)
+    value = value[member] if member else value
+    return "+".join(map(str, value)) if isinstance(value, tuple) else str(value)
