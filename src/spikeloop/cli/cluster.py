@@ -7,6 +7,7 @@ from typing import Annotated
 
 from tyro.conf import arg
 
+from spikeloop.cli.supervisor import continue_supervised
 from spikeloop.errors import SpikeloopError
 
 JOIN_SECONDS, SILENCE_SECONDS = 120, 20
@@ -39,6 +40,7 @@ def joined(flags: ClusterFlags, devices: int | None = None) -> Iterator[bool]:
         raise SpikeloopError(f"The coordinator is HOST:PORT, not {flags.coordinator!r}.")
     if not 0 <= flags.process < flags.processes:
         raise SpikeloopError(f"--process must be from 0 to one less than --processes, not {flags.process}.")
+    continue_supervised()
     import jax
 
     from spikeloop.training.devices import offer_cores

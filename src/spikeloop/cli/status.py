@@ -4,3 +4,4 @@ OK = 0
 FAILED = 1
 """A run did not learn, or a check found a fault."""
 BAD_INPUT = 2
+CLUSTER_BROKE = 3
