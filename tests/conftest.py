@@ -9,6 +9,7 @@ import pytest
 
 from spikeloop.cli.main import main
 
+jax.config.update("jax_num_cpu_devices", 2)
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
@@ -28,10 +29,27 @@ def conformance():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_programs(tmp_path_factory):
-    """Compiling is most of the tests' time, and many of them compile the same programs."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("programs")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+def shared_programs(tmp_path_factory, worker_id):
+    """Compiling is most of the tests' time. All workers and subprocesses share one cache, not the user's."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "programs"
+    for name, value in {"dir": str(folder), "max_size": 2**40}.items():
+        jax.config.update(f"jax_compilation_cache_{name}", value)
+        os.environ[f"JAX_COMPILATION_CACHE_{name.upper()}"] = str(value)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+
+
+@pytest.fixture
+def shared_data():
+    """Other people's files, which no clone has."""
+
+    def find(name):
+        if not (path := Path(__file__).parents[2] / "shared" / "data" / name).exists():
+            pytest.skip(f"needs {path}, which is under another licence and not in the repository")
+        return path
+
+    return find
 
 
 @pytest.fixture(autouse=True)

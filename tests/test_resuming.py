@@ -4,7 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import safetensors.numpy
 from toys import Log, Slider
 
 import spikeloop
@@ -110,3 +112,20 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
 
     with pytest.raises(SpikeloopError, match="Another run is training"):
         spikeloop.train(Slider(), out=tmp_path, watcher=Rival())
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_racers_checkpoint_of_version_2_resumes_with_what_it_had_learned(tmp_path):
+    stored = Path(__file__).parent / "stored" / "checkpoint-version-2.safetensors"
+    shutil.copy(stored, tmp_path / "checkpoint.safetensors")
+    own = {"hidden": (2,), "batch": 2, "updates": 20, "validations": 2, "optimiser": "adam"}
+    as_in_the_changelog = {
+        **{"symmetry": "none", "window": 8, "episode": 300, "learning_rate": 0.005, "beta1": 0.9, "clip": 1},
+        **{"detach": ("on", "off"), "conditions": {"cornered": 0}},
+    }
+    log = Log()
+    run = spikeloop.train("racer", out=tmp_path, watcher=log, **own, **as_in_the_changelog)
+    assert log.resumed_after == 10 and [row["skipped_updates"] for row in log.metrics] == [0] * 10
+    before = safetensors.numpy.load_file(stored)["0"][:-1]
+    assert np.abs(run.controller.network.hidden[0].weight - before).max() < 0.05

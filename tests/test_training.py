@@ -220,3 +220,11 @@ def test_bad_settings_are_refused_before_anything_is_written(options, cause, tmp
     with pytest.raises(SpikeloopError, match=cause):
         spikeloop.train(Slider(), out=tmp_path / "run", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_default_recipe_with_sparsity_leaves_the_named_ones_usable():
+    class Sparse(Slider):
+        def recipes(self):
+            return {"default": super().recipes()["default"].changed(sparsity=0.1)}
+
+    assert spikeloop.train(Sparse(), recipe="non-spiking").controller.origin.recipe["sparsity"] == 0

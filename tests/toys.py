@@ -142,3 +142,24 @@ def random_controller(seed, sizes=(5, 9, 6, 2), resets=("zero", "subtract"), sca
     )
     readings = centre + scale * random.normal(size=(50, sizes[0])) * (random.random((50, sizes[0])) < 0.7)
     return Controller(network, 0.01, Recording.of(network, readings), Origin("nowhere"))
+
+
+def oval(points=200, half_width=1.1, straight=20.0, radius=4.0):
+    """Rows of x, y and the widths to the right and left, evenly spaced, anticlockwise."""
+    half = straight + np.pi * radius
+    laps, along = np.divmod(np.arange(points) * 2 * half / points, half)
+    bend = np.maximum(along - straight, 0) / radius
+    line = (np.minimum(along, straight) - straight / 2 - 1j * radius * np.exp(1j * bend)) * (-1) ** laps
+    return np.column_stack([line.real, line.imag, np.full((points, 2), half_width)])
+
+
+def figure_of_eight(points=300):
+    angle = np.linspace(0, 2 * np.pi, points, endpoint=False) + 1
+    widths = 1 + 0.2 * np.column_stack([np.sin(5 * angle), np.cos(3 * angle)])
+    return np.column_stack([20 * np.sin(angle), 10 * np.sin(2 * angle), widths])
+
+
+def save_track(path, rows):
+    names = ("x_m", "y_m", "w_tr_right_m", "w_tr_left_m")[: rows.shape[1]]
+    np.savetxt(path, rows, "%.6f", delimiter=", ", header=", ".join(names))
+    return path

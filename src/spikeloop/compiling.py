@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CACHE_BYTES = 2**30
+CACHE_BYTES = 2**28
 
 
 def jit(function: Callable[..., Any], effort: int = 2, **options: Any) -> Any:
@@ -58,7 +58,7 @@ def _keep_programs() -> None:
         if os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
             compilation_cache.reset_cache()
 
 

@@ -1,11 +1,12 @@
 """The page's own script, in Chromium, against float64 runs that Python makes afresh."""
 
+import json
 from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
-from toys import PAPER_INPUT, PAPER_READOUT, PAPER_SPIKES, one_neuron
+from toys import PAPER_INPUT, PAPER_READOUT, PAPER_SPIKES, figure_of_eight, one_neuron, save_track
 
 import spikeloop
 from spikeloop.evaluation.setting import machine_for
@@ -13,7 +14,7 @@ from spikeloop.machine import own_state
 from spikeloop.page.exhibits import exhibit_of
 from spikeloop.rollout import at_rest, control_step
 from spikeloop.worlds import Drone, Racer
-from spikeloop.worlds.racer.track import random_track
+from spikeloop.worlds.racer import random_track
 
 pytestmark = pytest.mark.slow
 
@@ -192,3 +193,40 @@ def test_the_same_draws_give_the_same_track(bend, visit, shipped_page, float64):
         draws = jax.random.uniform(key, (11,)).tolist()
         points = page.evaluate(f"draws => spikeloop.randomTrack({bend}, () => draws.shift()).points", draws)
         np.testing.assert_allclose(points, random_track(key, bend).table[:, :2], atol=1e-9)
+
+
+def test_a_circuit_with_uneven_widths_and_another_camera_is_driven_as_in_python(visit, tmp_path):
+    track = save_track(tmp_path / "eight.csv", figure_of_eight())
+    world, racer = Racer(resolution=(12, 24), road_contrast=0.8), spikeloop.load("racer")
+    racer = replace(racer, origin=replace(racer.origin, parameters={"resolution": "(12, 24)"}))
+    for controller, given, steps in ((spikeloop.load("racer"), Racer(), 900), (racer, world, 30)):
+        _, states, spikes, _ = in_python(controller, given.on(track), 0, steps)
+        values = np.column_stack([*states[:4], states.covered, states.place.distance, states.pixels.level])
+        page = visit(
+            spikeloop.play(controller, tmp_path / f"{steps}.html", world=given, track=track),
+            reduced_motion="reduce",
+        )
+        script = DRIVE.replace(
+            "new spikeloop.Track(points)", "spikeloop.trackOf(spikeloop.exhibits[0].circuits[0])"
+        )
+        fired = np.hstack([*spikes, states.pixels.on, states.pixels.off])
+        differing, gap = departure(page, script, {"steps": steps}, values, fired)
+        # Python's search stops where the verge's brightness is within 1e-7.
+        assert differing == 0 and gap <= 1e-6
+
+
+def test_a_flawed_camera_fires_as_often_as_in_python(visit, tmp_path):
+    racer, flaws = (
+        spikeloop.load("racer"),
+        {"threshold_spread": 0.3, "leak_rate": 2, "shot_rate": 5, "hot_pixels": 0.02, "dead_pixels": 0.2},
+    )
+    racer = replace(racer, origin=replace(racer.origin, recipe=flaws))
+    start, states, _, _ = in_python(racer, Racer(speed_lag=1e9), 0, 400)
+    page = visit(
+        spikeloop.play(racer, tmp_path / "page.html", world=Racer(speed_lag=1e9)), reduced_motion="reduce"
+    )
+    steps = json.loads(page.evaluate(DRIVE, {"points": start.track.table[:, :2].tolist(), "steps": 400}))
+    theirs = np.array([list(digits[-576:]) for _, digits in steps], int).reshape(400, 2, 288)
+    for side, ours in enumerate((states.pixels.on, states.pixels.off)):
+        assert theirs[:, side].mean() == pytest.approx(ours.mean(), rel=0.12)
+    assert np.count_nonzero(theirs.sum(axis=(0, 1)) == 0) == 58

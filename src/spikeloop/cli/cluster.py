@@ -1,5 +1,9 @@
 """Joins the processes of a cluster, and stops this one when another dies."""
 
+import os
+import sys
+import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,6 +11,7 @@ from typing import Annotated
 
 from tyro.conf import arg
 
+from spikeloop.cli import status
 from spikeloop.cli.supervisor import continue_supervised
 from spikeloop.errors import SpikeloopError
 
@@ -45,14 +50,27 @@ def joined(flags: ClusterFlags, devices: int | None = None) -> Iterator[bool]:
 
     from spikeloop.training.devices import offer_cores
 
-    offer_cores(devices or 1, only=True)
-    jax.distributed.initialize(
-        flags.coordinator,
-        flags.processes,
-        flags.process,
-        cluster_detection_method="deactivate",
-        initialization_timeout=JOIN_SECONDS,
-        heartbeat_timeout_seconds=SILENCE_SECONDS,
-        coordinator_bind_address=flags.coordinator,
-    )
-    yield flags.process == 0
+    # A failure must not leave by way of Python's exit, where JAX waits minutes for the others.
+    try:
+        offer_cores(devices or 1, only=True)
+        jax.distributed.initialize(
+            flags.coordinator,
+            flags.processes,
+            flags.process,
+            cluster_detection_method="deactivate",
+            initialization_timeout=JOIN_SECONDS,
+            heartbeat_timeout_seconds=SILENCE_SECONDS,
+            coordinator_bind_address=flags.coordinator,
+        )
+        yield flags.process == 0
+    except (SpikeloopError, OSError) as error:
+        print(f"spikeloop: {error}", file=sys.stderr)
+        # The others may have the same to say, and are aborted once process 0 has gone.
+        time.sleep(2)
+        os._exit(status.BAD_INPUT)
+    except Exception as error:
+        if isinstance(error, jax.errors.JaxRuntimeError) or "Gloo" in str(error):
+            os.write(2, f"{error}\n".encode())
+            os._exit(status.CLUSTER_BROKE)
+        traceback.print_exc()
+        os._exit(status.FAILED)

@@ -1,0 +1,146 @@
+"""Several devices and several processes, held to one."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+import pytest
+from toys import Log, Slider
+
+import spikeloop
+from spikeloop import SpikeloopError
+from spikeloop.compiling import in_full_precision
+
+COMMAND = [sys.executable, "-m", "spikeloop"]
+
+GRADIENT = """
+import sys, jax, numpy as np
+out, *cluster = sys.argv[1:]
+if cluster:
+    address, number = cluster
+    jax.distributed.initialize(
+        address, 2, int(number), cluster_detection_method="deactivate", coordinator_bind_address=address
+    )
+from spikeloop.training.course import Course
+from spikeloop.training.devices import choose_team
+from spikeloop.training.update import Updater
+from spikeloop.training.weights import first_weights
+from spikeloop.worlds import Drone
+
+world = Drone()
+recipe = world.recipes()["published"].changed(hidden=(8, 8), batch=8, window=10, rate_band=(0.5, 0.6))
+updater = Updater(world, recipe, choose_team(world, recipe, 1))
+updater.compile(recipe.window)
+learner = updater.place(updater.first_learner([4 * each for each in first_weights(world, recipe, 0)]))
+np.save(out, np.concatenate(jax.device_get(updater.gradient(Course(recipe, 0), learner, 0)[0]), axis=None))
+"""
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.fixture
+def pair(tmp_path):
+    started = []
+
+    def start(line, second=""):
+        flags = f"--coordinator {free_address()} --processes 2 --process"
+        for number, extra in enumerate(("", second)):
+            arguments = [*COMMAND, *f"{line} {flags} {number} {extra}".split()]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            started.append(subprocess.Popen(arguments, cwd=tmp_path, **pipes))
+        return started[-2:]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def log_of(folder):
+    lines = (folder / "metrics.jsonl").read_text().splitlines()
+    return np.array([[row["update"], row["loss"], row["gradient_norm"]] for row in map(json.loads, lines)])
+
+
+def test_two_devices_train_as_one_does():
+    logs = Log(), Log()
+    for devices, log in enumerate(logs, start=1):
+        spikeloop.train(Slider(), devices=devices, watcher=log, rate_band=(0.5, 0.6))
+    one, two = ([[row["loss"], row["gradient_norm"]] for row in log.metrics[:5]] for log in logs)
+    np.testing.assert_allclose(two, one, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"devices": 3}, "2 devices here"), ({"devices": 2, "batch": 7}, "evenly")]
+)
+def test_devices_that_cannot_share_the_batch_are_refused(options, cause):
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.train(Slider(), **options)
+
+
+def test_products_for_a_gpu_ask_for_full_precision():
+    assert "HIGHEST" in jax.jit(in_full_precision(lambda a: a @ a)).lower(np.eye(2)).as_text()
+
+
+@pytest.mark.slow
+def test_two_processes_get_the_gradient_of_one(tmp_path):
+    address = free_address()
+    runs = [["alone"], ["first", address, "0"], ["second", address, "1"]]
+    processes = [subprocess.Popen([sys.executable, "-c", GRADIENT, *each], cwd=tmp_path) for each in runs]
+    assert [process.wait(200) for process in processes] == [0, 0, 0]
+    alone, first, second = (np.load(tmp_path / f"{each[0]}.npy") for each in runs)
+    assert np.count_nonzero(alone) > 100 and np.array_equal(first, second)
+    np.testing.assert_allclose(first, alone, rtol=1e-4, atol=1e-6 * np.abs(alone).max())
+
+
+@pytest.fixture
+def slider(tmp_path, monkeypatch, pytestconfig):
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests"))
+    (tmp_path / "slider.py").write_text("from toys import Slider\nworld = Slider()\n")
+    return "slider.py"
+
+
+@pytest.mark.slow
+def test_when_a_process_dies_the_other_says_so_and_the_run_resumes(pair, slider, tmp_path):
+    line, log = f"train {slider} --updates 2500 --json --out run", tmp_path / "run/metrics.jsonl"
+    for victim, updates in ((1, 120), (0, 400)):
+        processes = pair(line)
+        while not (log.exists() and log.read_text().count("\n") > updates):
+            assert processes[0].poll() is None, processes[0].communicate()
+            time.sleep(0.05)
+        processes[victim].send_signal(signal.SIGKILL)
+        _, errors = processes[1 - victim].communicate(timeout=60)
+        assert processes[1 - victim].returncode == 3
+        assert "Another process" in errors and "Traceback" not in errors
+    (output, errors), (nothing, _) = (process.communicate(timeout=200) for process in pair(line))
+    assert "Resuming after update" in errors and json.loads(output)["trials"] and not nothing
+    spikeloop.train(Slider(), updates=2500, devices=2, out=tmp_path / "alone")
+    np.testing.assert_allclose(log_of(tmp_path / "run"), log_of(tmp_path / "alone"), rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_processes_with_different_commands_all_stop(pair, slider):
+    for process in pair(f"train {slider}", second="--seed 1"):
+        assert (
+            "Process 1 has 1 for its seed" in process.communicate(timeout=100)[1] and process.returncode == 2
+        )
+
+
+@pytest.mark.slow
+def test_a_sweep_is_dealt_to_the_processes(pair, slider):
+    (output, first), (_, second) = (
+        each.communicate(timeout=200) for each in pair(f"sweep {slider} --seeds 3 --json")
+    )
+    assert [(run["seed"], run["failure"]) for run in json.loads(output)["runs"]] == [
+        (0, None),
+        (1, None),
+        (2, None),
+    ]
+    assert (first.count(": learned"), second.count(": learned")) == (2, 1)

@@ -1,0 +1,124 @@
+"""Sweeps: their tables, their sharing of programs, and their survival."""
+
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from toys import Slider
+
+import spikeloop
+from spikeloop import SpikeloopError
+
+GRID = {"learning_rate": [0.02, 1e38], "weights.effort": [0.01]}
+TESTS = Path(__file__).parents[1]
+
+KILLED_SWEEP = f"""
+import os, signal, sys
+import spikeloop
+from toys import Slider
+
+def ended(outcome, left):
+    if left == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+spikeloop.sweep(Slider(), seeds=3, grid={GRID}, out=sys.argv[1], ended=ended)
+"""
+
+
+def controllers(folder):
+    return {file.relative_to(folder): file for file in folder.rglob("controller.safetensors")}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    out = tmp_path_factory.mktemp("sweep")
+    return out, spikeloop.sweep(Slider(), seeds=3, grid=GRID, out=out)
+
+
+def test_a_diverging_run_is_listed_and_leaves_the_others_as_they_would_be_alone(whole, tmp_path):
+    out, sweep = whole
+    assert [bool(run.failure) for run in sweep.runs] == [False] * 3 + [True] * 3
+    spikeloop.train(Slider(), seed=2, out=tmp_path)
+    for name in ("controller.safetensors", "metrics.jsonl"):
+        assert (tmp_path / name).read_bytes() == (out / sweep.runs[2].folder / name).read_bytes()
+
+
+def test_a_setting_has_students_interval_over_its_seeds(whole):
+    costs = [run.scores["cost"]["cost_per_step"] for run in whole[1].runs[:3]]
+    good, bad = whole[1].summaries
+    expected = stats.ttest_1samp(costs, 0).confidence_interval()
+    assert good.means["cost"]["cost_per_step"].interval == pytest.approx(tuple(expected))
+    assert (good.learned.value, bad.learned.value) == (1, 0) and 0.3 < good.learned.interval[0] < 0.5
+
+
+def test_a_killed_sweep_redoes_and_loses_nothing(whole, tmp_path):
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_SWEEP, tmp_path], cwd=TESTS).returncode
+        == -signal.SIGKILL
+    )
+    finished = [each.parent for each in tmp_path.rglob("outcome.json")]
+    before = [(each / "controller.safetensors").stat().st_mtime_ns for each in finished]
+    assert 3 <= len(finished) < 6
+    (finished[0] / "outcome.json").unlink()
+    resumed = spikeloop.sweep(Slider(), seeds=3, grid=GRID, out=tmp_path)
+    assert [(each / "controller.safetensors").stat().st_mtime_ns for each in finished] == before
+    assert [run.failure for run in resumed.runs] == [run.failure for run in whole[1].runs]
+    for name, file in controllers(whole[0]).items():
+        assert (tmp_path / name).read_bytes() == file.read_bytes()
+
+
+def test_seeds_and_prices_share_one_program(tmp_path):
+    traced = []
+
+    @dataclass(frozen=True)
+    class Counted(Slider):
+        def disturb(self, key):
+            traced.append(key)
+
+    def tracings(name, seeds, grid):
+        traced.clear()
+        spikeloop.sweep(
+            Counted(), seeds=seeds, grid=grid, out=tmp_path / name, workers=1, updates=4, validations=1
+        )
+        return len(traced)
+
+    def checks(settings):
+        return 2 * settings
+
+    one = tracings("one", 1, {})
+    assert tracings("many", 3, {"learning_rate": [0.01, 0.02], "clip": [1, 2]}) - checks(4) == one - checks(1)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"updates": 30}, "updates is 60, not 30"),
+        ({"grid": {"learning_rate": [0.02, -1]}}, "learning_rate"),
+        ({"grid": {"speed": [1]}}, "Unknown recipe field"),
+        ({"grid": {"window": 5}}, "list of values"),
+        ({"learning_rate": 0.1}, "both set and in the grid"),
+        ({"seeds": 0}, "from 1 to"),
+        ({"seeds": 10**9}, "from 1 to"),
+    ],
+)
+def test_other_or_bad_settings_touch_nothing(options, cause, whole):
+    before = {file: file.stat().st_mtime_ns for file in whole[0].rglob("*.json*")}
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.sweep(Slider(), **{"seeds": 3, "grid": GRID, "out": whole[0]} | options)
+    assert {file: file.stat().st_mtime_ns for file in whole[0].rglob("*.json*")} == before
+
+
+def test_the_command_lists_every_run_even_one_that_could_not_start(command, tmp_path):
+    (tmp_path / "slider.py").write_text("from toys import Slider\nworld = Slider()\n")
+    line = "sweep slider.py --seeds 2 --grid hidden=16 --grid conditions.reach=1,1e38"
+    status, output, _ = command(line)
+    assert status == 1 and output.count("/seed-") == 6 and "mean conditions.reach=1.0,hidden=16" in output
+    runs = json.loads(command(f"{line} --json")[1])["runs"]
+    assert [bool(run["trials"]) for run in runs] == [True, True, False, False]
+    assert np.isfinite(runs[0]["trials"]["cost"]["survived"]["interval"]).all()
