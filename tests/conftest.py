@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -9,6 +10,9 @@ import pytest
 
 from spikeloop.cli.main import main
 
+# The tests' own programs run once. The product sets its own level.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+gc.set_threshold(100_000)
 jax.config.update("jax_num_cpu_devices", 2)
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -32,7 +36,10 @@ def conformance():
 def shared_programs(tmp_path_factory, worker_id):
     """Compiling is most of the tests' time. All workers and subprocesses share one cache, not the user's."""
     own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "programs"
+    folder = (
+        os.environ.get("JAX_COMPILATION_CACHE_DIR")
+        or (own if worker_id == "master" else own.parent) / "programs"
+    )
     for name, value in {"dir": str(folder), "max_size": 2**40}.items():
         jax.config.update(f"jax_compilation_cache_{name}", value)
         os.environ[f"JAX_COMPILATION_CACHE_{name.upper()}"] = str(value)

@@ -79,7 +79,7 @@ def test_a_sweep_shows_where_the_controller_breaks_and_what_else_is_imperfect(co
         ("train drone --conditions mass=0", "mass must be from"),
         ("train drone --lr 3", "--lr, 3. See `spikeloop train --help`"),
         ("train drone --optimiser sgd", "'soap' or 'adam'"),
-        ("trian", "trian. See `spikeloop --help`"),
+        ("trian", "Unknown command 'trian'"),
         ("export drone", "--to FORMAT"),
         ("export drone --to nir --out new/", "names a folder"),
         ("eval drone --world racer", "differ"),

@@ -52,13 +52,10 @@ def test_an_independent_reader_gets_the_events_that_the_network_read(drive):
 
 
 def test_the_picture_is_the_right_way_up(events):
-    # The first events are of the dashes, which narrow upwards, and of the near edge, on the right.
-    early = events[events["t"] < 600_000]
-    far = early[early["y"] < 3]
-    assert (
-        np.abs(far["x"] - 11.5).mean() < np.abs(early[early["y"].clip(6, 9) == early["y"]]["x"] - 11.5).mean()
-    )
-    assert (early[early["y"] > 6]["x"] > 17).sum() > 2 * (early[early["y"] > 6]["x"] < 6).sum()
+    # The left edge is farther from the car than the right one, so it leaves the picture higher up.
+    early = events[events["t"] < 1_000_000]
+    left, right = early[early["x"] < 3], early[early["x"] > 20]
+    assert np.median(left["y"]) + 2 < np.median(right["y"])
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

@@ -31,7 +31,7 @@ def setting(world, **changes):
     world = world.under(recipe.conditions)
 
     def draw():
-        weights = [3 * each for each in first_weights(world, recipe, 0)]
+        weights = [3 * jnp.asarray(each, float) for each in first_weights(world, recipe, 0)]
         network, keys = as_network(world, recipe, weights), jax.random.split(jax.random.key(1), (12, 3))
         loops = jax.vmap(lambda key: at_rest(network, world.reset(key)))(keys[0])
         return weights, loops, jax.vmap(jax.vmap(world.disturb))(keys)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from toys import Slider
@@ -30,7 +31,7 @@ def test_a_trained_network_answers_a_mirror_image_with_one():
 def test_the_built_in_mirrors_are_true(float64):
     def drone(side):
         start = Drone().reset(jax.random.key(0))
-        flip = np.array([side, 1])
+        flip = jnp.array([side, 1])
         return start._replace(
             **{name: getattr(start, name) * flip for name in ("position", "velocity", "target")},
             **{name: getattr(start, name) * side for name in ("angle", "spin")},
@@ -38,7 +39,7 @@ def test_the_built_in_mirrors_are_true(float64):
 
     def racer(side):
         points = random_track(jax.random.key(0), 1.8).table[:, :2]
-        return Racer().start(make_track(points * np.array([1, side])), speed=5.0)
+        return Racer().start(make_track(points * jnp.array([1, side])), speed=5.0)
 
     for world, start, action in ((Drone(), drone, np.array([3.0, 8])), (Racer(), racer, np.array([0.3, 5]))):
         seen = jax.jit(

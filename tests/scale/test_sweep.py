@@ -4,9 +4,9 @@ import json
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
@@ -57,6 +57,7 @@ def test_a_setting_has_students_interval_over_its_seeds(whole):
     assert (good.learned.value, bad.learned.value) == (1, 0) and 0.3 < good.learned.interval[0] < 0.5
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_redoes_and_loses_nothing(whole, tmp_path):
     assert (
         subprocess.run([sys.executable, "-c", KILLED_SWEEP, tmp_path], cwd=TESTS).returncode
@@ -73,26 +74,22 @@ def test_a_killed_sweep_redoes_and_loses_nothing(whole, tmp_path):
         assert (tmp_path / name).read_bytes() == file.read_bytes()
 
 
-def test_seeds_and_prices_share_one_program(tmp_path):
-    traced = []
+def test_seeds_rates_and_prices_share_one_gradient(tmp_path):
+    backward_passes = []
 
-    @dataclass(frozen=True)
-    class Counted(Slider):
-        def disturb(self, key):
-            traced.append(key)
+    @jax.custom_jvp
+    def watched(value):
+        return value
 
-    def tracings(name, seeds, grid):
-        traced.clear()
-        spikeloop.sweep(
-            Counted(), seeds=seeds, grid=grid, out=tmp_path / name, workers=1, updates=4, validations=1
-        )
-        return len(traced)
+    watched.defjvps(lambda change, *_: backward_passes.append(1) or change)
 
-    def checks(settings):
-        return 2 * settings
+    class Watched(Slider):
+        def cost(self, state, action):
+            return super().cost(watched(state), action)
 
-    one = tracings("one", 1, {})
-    assert tracings("many", 3, {"learning_rate": [0.01, 0.02], "clip": [1, 2]}) - checks(4) == one - checks(1)
+    grid = {"learning_rate": [0.01, 0.02], "weights.effort": [0.1, 0.2]}
+    sweep = spikeloop.sweep(Watched(), seeds=2, grid=grid, out=tmp_path, updates=4, validations=1)
+    assert len({run.scores["cost"]["cost_per_step"] for run in sweep.runs}) == 8 and len(backward_passes) == 1
 
 
 @pytest.mark.parametrize(

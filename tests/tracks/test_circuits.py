@@ -69,7 +69,7 @@ def test_the_car_keeps_its_own_stretch_through_a_crossing(awkward, float64):
     beside = np.roll(corners, -1, axis=0) + np.array([0.25, 0])
     last, covered = jax.jit(lambda: jax.lax.scan(slide, world.reset(jax.random.key(0)), beside))()
     assert np.diff(covered).min() > 0 and np.diff(covered).max() < 1
-    assert last.covered == pytest.approx(last.track.length, abs=0.3)
+    assert float(last.covered) == pytest.approx(float(last.track.length), abs=0.3)
 
 
 def test_each_circuit_has_the_time_that_its_length_allows(tmp_path):

@@ -9,7 +9,7 @@ from toys import oval, save_track
 from spikeloop import SpikeloopError
 from spikeloop.circuits import MOST_POINTS, read_circuits
 
-ROWS = (oval(40) + [0, 0, 0, 0.25]).round(4)
+ROWS = (oval(40) + np.array([0, 0, 0, 0.25])).round(4)
 HEADER = "x_m,y_m,w_tr_right_m,w_tr_left_m"
 LINES = [",".join(map(str, row)) for row in ROWS]
 

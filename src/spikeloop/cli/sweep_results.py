@@ -35,19 +35,13 @@ def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
     scores = next((run.scores for run in sweep.runs if run.scores), {})
     for trial, score in scores.items():
         labels, blank = [figure.label for figure in score.figures.values()], [""] * len(score.figures)
-        rows = [
-            [
-                run.folder,
-                _verdict(run),
-                *(_cells(run.scores[trial].figures.values()) if run.scores else blank),
-            ]
-            for run in sweep.runs
-        ]
+        rows = []
+        for run in sweep.runs:
+            cells = _cells(run.scores[trial].figures.values()) if run.scores else blank
+            rows.append([run.folder, _verdict(run), *cells])
         for each in summaries:
             means = _cells(each.means[trial].values()) if each.means else blank
-            rows.append(
-                [f"mean {each.setting}".strip(), f"{_cells([each.learned])[0]} of {each.runs}", *means]
-            )
+            rows.append([f"mean {each.setting}".strip(), *_cells([each.learned]), *means])
         print_table([f"{sweep.world}, {trial}", "learned", *labels], rows)
     if scores:
         print("In brackets are 95% intervals: for a run over its episodes, and for a mean over the seeds.")

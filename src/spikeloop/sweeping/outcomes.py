@@ -66,7 +66,7 @@ def _summary(setting: str, runs: list[Outcome]) -> Summary:
         for trial, score in (scored[0] if scored else {}).items()
     }
     return Summary(
-        setting, len(runs), Figure.count("learned", np.array([not run.failure for run in runs])), means
+        setting, len(runs), Figure.share("learned", np.array([not run.failure for run in runs])), means
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from spikeloop.recipe import Recipe
 from spikeloop.training.checkpoint import Progress, read_checkpoint, restore, write_checkpoint
 
 LOG_NAME = "metrics.jsonl"
+LOCK_NAME = ".lock"
 CHECKPOINT_NAME = "checkpoint.safetensors"
 
 
@@ -80,7 +82,7 @@ def locked(path: Path) -> Iterator[None]:
         raise SpikeloopError(f"{path} is a file. A run needs a folder.")
     path.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(path / ".lock").acquire(blocking=False)
+        lock = filelock.FileLock(path / LOCK_NAME).acquire(blocking=False)
     except filelock.Timeout:
         raise SpikeloopError(
             f"Another run is training in {path}. Wait for it, or choose another --out."
@@ -91,8 +93,14 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[RunFolder]:
-    with locked(path):
-        folder = RunFolder(path, settings)
-        if not overwrite:
-            folder.adopt()
-        yield folder
+    new = not path.exists()
+    try:
+        with locked(path):
+            folder = RunFolder(path, settings)
+            if not overwrite:
+                folder.adopt()
+            yield folder
+    finally:
+        # A run that was refused leaves nothing behind.
+        if new and path.is_dir() and {each.name for each in path.iterdir()} <= {LOCK_NAME}:
+            shutil.rmtree(path)

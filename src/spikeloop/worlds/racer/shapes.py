@@ -23,8 +23,8 @@ VERGES, TIPS = (0.04, 2.5), (1.6, 6.0)
 
 A thin verge teaches the car not to take the road beside its own for the way on."""
 STAGGER = 8.0
-CROSSED = 0.08
-"""The share of hairpins whose legs cross."""
+CROSSED = 0.3
+"""The share of these loops that are twisted into an eight."""
 
 
 def random_track(key: Array, bend: ArrayLike, cornered: ArrayLike = 0.0) -> Track:
@@ -60,8 +60,6 @@ def _cornered_loop(draws: Array, half_width: Array) -> Array:
     # The hairpin points along x: two corners at its root, and two at its tip.
     root, reach = 0.75 * size, 7 + 10 * first[:, 0]
     mouth, tip = half_width + _between(VERGES, second[:, 0]) / 2, _between(TIPS, second[:, 1]) / 2
-    crossed = first[:, 3] < CROSSED
-    mouth, tip = jnp.where(crossed, -mouth - 1, mouth), jnp.where(crossed, tip + 2.5, tip)
     slant = tip * (first[:, 1] - 0.5)
     # One leg is the longer, so that it passes the other's corner in a straight line.
     stagger = STAGGER * first[:, 2]
@@ -76,9 +74,9 @@ def _cornered_loop(draws: Array, half_width: Array) -> Array:
     corners = (
         jnp.concatenate([hairpin, free], axis=1) * np.exp(1j * sector * np.arange(HAIRPINS))[:, None]
     ).ravel()
-    return _rounded(
-        jnp.stack([corners.real, corners.imag], axis=1), _between(CORNER_RADII, sharpness.ravel())
-    )
+    twisted = corners.imag * (corners.real / (size * (0.4 + 0.4 * second[0, 3]))).clip(-1, 1)
+    y = jnp.where(first[0, 3] < CROSSED, twisted, corners.imag)
+    return _rounded(jnp.stack([corners.real, y], axis=1), _between(CORNER_RADII, sharpness.ravel()))
 
 
 def _between(ends: tuple[float, float], draws: Array) -> Array:
