@@ -1,6 +1,7 @@
 """Export each shipped controller as C, fly the compiled code, and count its cost on a Cortex-M4F in QEMU.
 
 Needs gcc, arm-none-eabi-gcc with newlib, and qemu-system-arm. Exits 1 if it misses a target.
+Name worlds after the command to do only those.
 """
 
 import sys
@@ -27,7 +28,7 @@ def in_words(scores: dict[str, spikeloop.Score]) -> str:
 def main() -> int:
     misses = 0
     print_header("controller", "form", "closed loop", "mean instructions", "most seen", "worst case", "flash")
-    for world in INSTRUCTIONS:
+    for world in sys.argv[1:] or INSTRUCTIONS:
         controller, away = spikeloop.load(world), world == "quadrotor"
         readings = cortex.readings_in_flight(controller)
         python = (

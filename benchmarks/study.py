@@ -15,9 +15,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from measure import flattened
+
 import spikeloop
 from spikeloop import Score
 from spikeloop.files import write_atomically
+from spikeloop.training.folder import LOG_NAME, is_finished
 from spikeloop.training.judge import total_penalty
 from spikeloop.training.preflight import choose_recipe
 from spikeloop.worlds import find_world
@@ -50,8 +53,6 @@ def run_all(jobs: Iterable[Job]) -> list[Result]:
     cores, free_cores = os.sched_getaffinity(0), context.SimpleQueue()
     for core in cores:
         free_cores.put(core)
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(FOLDER.resolve() / "compiled")
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jobs = list(jobs)
     distinct = {job.folder: job for job in jobs}
     with ProcessPoolExecutor(len(cores), context, _take_a_core, (free_cores,)) as pool:
@@ -77,7 +78,7 @@ def span(results: Sequence[Result], key: str, style: str) -> str:
 
 
 def figures_of(scores: Mapping[str, Score]) -> Result:
-    return {f"{trial}.{name}": value for trial in scores for name, value in scores[trial].as_json().items()}
+    return flattened({trial: score.as_json() for trial, score in scores.items()})
 
 
 def _take_a_core(free_cores: Any) -> None:
@@ -90,14 +91,14 @@ def _run(job: Job) -> Result:
     if not kept.exists():
         print(f"Training {job}", file=sys.stderr, flush=True)
         write_atomically(kept, json.dumps(_train(job, folder)).encode(), overwrite=True)
-    log = (folder / "metrics.jsonl").read_text().splitlines()
+    log = (folder / LOG_NAME).read_text().splitlines()
     norms = [math.inf if (norm := json.loads(line)["gradient_norm"]) is None else norm for line in log]
     return json.loads(kept.read_text()) | {"median_gradient": statistics.median(norms), "folder": folder}
 
 
 def _train(job: Job, folder: Path) -> Result:
     scores = None
-    if (folder / "checkpoint.safetensors").exists() or not (folder / "controller.safetensors").exists():
+    if not is_finished(folder):
         scores = spikeloop.train(
             job.world, seed=job.seed, recipe=job.recipe, out=folder, **job.changes
         ).scores

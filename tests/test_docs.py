@@ -10,7 +10,7 @@ from spikeloop.cli.field_flags import RecipeFlags
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW_PAGES = ("tutorial.md", "world-interface.md", "imperfections.md")
+SLOW_PAGES = ("tutorial.md", "world-interface.md", "imperfections.md", "scale.md", "events.md", "tracks.md")
 
 
 def python_of(page):
