@@ -18,7 +18,7 @@ _CACHE = tempfile.TemporaryDirectory()
 
 
 def measure_process(command: Sequence[str], cache: str = _CACHE.name) -> tuple[str, dict[str, float]]:
-    """What it printed, and its `seconds` and `peak_gb`."""
+    """What it printed, and its `seconds`, `peak_gb` and whether it `failed`."""
     with tempfile.TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
         environment |= {
@@ -35,6 +35,7 @@ def measure_process(command: Sequence[str], cache: str = _CACHE.name) -> tuple[s
         if status and not results.read_text():
             raise SystemExit(messages.read_text())
         return results.read_text(), {
+            "failed": bool(status),
             "seconds": seconds,
             "peak_gb": usage.ru_maxrss * BYTES_PER_RSS_UNIT / 1e9,
         }

@@ -55,6 +55,4 @@ if __name__ == "__main__":
             [*SPIKELOOP, "sweep", "drone", "--seeds", str(SWEPT_SEEDS), "--out", folder]
         )
     alone = measure_training("drone")["seconds"]
-    print(
-        f"A warm sweep of {SWEPT_SEEDS} drones takes {cost['seconds']:.0f} s, where one `train` takes {alone:.0f} s."
-    )
+    print(f"A sweep of {SWEPT_SEEDS} drones takes {cost['seconds']:.0f} s, and one alone {alone:.0f} s.")

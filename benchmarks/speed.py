@@ -22,7 +22,7 @@ from targets import print_header, print_row
 PEER = Path("runs", "peer")
 PUBLISHED: dict[str, Any] = {"drone": Drone, "racer": Racer}
 TARGETS = {"drone": (3, 15, 40), "racer": (6, 35, 80)}
-ROUNDS, PEER_UPDATES, LADDER = 3, {"drone": 30, "racer": 8}, (25, 50, 100, 150, 200, 300, 450)
+ROUNDS, PEER_UPDATES, LADDER = 3, {"drone": 30, "racer": 8}, (50, 100, 200, 300, 450)
 
 
 def as_good_as_published(world: str, run: dict[str, Any]) -> bool:
@@ -55,6 +55,8 @@ def one_round(world: str, seed: int) -> dict[str, float]:
     ours = float(measure_process([sys.executable, "-m", "stepping", world, "published", "{}"])[0])
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (measure_training(world, "--seed", str(2 * seed + n), cache=cache) for n in (0, 1))
+    if cold["failed"] or warm["failed"]:
+        raise SystemExit(f"A default run of the {world} did not learn, so its time means nothing.")
     return {
         "peer_step": 1e6 * peer["update_s"] / steps,
         "peer_whole": cost["seconds"] + (published.updates - PEER_UPDATES[world] - 1) * peer["update_s"],
@@ -110,6 +112,8 @@ def compare(world: str, rate: float) -> int:
                 "to the published quality, warm", "", f"{run['seconds']:.1f} s, {updates} updates", "", ""
             )
             break
+    else:
+        print_row("to the published quality, warm", "", f"not in {LADDER[-1]} updates", "", "")
     print()
     return misses
 

@@ -122,7 +122,7 @@ def test_a_racers_checkpoint_of_version_2_resumes_with_what_it_had_learned(tmp_p
     own = {"hidden": (2,), "batch": 2, "updates": 20, "validations": 2, "optimiser": "adam"}
     as_in_the_changelog = {
         **{"symmetry": "none", "window": 8, "episode": 300, "learning_rate": 0.005, "beta1": 0.9, "clip": 1},
-        **{"detach": ("on", "off"), "conditions": {"cornered": 0}},
+        **{"detach": ("on", "off"), "conditions": {"cornered": 0}, "weights": {"edge": 15, "lane": 0}},
     }
     log = Log()
     run = spikeloop.train("racer", out=tmp_path, watcher=log, **own, **as_in_the_changelog)

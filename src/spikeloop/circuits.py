@@ -22,7 +22,7 @@ OPEN_GAP = 3
 """A road is open if its ends are this many times farther apart than any other two neighbours."""
 
 _METRES = "(_m|_metres|_meters)?"
-_SIDE = "((w|width|track_width|w_tr|half_width)_)?{0}(_width)?" + _METRES
+_SIDE = "(((w|width|track_width|w_tr|tr|half_width)_?)?{0}(_?width)?|w_{0:.1})" + _METRES
 COLUMNS = {
     "x": f"(pos_?)?x(_ref)?{_METRES}",
     "y": f"(pos_?)?y(_ref)?{_METRES}",
@@ -91,7 +91,11 @@ def _read(path: Path, scale: float | None, room: int) -> Circuit:
             "Give x and y in metres, or resize it with --scale."
         )
     if not widths.size:
-        warnings.warn(f"{path.name} gives no widths, so its road is {HALF_WIDTH} m each side.", stacklevel=2)
+        unused = [name for index, name in enumerate(table.headings) if index not in table.columns.values()]
+        ignored = f" These columns are ignored: {', '.join(unused)}." * bool(unused)
+        warnings.warn(
+            f"{path.name} gives no widths, so its road is {HALF_WIDTH} m each side.{ignored}", stacklevel=2
+        )
         widths = np.full(points.shape, HALF_WIDTH)
     # One side may be 0, where the line runs along an edge.
     mean = widths.mean(axis=1)

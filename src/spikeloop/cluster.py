@@ -11,6 +11,8 @@ from jax.experimental import multihost_utils
 
 from spikeloop.errors import SpikeloopError
 from spikeloop.recipe import Recipe
+from spikeloop.signature import alike, signature_of
+from spikeloop.world import World
 
 Result = TypeVar("Result")
 
@@ -60,7 +62,14 @@ class Peers:
                 raise SpikeloopError(f"Process {number} stopped: {message}")
         return result
 
-    def require_agreement(self, settings: dict[str, Any]) -> None:
+    def require_agreement(self, settings: dict[str, Any], world: World) -> None:
+        if not self.together:
+            return
+        if len({len(jax.local_devices(number)) for number in range(jax.process_count())}) > 1:
+            raise SpikeloopError("The processes have different numbers of devices. Give each the same.")
+        ours, *theirs = self.from_all(signature_of(world))
+        if not all(alike(ours, each) for each in theirs):
+            raise SpikeloopError("The world is not the same in every process. Give each the same file.")
         first, *others = self.from_all(settings)
         for number, other in enumerate(others, start=1):
             for name in first | other:

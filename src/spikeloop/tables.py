@@ -14,6 +14,8 @@ from spikeloop.errors import SpikeloopError
 
 SEPARATORS = ";", "\t", ",", "|", " "
 LONGEST_LINE, LONGEST_PREAMBLE = 10_000, 200
+NUMERIC_TITLES = 2
+"""So many lines of numbers may stand above a header."""
 WORDS = {"true": "1", "false": "0"}
 _BLANK = ' \t\r\n,;|"\u00a0'
 
@@ -24,7 +26,8 @@ class Line(NamedTuple):
 
     @property
     def comment(self) -> bool:
-        return self.text.lstrip(_BLANK).startswith(("#", "%"))
+        # A spreadsheet's errors, such as #DIV/0! and #N/A, are cells.
+        return bool(re.match(r"%|#(?![A-Z/0]+[!?]|N/A)", self.text.lstrip(_BLANK)))
 
 
 class Table:
@@ -44,7 +47,7 @@ class Table:
         self._lines = chain(top[first:], lines)
         sample = next((line for line in top[first:] if not line.comment), Line(0, ""))
         self._separator = _separator_of(sample.text)
-        self.width = len(self.headings or _cells(sample.text, self._separator))
+        self.width = len(self.headings or _filled(_cells(sample.text, self._separator)))
 
     def rows(self) -> Iterator[tuple[int, dict[str, float]]]:
         """Each row's line number, and its value in each of `columns`."""
@@ -53,8 +56,9 @@ class Table:
             if line.comment:
                 continue
             cells = _cells(line.text, self._separator)
-            if len(cells) > self.width or len(cells) <= max(self.columns.values()):
-                raise self.fault(line.number, f"has {len(cells)} cells where the table has {self.width}")
+            if len(cells) < self.width or any(cells[self.width :]):
+                cut = ". The file may be truncated" * (len(cells) < self.width)
+                raise self.fault(line.number, f"has {len(_filled(cells))} cells, not {self.width}{cut}")
             row = {}
             for name, index in self.columns.items():
                 if (value := _number(cell := cells[index])) is None:
@@ -69,38 +73,45 @@ class Table:
         return SpikeloopError(f"{self.path}, line {line}, {text}.")
 
     def _after_header(self, top: list[Line], patterns: Mapping[str, str], required: Collection[str]) -> int:
-        """The last line before the numbers that names the columns is the header, commented or not."""
-        after = 0
-        for position, line in enumerate(top):
-            if _is_numbers(line):
-                break
+        """Of the lines above the numbers, commented or not, the header is the one that fits them best."""
+        rows = [at for at, line in enumerate(top) if _has_numbers(line)]
+        candidates = []
+        for at, line in enumerate(top[: rows[NUMERIC_TITLES] if len(rows) > NUMERIC_TITLES else None]):
+            below = next((each.text for each in top[at + 1 :] if not each.comment), "")
+            width = len(_filled(_cells(below, _separator_of(below))))
             for separator in SEPARATORS:
                 names = _names(line, separator)
                 found = {
                     column: [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
                     for column, pattern in patterns.items()
                 }
-                if all(found[column] for column in required):
-                    if twice := [column for column in found if len(found[column]) > 1]:
-                        raise self.fault(line.number, f"has two columns for {twice[0]}")
-                    self.headings, after = names, position + 1
-                    self.columns = {column: indices[0] for column, indices in found.items() if indices}
+                known = sum(map(len, found.values()))
+                prose = separator == " " != _separator_of(below) and known < len(names)
+                if all(found[column] for column in required) and not prose:
+                    candidates.append(((len(names) == width, known, not line.comment), at, names, found))
                     break
-        return after
+        if not candidates:
+            return 0
+        _, at, self.headings, found = max(candidates, key=lambda each: each[0])
+        if twice := [column for column in found if len(found[column]) > 1]:
+            raise self.fault(top[at].number, f"has two columns for {twice[0]}")
+        self.columns = {column: indices[0] for column, indices in found.items() if indices}
+        return at + 1
 
     def _after_titles(self, top: list[Line], required: Collection[str]) -> int:
-        first = next((position for position, line in enumerate(top) if _is_numbers(line)), None)
+        first = next((at for at, line in enumerate(top) if _has_numbers(line)), None)
         if first is None:
             raise SpikeloopError(f"{self.path} holds no table of numbers.")
         separator = _separator_of(top[first].text)
-        # As many cells as the numbers have: this is a header that we cannot read, or a spoiled row.
-        if (
-            first
-            and separator != " "
-            and len(_names(top[first - 1], separator)) == len(_cells(top[first].text, separator))
-        ):
-            wanted = " and ".join(required)
-            raise self.fault(top[first - 1].number, f"is neither numbers nor a header that names {wanted}")
+        width = len(_filled(_cells(top[first].text, separator)))
+        for line in top[:first]:
+            # This is no title, but a header that we cannot read, or a spoiled row.
+            if len(_names(line, separator)) == width or (
+                not line.comment and _numbers_in(line.text, separator) and separator != " "
+            ):
+                raise self.fault(
+                    line.number, f"is neither numbers nor a header that names {', '.join(required)}"
+                )
         return first
 
 
@@ -120,15 +131,17 @@ def open_table(path: Path, patterns: Mapping[str, str], required: Collection[str
 
 def _cells(text: str, separator: str) -> list[str]:
     row = next(csv.reader([text.strip(" ")], delimiter=separator, skipinitialspace=True), [])
-    cells = [cell.strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    return [cell.strip() for cell in row]
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """Without the empty ones at the end."""
+    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
 
 
 def _names(line: Line, separator: str) -> list[str]:
-    cells = _cells(line.text.lstrip("#% "), separator)
-    return ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in cells]
+    text = re.sub(r" +(?=[(\[])", "", line.text.lstrip("#% "))
+    return ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in _filled(_cells(text, separator))]
 
 
 def _number(cell: str) -> float | None:
@@ -149,6 +162,8 @@ def _separator_of(text: str) -> str:
     return max(sure or (",", " "), key=lambda separator: _numbers_in(text, separator))
 
 
-def _is_numbers(line: Line) -> bool:
-    cells = [cell for cell in _cells(line.text, _separator_of(line.text)) if cell]
-    return not line.comment and len(cells) > 1 and all(_number(cell) is not None for cell in cells)
+def _has_numbers(line: Line) -> bool:
+    """Whether it may be a row, and no title."""
+    separator = _separator_of(line.text)
+    count = _numbers_in(line.text, separator)
+    return not line.comment and count > 1 and 2 * count > len(_filled(_cells(line.text, separator)))

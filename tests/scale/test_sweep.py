@@ -119,3 +119,12 @@ def test_the_command_lists_every_run_even_one_that_could_not_start(command, tmp_
     runs = json.loads(command(f"{line} --json")[1])["runs"]
     assert [bool(run["trials"]) for run in runs] == [True, True, False, False]
     assert np.isfinite(runs[0]["trials"]["cost"]["survived"]["interval"]).all()
+
+
+def test_a_changed_world_cannot_join_a_sweep(whole):
+    class Dearer(Slider):
+        def cost(self, state, action):
+            return {name: 2 * term for name, term in super().cost(state, action).items()}
+
+    with pytest.raises(SpikeloopError, match="world has changed"):
+        spikeloop.sweep(Dearer(), seeds=np.arange(4), grid=GRID, out=whole[0])

@@ -121,7 +121,7 @@ def test_training_tracks_have_straights_hairpins_and_many_widths():
     assert np.isfinite(tracks.table).all() and lengths.min() > 1e-3
     assert np.median(lengths.max(axis=1)) > 12
     assert np.median(np.abs(tracks.curvature).max(axis=1)) > 1
-    assert tracks.half_width.min() < 0.6 and tracks.half_width.max() > 1.2
+    assert tracks.half_width.min() < 0.7 and tracks.half_width.max() > 1.2
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Joins the processes of a cluster, and stops this one when another dies."""
 
 import os
+import socket
 import sys
 import time
 import traceback
@@ -45,6 +46,13 @@ def joined(flags: ClusterFlags, devices: int | None = None) -> Iterator[bool]:
         raise SpikeloopError(f"The coordinator is HOST:PORT, not {flags.coordinator!r}.")
     if not 0 <= flags.process < flags.processes:
         raise SpikeloopError(f"--process must be from 0 to one less than --processes, not {flags.process}.")
+    if flags.process == 0:
+        # JAX would crash on an address that it cannot have.
+        try:
+            family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+            socket.create_server(address, family=family).close()
+        except OSError as error:
+            raise SpikeloopError(f"Process 0 cannot listen at {flags.coordinator}: {error}.") from None
     continue_supervised()
     import jax
 

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def tell_of(run: "Outcome", left: int) -> None:
-    print(f"{run.folder}: {_verdict(run)}. {left} to go.", file=sys.stderr)
+    print(
+        f"{run.folder}: {_verdict(run)}{f': {run.failure}' * bool(run.failure)}. {left} to go.",
+        file=sys.stderr,
+    )
 
 
 def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:

@@ -25,7 +25,8 @@ def sensor_of_table(path: Path) -> tuple[int, int] | None:
     """Faery's header states it, as in t,x@640,y@480,on."""
     with _opened(path) as table:
         width, height = (table.headings[table.columns[name]].partition("_")[2] for name in "xy")
-    return (int(width), int(height)) if width and height else None
+    stated = all(each and 2 <= int(each) < 2**16 for each in (width, height))
+    return (int(width), int(height)) if stated else None
 
 
 def packets_of_table(path: Path, sensor: tuple[int, int]) -> Iterator[np.ndarray]:

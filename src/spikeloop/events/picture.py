@@ -43,6 +43,7 @@ class Album:
         times, colours = [each.seconds for each in self.moments], ListedColormap([BLUE, "#f2f3f6", ORANGE])
         # The first step of a drive sees nothing.
         spread = np.linspace(0, len(times) - 1, FRAMES_ACROSS * FRAMES_DOWN + 1)[1:]
+        spread = spread if len(times) > len(spread) else np.arange(len(times), dtype=float)
         for place, index in enumerate(np.unique(spread.round().astype(int)), start=1):
             axes = above.add_subplot(FRAMES_DOWN, FRAMES_ACROSS, place, xticks=[], yticks=[])
             axes.imshow(self.moments[index].frame, colours, vmin=-1, vmax=1, interpolation="none")

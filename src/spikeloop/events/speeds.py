@@ -9,6 +9,7 @@ from spikeloop.events.reading import LONGEST_PAUSE
 from spikeloop.tables import open_table
 
 COLUMNS = {"time_s": "(t|time|timestamp)_s", "speed": "speed(_m_s|_mps)?"}
+FASTEST = 200
 
 
 def speeds_in(path: Path, step: int) -> Iterator[tuple[int, float]]:
@@ -20,6 +21,8 @@ def speeds_in(path: Path, step: int) -> Iterator[tuple[int, float]]:
         for line, row in table.rows():
             if not 0 <= row["time_s"] < 2**53 / MICROSECONDS:
                 raise table.fault(line, "has a time out of range")
+            if abs(row["speed"]) > FASTEST:
+                raise table.fault(line, f"has a speed of over {FASTEST} m/s")
             time, speed = round(row["time_s"] * MICROSECONDS), row["speed"]
             if before is None:
                 before, due = (time - 1, speed), time

@@ -11,7 +11,9 @@ from urllib.parse import quote
 from spikeloop.errors import SpikeloopError
 from spikeloop.files import write_atomically
 from spikeloop.recipe import Recipe
+from spikeloop.signature import alike
 from spikeloop.streams import checked_seed
+from spikeloop.training.folder import LOG_NAME
 from spikeloop.training.preflight import choose_recipe
 from spikeloop.world import World
 
@@ -58,14 +60,15 @@ def plan(
     return [Job(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
 
 
-def hold_to_plan(folder: Path, world: dict[str, Any], jobs: Sequence[Job]) -> None:
+def hold_to_plan(folder: Path, world: dict[str, Any], signature: list[float], jobs: Sequence[Job]) -> None:
     """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
     path, wanted = folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
-    noted: dict[str, Any] = {"version": 1, "world": world, "recipes": {}}
-    if path.exists():
+    noted: dict[str, Any] = {"version": 1, "world": world, "signature": signature, "recipes": {}}
+    # A sweep that was refused, and began no run, binds nothing.
+    if path.exists() and any(folder.rglob(LOG_NAME)):
         try:
             noted = json.loads(path.read_bytes())
-            pairs = [(noted["world"], world)]
+            pairs, same = [(noted["world"], world)], alike(noted["signature"], signature)
             for setting in wanted.keys() & noted["recipes"].keys():
                 pairs.append((Recipe(**noted["recipes"][setting]).model_dump(), wanted[setting].model_dump()))
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -76,7 +79,11 @@ def hold_to_plan(folder: Path, world: dict[str, Any], jobs: Sequence[Job]) -> No
                     f"{folder} holds a sweep whose {name} is {old.get(name)}, not {new.get(name)}. Repeat "
                     "its command to resume it, or choose another --out."
                 )
-    elif any(not each.name.startswith(".") for each in folder.iterdir()):
+        if not same:
+            raise SpikeloopError(
+                f"The world has changed since the sweep in {folder} began. Choose another --out."
+            )
+    elif not path.exists() and any(not each.name.startswith(".") for each in folder.iterdir()):
         raise SpikeloopError(f"{folder} holds other files than a sweep's. Choose another --out.")
     noted["recipes"] |= {setting: recipe.model_dump(mode="json") for setting, recipe in wanted.items()}
     write_atomically(path, json.dumps(noted, indent=2).encode(), overwrite=True)

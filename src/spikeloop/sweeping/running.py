@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from spikeloop.circuits import TrackSource
 from spikeloop.cluster import Peers
@@ -22,9 +23,11 @@ from spikeloop.evaluation import evaluate
 from spikeloop.files import write_atomically
 from spikeloop.recipe import Recipe
 from spikeloop.resolution import Size
+from spikeloop.signature import signature_of
 from spikeloop.sweeping.outcomes import Outcome, Sweep
 from spikeloop.sweeping.plan import Grid, Job, hold_to_plan, plan
 from spikeloop.training.course import Course
+from spikeloop.training.devices import offer_cores
 from spikeloop.training.folder import is_finished, locked
 from spikeloop.training.trainer import Place, run_course
 from spikeloop.training.workshop import Workshop
@@ -57,26 +60,26 @@ def sweep(
     `seeds` is a count from 0, or a list. Runs in `out` are resumed or kept. `workers` of them go at once.
     `ended` hears of each of this process's, and of how many are left. The rest is as for `train`.
     """
+    # As `train` does, since the number of devices is part of what a kept program is known by.
+    offer_cores(None)
     peers, out = Peers(together=jax.process_count() > 1), Path(out)
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 256):
         raise SpikeloopError(f"The workers must be a whole number from 1 to 256, not {workers!r}.")
     with training_arithmetic(), ExitStack() as stack:
         world, whereabouts = fitted(find_world(world), track, scale, resolution), whereabouts_of(world)
         jobs = plan(
-            world, recipe, changes, grid or {}, seeds if isinstance(seeds, Sequence) else range(seeds)
+            world, recipe, changes, grid or {}, range(seeds) if isinstance(seeds, int | np.integer) else seeds
         )
-        identity: dict[str, Any] = {
-            "world": world.name,
-            "world file's digest": whereabouts and whereabouts.sha256[:12],
+        identity = {"world": world.name} | {
+            f"parameter {name}": str(each) for name, each in world.parameters().items()
         }
-        identity |= {f"parameter {name}": str(value) for name, value in world.parameters().items()}
         recipes = {f"recipe at {job.setting}": job.recipe.model_dump_json() for job in jobs}
-        peers.require_agreement(identity | recipes | {"seeds": sorted({job.seed for job in jobs})})
+        peers.require_agreement(identity | recipes | {"seeds": sorted({job.seed for job in jobs})}, world)
 
         def claim() -> None:
             if peers.lead:
                 stack.enter_context(locked(out))
-                hold_to_plan(out, identity, jobs)
+                hold_to_plan(out, identity, signature_of(world), jobs)
 
         peers.all_or_none(claim)
         mine, places = jobs[jax.process_index() :: jax.process_count()], _places(workers)

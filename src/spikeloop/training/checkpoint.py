@@ -91,6 +91,7 @@ def read_checkpoint(path: Path, settings: dict[str, Any]) -> tuple[Any, dict[str
         } | stored_settings
         if stored_settings["world"] == "racer" and "cornered" in settings["conditions"]:
             stored_settings["conditions"] = {"cornered": 0.0} | stored_settings["conditions"]
+            stored_settings["weights"] = {"lane": 0.0} | stored_settings["weights"]
     for name, value in settings.items():
         if (stored := stored_settings.get(name)) != value:
             stored, value = (textwrap.shorten(str(each), 60) for each in (stored, value))

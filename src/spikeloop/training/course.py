@@ -12,7 +12,7 @@ from spikeloop.streams import Stream
 from spikeloop.training.gradient import Prices
 
 _INPUTS = {
-    *("measure", "init", "updates", "episode", "validations", "learning_rate", "warmup", "ramp"),
+    *("measure", "init", "updates", "validations", "learning_rate", "warmup", "ramp"),
     *("beta1", "beta2", "clip", "weights", "cost_scale", "rate_weight", "rate_band", "sparsity"),
 }
 

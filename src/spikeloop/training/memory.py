@@ -22,7 +22,7 @@ def require_room(per_device: int, devices: int) -> None:
     if needed > room:
         raise SpikeloopError(
             f"This needs about {needed / 1e9:.1f} GB of memory, and {owner} has {room / 1e9:.1f} to spare. "
-            "Lower the batch, the window or the layer sizes."
+            "Lower the batch, the window or the layer sizes, or a sweep's --workers."
         )
 
 

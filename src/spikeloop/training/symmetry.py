@@ -20,6 +20,9 @@ class Reflection(NamedTuple):
 
 def reflections_of(world: World) -> tuple[Reflection, Reflection] | None:
     """Of the readings and of the actions. They are found by mirroring values that are numbered from 1."""
+    # A world may have a parameter of that name.
+    if not callable(world.mirror):
+        return None
     numbers = 1.0 + np.arange(value_count(world.readings))
     parts = np.split(numbers, np.cumsum([each.count for each in world.readings])[:-1])
     readings = {each.name: part for each, part in zip(world.readings, parts, strict=True)}

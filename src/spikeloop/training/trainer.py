@@ -111,7 +111,7 @@ def run_course(
     world, (recipe, seed) = workshop.world, course
     peers = Peers(together=team_for is not None and jax.process_count() > 1)
     settings = settings_of(world, recipe, seed) | {"start": start and digest_of(start)}
-    peers.require_agreement(settings)
+    peers.require_agreement(settings, world)
     with ExitStack() as stack:
 
         def claim() -> RunFolder | None:

@@ -14,7 +14,7 @@ PUBLISHED = Recipe(
     optimiser="adam",
     learning_rate=0.001,
     beta2=0.999,
-    weights={"centre": 1, "edge": 0, "off_road": 4, "speed_along": 0.5, "progress": 0, "crawl": 0},
+    weights={"centre": 1, "edge": 0, "lane": 0, "off_road": 4, "speed_along": 0.5, "progress": 0, "crawl": 0},
     conditions={"start_anywhere": 1, "start_offset": 0.4, "start_skew": 0.3, "start_speed": 4},
 )
 
@@ -31,7 +31,7 @@ DEFAULT = PUBLISHED.changed(
     beta2=0.99,
     # Near the usual norm, so that a batch with a lost car weighs little more than any other.
     clip=0.1,
-    weights={"centre": 0, "edge": 15, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},
+    weights={"centre": 0, "edge": 5, "lane": 5, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},
     conditions={"bend": 2.4, "cornered": 0.5},
     validations=2,
 )

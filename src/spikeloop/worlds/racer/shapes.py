@@ -17,13 +17,13 @@ WOBBLY_DRAWS = 11
 CORNERS = 16
 HAIRPINS = 2
 CORNER_RADII = 0.6, 8.0
-HALF_WIDTHS = 0.45, 1.3
-VERGES, TIPS = (0.04, 2.5), (1.6, 6.0)
+HALF_WIDTHS = 0.55, 1.25
+VERGES, TIPS = (0.15, 1.0), (2.4, 5.0)
 """Of a hairpin: the verge between its legs at the root, and how far apart their middles are at the tip.
 
 A thin verge teaches the car not to take the road beside its own for the way on."""
 STAGGER = 8.0
-CROSSED = 0.3
+CROSSED = 0.2
 """The share of these loops that are twisted into an eight."""
 
 
@@ -62,8 +62,9 @@ def _cornered_loop(draws: Array, half_width: Array) -> Array:
     mouth, tip = half_width + _between(VERGES, second[:, 0]) / 2, _between(TIPS, second[:, 1]) / 2
     slant = tip * (first[:, 1] - 0.5)
     # One leg is the longer, so that it passes the other's corner in a straight line.
-    stagger = STAGGER * first[:, 2]
-    x = root + jnp.stack([-stagger / 2, reach + slant, reach - slant, stagger / 4], axis=1)
+    stagger = STAGGER * (2 * first[:, 2] - 1)
+    inward, outward = (jnp.maximum(each / 4, 0) + jnp.minimum(each / 2, 0) for each in (-stagger, stagger))
+    x = root + jnp.stack([inward, reach + slant, reach - slant, outward], axis=1)
     hairpin = x + 1j * jnp.stack([-mouth, -tip, tip, mouth], axis=1)
 
     # Two corners at nearly one angle make a chicane.
@@ -76,6 +77,8 @@ def _cornered_loop(draws: Array, half_width: Array) -> Array:
     ).ravel()
     twisted = corners.imag * (corners.real / (size * (0.4 + 0.4 * second[0, 3]))).clip(-1, 1)
     y = jnp.where(first[0, 3] < CROSSED, twisted, corners.imag)
+    # A wide corner at the root would part the legs.
+    sharpness *= np.array([0.4, 1, 1, 0.4, 1, 1, 1, 1])
     return _rounded(jnp.stack([corners.real, y], axis=1), _between(CORNER_RADII, sharpness.ravel()))
 
 

@@ -24,6 +24,7 @@ from spikeloop.worlds.racer.view import brightness
 
 MAX_STEERING = 0.6
 EDGE_MARGIN = 0.2
+LANE = 0.5
 MAX_SHORTCUT = 0.6
 
 
@@ -168,6 +169,8 @@ class Racer(World):
         return {
             "centre": (place.distance / half_width) ** 2,
             "edge": jax.nn.relu(place.distance - half_width + EDGE_MARGIN) ** 2,
+            # On a wide road, a car that hugs the edge may take the road beyond a thin verge for its own.
+            "lane": jax.nn.relu(place.distance - LANE) ** 2,
             "off_road": jax.nn.relu(place.distance - half_width) ** 2,
             "speed_along": -throttle * jnp.cos(state.heading - place.direction),
             "progress": -throttle * jnp.cos(state.heading - smooth_direction) / (1 - shortcut),

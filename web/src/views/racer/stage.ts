@@ -5,7 +5,7 @@ import { between, bounds, type Point } from "../../sim/maths";
 import type { Drive } from "../../sim/racer";
 import { remember } from "../../ui/charts";
 import { el, pointerIn } from "../../ui/dom";
-import { outdate, type Pen, Surface, stroke, trace, trail } from "../../ui/surface";
+import { fill, outdate, oval, type Pen, Surface, stroke, trace, trail } from "../../ui/surface";
 import { ink } from "../../ui/theme";
 import { type Afterglow, drawCar, drawSight } from "./art";
 import { drawRoad } from "./road";
@@ -14,6 +14,7 @@ const TRAIL_STEPS = 120;
 /** Metres around the centre line, and pixels kept clear for the hint below. */
 const VERGE = 1.4;
 const HINT_ROOM = 22;
+const MARKER = 4;
 /** The height of the close-up, in metres. */
 const CLOSE_UP = 9.5;
 /** Faint, so that this step's events stand out from the last one's. */
@@ -45,8 +46,12 @@ export class RacerStage {
     });
     this.action = new Surface("behind", "The track and the car, from above", (pen, width, height) => {
       if (this.sketch) return paintSketch(pen, this.sketch);
-      this.enterMap(pen, width, height);
+      const scale = this.enterMap(pen, width, height);
       this.paintCar(pen);
+      // On a whole circuit, the car itself is too small to find.
+      if (scale > 2 * MARKER) return;
+      oval(pen, this.pose.x, this.pose.y, MARKER / scale);
+      fill(pen, ink("pink"));
     });
     this.closeUp = new Surface(
       "behind",
@@ -109,7 +114,8 @@ export class RacerStage {
     outdate([this.action, this.closeUp]);
   }
 
-  private enterMap(pen: Pen, width: number, height: number): void {
+  /** Gives the pixels in a metre. */
+  private enterMap(pen: Pen, width: number, height: number): number {
     const map = bounds(this.drive.track.points);
     const { offsetLeft, offsetTop, offsetWidth, offsetHeight } = this.readouts;
     const [left, top] =
@@ -119,6 +125,7 @@ export class RacerStage {
     pen.translate(left + across / 2, top + down / 2);
     pen.scale(scale, -scale);
     pen.translate(-map.middle[0], -map.middle[1]);
+    return scale;
   }
 
   private get pose(): Pose {
