@@ -19,7 +19,7 @@ EPISODES, STEPS = 4, 8
 def signature_of(world: World) -> list[float]:
     """The size of each reading and cost term in some short episodes, under fixed actions."""
     outputs = np.random.default_rng(Stream.SURVEY).normal(size=(EPISODES, STEPS, len(world.actions)))
-    words = np.random.SeedSequence(Stream.SURVEY).generate_state(2)
+    words: Any = np.random.SeedSequence(Stream.SURVEY).generate_state(2)
 
     def episode(number: Array, actions: Array) -> Any:
         def step(state: Any, given: tuple[Array, Array]) -> tuple[Any, Any]:
