@@ -205,6 +205,7 @@ def test_a_size_that_is_declared_with_its_offset_is_only_a_note():
     assert "of 330" in size.message and "unit" not in size.message and not size.fatal
 
 
+@pytest.mark.slow
 def test_a_wrong_unit_and_a_frozen_start_are_named_and_the_gradient_grows_at_the_machines_own_rate():
     class Balanced(Puck):
         """Falls away from the middle by a factor of e each second, and is too heavy to be pushed back."""

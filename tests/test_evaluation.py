@@ -91,6 +91,7 @@ def test_a_pilot_in_closed_loop_retraces_the_trial(world, float64):
         assert action == pytest.approx([values[0, index] for values in episodes.measured.values()], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_a_drone_that_only_hovers_fails_and_a_car_that_never_steers_is_lost():
     hovering = spikeloop.evaluate(constant_controller(Drone(), [0, 0]), "standard")["standard"]
     assert hovering["arrived"] < 0.02 and hovering["median_time_s"] == np.inf

@@ -66,6 +66,7 @@ def test_the_gradient_is_that_of_the_published_loss(world, cost, float64):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_detaching_a_reading_changes_the_gradient_and_not_the_loss():
     world, recipe, arguments = setting(Drone())
     (whole, _, before), (cut, _, after) = (

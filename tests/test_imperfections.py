@@ -89,6 +89,7 @@ def test_a_trial_meets_the_same_starts_and_sees_the_true_state_and_the_applied_a
     )
 
 
+@pytest.mark.slow
 def test_training_with_a_delay_pays_and_eval_keeps_the_delay_unless_told():
     late = spikeloop.train(Slider(), action_delay=0.5, updates=200, watcher=Log())
     assert late.controller.origin.recipe["window"] == 20 + 2 * 10
@@ -112,6 +113,7 @@ class Settling(Slider):
         return (Trial("settle", 16, 20.0, lambda state, action: {"position": state}, score),)
 
 
+@pytest.mark.slow
 def test_a_sweep_stops_where_control_theory_says_that_the_loop_breaks():
     # An integrator under a gain of 4 per second turns unstable at a delay of π/8 = 0.39 s.
     points = spikeloop.stress(proportional_controller(Settling(), 4.0), "action_delay", world=Settling())

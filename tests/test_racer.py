@@ -158,6 +158,7 @@ def test_physics_gradients_match_finite_differences(float64):
     check_grads(jax.jit(lambda actions: total_cost(actions, state)), (actions,), 1, modes=["rev"], eps=1e-7)
 
 
+@pytest.mark.slow
 def test_gradients_reach_through_the_pixels_and_stay_finite():
     def events_and_cost(actions, state):
         return jnp.array([drive(state, actions).pixels.on.sum(), total_cost(actions, state)])

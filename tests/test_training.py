@@ -222,6 +222,7 @@ def test_bad_settings_are_refused_before_anything_is_written(options, cause, tmp
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_default_recipe_with_sparsity_leaves_the_named_ones_usable():
     class Sparse(Slider):
         def recipes(self):

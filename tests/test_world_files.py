@@ -55,6 +55,7 @@ def test_a_new_world_trains_as_it_stands_and_its_controller_outlives_the_file(co
     assert position == pytest.approx(0.7, abs=0.15)
 
 
+@pytest.mark.slow
 def test_check_passes_the_new_world_and_fails_a_spoiled_one(command, starter):
     status, out, _ = command("check starter.py --hidden 8")
     assert status == 0 and re.search(r"gradient norm.*\n128 .*no faults", out, re.S)

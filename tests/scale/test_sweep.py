@@ -111,6 +111,7 @@ def test_other_or_bad_settings_touch_nothing(options, cause, whole):
     assert {file: file.stat().st_mtime_ns for file in whole[0].rglob("*.json*")} == before
 
 
+@pytest.mark.slow
 def test_the_command_lists_every_run_even_one_that_could_not_start(command, tmp_path):
     (tmp_path / "slider.py").write_text("from toys import Slider\nworld = Slider()\n")
     line = "sweep slider.py --seeds 2 --grid hidden=16 --grid conditions.reach=1,1e38"

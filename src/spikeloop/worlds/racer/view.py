@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.nn import sigmoid
-from jax.typing import ArrayLike
 
 from spikeloop import kept
 from spikeloop.resolution import RESOLUTION
@@ -31,7 +30,7 @@ def brightness(
     car_y: Array,
     heading: Array,
     resolution: tuple[int, int] = RESOLUTION,
-    contrast: ArrayLike = 1.0,
+    contrast: Array | float = 1.0,
 ) -> Array:
     """For each pixel: a dark road with a dashed middle, between bright verges."""
     cos, sin = jnp.cos(heading), jnp.sin(heading)
