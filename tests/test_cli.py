@@ -36,6 +36,7 @@ def test_flags_set_the_recipe_and_a_run_that_did_not_learn_says_so(command):
         "centre": 2,
         "crawl": 3,
         "edge": 5,
+        "lane": 0,
         "off_road": 4,
         "speed_along": 0.5,
         "progress": 0,

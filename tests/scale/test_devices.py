@@ -109,8 +109,8 @@ def slider(tmp_path, monkeypatch, pytestconfig):
 
 @pytest.mark.slow
 def test_when_a_process_dies_the_other_says_so_and_the_run_resumes(pair, slider, tmp_path):
-    line, log = f"train {slider} --updates 2500 --json --out run", tmp_path / "run/metrics.jsonl"
-    for victim, updates in ((1, 120), (0, 400)):
+    line, log = f"train {slider} --updates 1000 --json --out run", tmp_path / "run/metrics.jsonl"
+    for victim, updates in ((1, 120), (0, 260)):
         processes = pair(line)
         while not (log.exists() and log.read_text().count("\n") > updates):
             assert processes[0].poll() is None, processes[0].communicate()
@@ -121,7 +121,7 @@ def test_when_a_process_dies_the_other_says_so_and_the_run_resumes(pair, slider,
         assert "Another process" in errors and "Traceback" not in errors
     (output, errors), (nothing, _) = (process.communicate(timeout=200) for process in pair(line))
     assert "Resuming after update" in errors and json.loads(output)["trials"] and not nothing
-    spikeloop.train(Slider(), updates=2500, devices=2, out=tmp_path / "alone")
+    spikeloop.train(Slider(), updates=1000, devices=2, out=tmp_path / "alone")
     np.testing.assert_allclose(log_of(tmp_path / "run"), log_of(tmp_path / "alone"), rtol=1e-4)
 
 

@@ -36,12 +36,16 @@ def test_another_seed_rate_or_price_compiles_nothing_new(tmp_path):
         subprocess.run(
             [sys.executable, "-c", script], cwd=Path(__file__).parents[1], env=environment, check=True
         )
-        # A small program is kept or not as it happens to take a tenth of a second.
-        return {each.name for each in tmp_path.rglob("*-cache") if each.stat().st_size > 12_000}
+        return {each.name for each in tmp_path.rglob("*-cache")}
 
     first = programs("")
     assert len(first) >= 2 and (tmp_path / "spikeloop/programs").stat().st_mode & 0o77 == 0
-    assert programs("seed=5, learning_rate=0.01, updates=70, clip=2, weights={'effort': 0.5}") == first
+    later = programs("seed=5, learning_rate=0.01, updates=70, clip=2, rate_weight=5")
+    # A small program is kept only when it happens to take a tenth of a second, so one may be new in kind.
+    kinds = {name.partition("-")[0] for name in first}
+    assert "jit__gradient" in kinds and not [
+        name for name in later - first if name.partition("-")[0] in kinds
+    ]
 
 
 @pytest.mark.parametrize("world", [Drone(), Racer()], ids=lambda world: world.name)
