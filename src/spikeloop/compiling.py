@@ -93,7 +93,7 @@ def in_background(function: Callable[[], Result]) -> Future[Result]:
 
 def _for_a_thread(function: Callable[..., Result], float64: bool) -> Callable[..., Result]:
     """Each thread has its own precision and default device."""
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    device = jax.config.jax_default_device  # type: ignore[attr-defined, unused-ignore]
 
     def run(*arguments: Any) -> Result:
         with jax.enable_x64(float64), jax.default_device(device):

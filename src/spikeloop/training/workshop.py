@@ -66,7 +66,7 @@ class Workshop:
         return self._shared(key, lambda: machine_of(self.world, recipe, readings))
 
     def _shared(self, key: tuple[Any, ...], make: Callable[[], Tool]) -> Tool:
-        key = *key, jax.config.jax_default_device  # type: ignore[attr-defined]
+        key = *key, jax.config.jax_default_device  # type: ignore[attr-defined, unused-ignore]
         with self._lock:
             if key not in self._tools:
                 self._tools[key] = make()
