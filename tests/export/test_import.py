@@ -20,7 +20,7 @@ PAPER = Path(__file__).parents[3] / "shared" / "data" / "nir"
 needs_the_paper = pytest.mark.skipif(
     not PAPER.is_dir(), reason="needs the NIR paper's files in ../shared/data"
 )
-EULER = {"discretisation": "euler", "dt": 0.001}
+EULER = {"discretisation": "euler", "dt": 0.001, "reset": "zero"}
 
 
 def lif(size, **changes):
@@ -74,9 +74,10 @@ def test_an_export_that_does_not_read_back_is_not_written(tmp_path, monkeypatch)
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("reset", ["zero", "subtract"])
 @pytest.mark.parametrize("method", ["euler", "exact"])
 @pytest.mark.parametrize("ending", ["LIF", "Affine", "LI"])
-def test_a_foreign_chain_follows_nirs_equations(method, ending, tmp_path):
+def test_a_foreign_chain_follows_nirs_equations(method, reset, ending, tmp_path):
     random = np.random.default_rng(0)
     nodes = {
         "bare": lif(3, v_leak=0.3, v_threshold=[0.0, 0.5, 1.0]),
@@ -87,7 +88,8 @@ def test_a_foreign_chain_follows_nirs_equations(method, ending, tmp_path):
         "LI": li(2),
     }
     nodes = dict(list(nodes.items())[: list(nodes).index(ending) + 1])
-    controller = spikeloop.import_nir(written(tmp_path / "g.nir", 3, nodes), discretisation=method, dt=0.001)
+    stated = {"discretisation": method, "dt": 0.001, "reset": reset, "initial_membrane": "zero"}
+    controller = spikeloop.import_nir(written(tmp_path / "g.nir", 3, nodes), **stated)
     pilot, membranes, fired = controller.start(), dict.fromkeys(nodes, 0), 0
     for signal in random.normal(size=(100, 3)):
         pilot.step(signal)
@@ -101,7 +103,7 @@ def test_a_foreign_chain_follows_nirs_equations(method, ending, tmp_path):
             )
             if isinstance(node, nir.LIF):
                 signal = signal > node.v_threshold
-                membranes[name] = membranes[name] * ~signal
+                membranes[name] -= signal * (membranes[name] if reset == "zero" else node.v_threshold)
         np.testing.assert_allclose(pilot.membranes[-1], signal, atol=1e-9)
         fired += pilot.spikes[-1].sum()
     assert 30 < fired < 500
@@ -110,7 +112,7 @@ def test_a_foreign_chain_follows_nirs_equations(method, ending, tmp_path):
 @needs_the_paper
 def test_the_papers_neuron_fires_on_its_steps():
     current, voltage, _ = np.loadtxt(PAPER / "lif_norse.csv", delimiter=",").T
-    pilot = spikeloop.import_nir(PAPER / "lif_norse.nir", discretisation="euler", dt=1e-4).start()
+    pilot = spikeloop.import_nir(PAPER / "lif_norse.nir", tool="norse", dt=1e-4, reset="zero").start()
     steps = [(pilot.step([each]), pilot.membranes[0][0], pilot.spikes[0][0])[1:] for each in current]
     membranes, spikes = np.transpose(steps)
     assert np.flatnonzero(spikes).tolist() == [460, 510, 710, 760]
@@ -131,14 +133,31 @@ def test_the_papers_other_graphs_are_refused_by_node(file, node):
     ("nodes", "edges", "options", "cause"),
     [
         ({"n": lif(1)}, [], {}, "--discretisation euler or exact"),
-        ({"n": lif(1)}, [], {"discretisation": "euler"}, "and --dt"),
+        ({"n": lif(1)}, [], {"discretisation": "euler"}, "^--dt and --reset must be given"),
+        ({"n": lif(1)}, [], EULER | {"reset": None}, "^--reset must be given"),
+        ({"n": lif(1)}, [], EULER | {"reset": "none"}, "with the reset 'none'"),
+        ({"n": lif(1)}, [], EULER | {"reset": np.inf}, "with the reset 'inf'"),
+        ({"n": lif(1)}, [], EULER | {"reset": "zero,zero"}, "each of the 1 LIF nodes, not 2"),
+        ({"n": lif(1, v_leak=0.1)}, [], EULER, "'n' has a v_leak.*--initial-membrane zero or v_leak"),
+        ({"n": lif(1), "m": li(1)}, [], EULER, "'m' has a v_leak"),
+        ({"n": lif(1)}, [], EULER | {"initial_membrane": "rest"}, "Unknown initial membrane"),
+        ({"n": lif(1)}, [], {"tool": "lava"}, "Unknown tool 'lava'.*Or give --discretisation"),
+        ({"n": lif(1)}, [], {"tool": "Rockpool"}, "Rockpool may fire several spikes"),
+        ({"n": lif(1)}, [], {"tool": "sinabs"}, "sinabs may fire several spikes"),
+        ({"LIF": lif(1, tau=2.0, r=0.5)}, [], {"tool": "spyx"}, "Spyx 0.1.*transposed"),
+        (
+            {"n": lif(1, r=50.0, v_threshold=-1.0)},
+            [],
+            {"tool": "snntorch", "reset": "zero"},
+            "'n' has a negative",
+        ),
         ({"n": lif(1)}, [], EULER | {"discretisation": "rk4"}, "Unknown discretisation"),
         ({"n": lif(1)}, [], EULER | {"dt": 0.01}, "'n' has a tau of 0.005 s.*overshoots"),
         ({"n": lif(1)}, [], EULER | {"world": "drone"}, "1 inputs.*7 readings"),
         ({"n": lif(1)}, [("n", "n")], EULER, "loops at the node 'n'"),
-        ({"n": lif(1, v_reset=0.2)}, [], EULER, "'n' has a v_reset"),
+        ({"n": lif(1, v_reset=0.2)}, [], EULER, "'n' has a v_reset.*Give --reset=0.2"),
         ({"n": lif(1, r=np.nan)}, [], EULER, "'n' has a r that is not a finite"),
-        ({"slow": li(1), "n": lif(1)}, [], EULER, "'slow' is followed by 'n'"),
+        ({"slow": li(1), "n": lif(1)}, [], EULER | {"initial_membrane": "zero"}, "'slow' is followed by 'n'"),
         (
             {"w": nir.Linear(np.ones((1, 2))), "n": lif(1)},
             [],
@@ -146,7 +165,7 @@ def test_the_papers_other_graphs_are_refused_by_node(file, node):
             r"'w' has weights of the shape \(1, 2\)",
         ),
         ({"late": nir.Delay(np.ones(1)), "n": lif(1)}, [], EULER, r"'late' \(Delay\)"),
-        ({"n": li(1)}, [], EULER, "no LIF"),
+        ({"n": li(1)}, [], EULER | {"initial_membrane": "zero"}, "no LIF"),
     ],
 )
 def test_nothing_is_guessed_or_substituted(nodes, edges, options, cause, tmp_path):
@@ -160,6 +179,8 @@ def test_nothing_is_guessed_or_substituted(nodes, edges, options, cause, tmp_pat
     [
         ("drone.nir --world quadrotor --out new", "is for 'drone'"),
         ("drone.nir --world drone --out new --discretisation euler", "states its own"),
+        ("drone.nir --world drone --out new --reset subtract", "states its own"),
+        ("drone.nir --world drone --out new --tool norse", "states its own"),
         ("drone.nir --world drone --out drone.nir --overwrite", "names a graph"),
         ("cut.nir --world drone --out new", "cannot be read as a NIR graph"),
         ("huge.nir --world drone --out new", "more than the limit"),
@@ -178,6 +199,7 @@ def test_a_mistake_on_the_command_line_is_named(command, line, cause):
     ("changes", "cause"),
     [
         ({"dt": "10ms"}, "altered. dt"),
+        ({"discretisation": "rk4"}, "altered: its discretisation"),
         ({"action_low": np.zeros(3)}, "actions differ in length"),
         ({"action_units": ["kN", "kN"]}, "differs from this world in its action_units"),
     ],

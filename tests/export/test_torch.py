@@ -1,10 +1,13 @@
-"""The real Norse and snnTorch, by the lines in the manual. CI installs them."""
+"""The real Norse and snnTorch, by the lines in the manual and as writers of graphs. CI installs them."""
 
 import os
 import re
 from dataclasses import replace
+from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
+import nir
 import numpy as np
 import pytest
 from firmware.cortex import readings_in_flight
@@ -19,11 +22,15 @@ pytestmark = pytest.mark.slow
 MANUAL = (Path(__file__).parents[2] / "docs" / "nir.md").read_text(encoding="utf-8")
 
 
+def installed(name):
+    return (import_module if os.environ.get("SPIKELOOP_ALL_TESTS") else pytest.importorskip)(name)
+
+
 @pytest.fixture(params=["norse", "snntorch"])
 def opened(request, tmp_path, monkeypatch):
     """Runs the manual's lines on a controller, and gives its `step` with the spikes added."""
     tool = request.param
-    (__import__ if os.environ.get("SPIKELOOP_ALL_TESTS") else pytest.importorskip)(tool)
+    installed(tool)
     monkeypatch.chdir(tmp_path)
     (code,) = (each for each in re.findall(r"^```py\n(.*?)^```", MANUAL, re.S | re.M) if tool in each)
 
@@ -72,3 +79,81 @@ def test_they_fly_the_drone(opened):
     score = score_outside(Drone(), replace(Drone().trials()[0], episodes=128), drone.network, steer)
     ours = spikeloop.evaluate(drone, "standard", episodes=128)["standard"]
     assert score["arrived"] == 1 and score["median_time_s"] == pytest.approx(ours["median_time_s"], rel=0.03)
+
+
+def generated(torch, seed, neurons):
+    """One to three layers of `neurons(size)`, each after a Linear, and inputs for them."""
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)
+    sizes, modules = [3, *torch.randint(4, 12, (1 + seed % 3,)).tolist()], []
+    for inputs, size in pairwise(sizes):
+        linear = torch.nn.Linear(inputs, size, bias=seed != 1)
+        torch.nn.init.normal_(linear.weight, 0.4, 1.5)
+        modules += [linear, neurons(size)]
+    return modules, torch.rand(200, 3) * 2 - 0.3
+
+
+def assert_same_spikes(graph, folder, inputs, spikes, **stated):
+    nir.write(folder / "graph.nir", graph)
+    controller = spikeloop.import_nir(folder / "graph.nir", **stated)
+    assert 0.02 < np.mean(spikes) < 0.9
+    np.testing.assert_array_equal(Recording.of(controller.network, inputs.numpy()).spikes, spikes)
+    return controller
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("reset", "v_leak"), [("zero", 0.0), ("subtract", 0.0), (-0.3, -0.3)])
+def test_what_norse_writes_gives_its_spikes_and_readout(reset, v_leak, seed, tmp_path):
+    torch, norse, rules = map(installed, ("torch", "norse.torch", "norse.torch.functional.reset"))
+    dt, export_dt = [(0.001, 1), (0.002, 0.001)][seed % 2]
+
+    def neurons(size):
+        parameters = norse.LIFBoxParameters(
+            tau_mem_inv=50 + 400 * torch.rand(size),
+            v_leak=torch.full((size,), v_leak),
+            v_th=0.3 + torch.rand(size),
+            v_reset=torch.tensor(0.0 if isinstance(reset, str) else reset),
+            reset_method=rules.reset_subtract if reset == "subtract" else rules.reset_value,
+        )
+        return norse.LIFBoxCell(parameters, dt=dt)
+
+    modules, inputs = generated(torch, seed, neurons)
+    readout = norse.LIBoxCell(norse.LIBoxParameters(50 + 400 * torch.rand(2), torch.zeros(2)), dt=dt)
+    network = norse.SequentialState(*modules, torch.nn.Linear(modules[-2].out_features, 2), readout)
+    graph, fired, state = norse.to_nir(network, inputs[:1], dt=export_dt), [], None
+    for cell in modules[1::2]:
+        cell.register_forward_hook(lambda _, given, output: fired.append(output[0].detach().numpy()))
+    for row in inputs:
+        output, state = network(row, state)
+    spikes, stated = np.hstack(fired).reshape(len(inputs), -1), {"dt": dt * export_dt, "reset": reset}
+    pilot = assert_same_spikes(graph, tmp_path, inputs, spikes, tool="norse", **stated).start()
+    for row in inputs:
+        pilot.step(row.numpy())
+    np.testing.assert_allclose(pilot.membranes[-1], output.detach(), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")  # That is how it writes a beta of 1.
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("reset", "delay", "leaky"), [("zero", True, True), ("zero", False, True), ("subtract", True, False)]
+)
+def test_what_snntorch_writes_gives_its_spikes(reset, delay, leaky, seed, tmp_path):
+    torch, snntorch, export = map(installed, ("torch", "snntorch", "snntorch.export_nir"))
+
+    def neurons(size):
+        beta = (
+            torch.cat([torch.tensor([1.0, 1.1, -0.1]), torch.rand(size - 3)]) if leaky else torch.ones(size)
+        )
+        options = {"reset_mechanism": reset, "reset_delay": delay, "init_hidden": True}
+        return snntorch.Leaky(beta, 2 + 4 * torch.rand(size), **options)
+
+    modules, inputs = generated(torch, seed, neurons)
+    network, fired = torch.nn.Sequential(*modules), []
+    graph = export.export_to_nir(network, inputs[0])
+    for cell in modules[1::2]:
+        cell.reset_mem()
+        cell.register_forward_hook(lambda _, given, output: fired.append(output.detach().numpy()))
+    for row in inputs:
+        network(row)
+    spikes = np.hstack(fired).reshape(len(inputs), -1)
+    assert_same_spikes(graph, tmp_path, inputs, spikes, tool="snntorch", reset=reset)

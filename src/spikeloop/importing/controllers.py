@@ -13,7 +13,7 @@ from spikeloop.files import require_writable
 from spikeloop.importing.chain import layers_of, network_of
 from spikeloop.importing.facts import Facts, facts_of
 from spikeloop.importing.graph import chain_of, read_graph
-from spikeloop.importing.stepping import stepping_of
+from spikeloop.importing.stepping import Resets, stepping_of
 from spikeloop.signals import Action, Reading, value_names
 
 if TYPE_CHECKING:
@@ -25,16 +25,27 @@ def import_nir(
     graph: str | PathLike[str],
     world: "WorldSource | None" = None,
     *,
+    tool: str | None = None,
     discretisation: str | None = None,
     dt: float | None = None,
+    reset: Resets | None = None,
+    initial_membrane: str | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Controller:
     """The controller in a NIR file. With `out`, it is also saved there.
 
     The graph takes the readings in SI units and gives the readout u, from which the world's actions follow.
-    Unless spikeloop wrote it, state the `discretisation`, `euler` or `exact`, and its step `dt`.
     With no world, the controller can only be run, and its outputs are in `pilot.membranes[-1]`.
+
+    Unless spikeloop wrote the file, state how it is run. An error names whatever is missing.
+
+    Args:
+        tool: `norse`, `snntorch` or `spyx`, whose rules are then followed.
+        discretisation: For any other tool, `euler` or `exact`.
+        dt: The tool's time step. snnTorch and Spyx have their own.
+        reset: `zero`, `subtract` or the value that a spike sets, or one of these for each LIF node.
+        initial_membrane: `zero` or `v_leak`, where a v_leak is not 0 and no tool is named.
     """
     if not Path(graph).is_file():
         raise SpikeloopError(f"There is no NIR file at {graph}.")
@@ -44,7 +55,9 @@ def import_nir(
         require_writable(Path(out), overwrite=overwrite)
     contents = read_graph(Path(graph), str(graph))
     chain_of(contents)  # A node that cannot run is the first thing to know.
-    stepping = stepping_of(contents, discretisation, dt)
+    stepping = stepping_of(
+        contents, tool=tool, method=discretisation, dt=dt, reset=reset, initial_membrane=initial_membrane
+    )
     layers, facts = layers_of(contents, stepping), facts_of(contents)
     controller = _alone(layers, facts, stepping.dt) if world is None else _in_world(layers, facts, world)
     if out is not None:

@@ -1,14 +1,17 @@
-"""Opens a NIR file, and finds the chain of nodes in it."""
+"""Opens a NIR file, and finds the chain of nodes in it and their numbers."""
 
 from pathlib import Path
 from typing import BinaryIO
 
 import h5py
 import nir
+import numpy as np
 
 from spikeloop.errors import SpikeloopError
 
 MOST_NUMBERS = 20_000_000
+LARGEST = 1e30
+"""Training and C compute in float32."""
 RUNNABLE = (nir.Input, nir.Affine, nir.Linear, nir.LIF, nir.LI, nir.Output)
 ONLY_CHAINS = "Only a chain of Affine, Linear, LIF and LI nodes can be imported."
 
@@ -57,3 +60,20 @@ def chain_of(graph: nir.NIRGraph) -> dict[str, nir.NIRNode]:
     if not names or names[-1] in following or not isinstance(graph.nodes[names[-1]], nir.Output):
         raise SpikeloopError(f"The graph does not run from an Input to an Output. {ONLY_CHAINS}")
     return {name: graph.nodes[name] for name in names[1:-1]}
+
+
+def field_of(
+    title: str, node: nir.NIRNode, name: str, size: int, may_be_infinite: bool = False
+) -> np.ndarray:
+    """One number may stand for all."""
+    values = np.ravel(getattr(node, name))
+    numeric = values.dtype.kind in "fiub"
+    if (
+        not numeric
+        or not ((np.abs(values.astype(float)) < LARGEST) | np.isinf(values) & may_be_infinite).all()
+    ):
+        advice = " If snnTorch or Spyx wrote it, give --tool." * bool(name == "tau" and not may_be_infinite)
+        raise SpikeloopError(f"{title} has a {name} that is not a finite number below {LARGEST:g}.{advice}")
+    if values.size not in (1, size):
+        raise SpikeloopError(f"{title} has {values.size} values of {name}, where {size} are needed.")
+    return np.broadcast_to(values.astype(float), size)

@@ -51,20 +51,36 @@ def import_nir(
     graph: Annotated[Positional[Path], arg(metavar="GRAPH.nir")],
     world: Annotated[str, arg(metavar="WORLD")],
     out: Annotated[Path, arg(metavar="FILE")],
+    tool: Annotated[str | None, arg(metavar="norse|snntorch|spyx", help_behavior_hint="")] = None,
+    reset: Annotated[str | None, arg(metavar="zero|subtract|VALUE", help_behavior_hint="")] = None,
     discretisation: Annotated[str | None, arg(metavar="euler|exact", help_behavior_hint="")] = None,
     dt: Annotated[float | None, arg(metavar="SECONDS", help_behavior_hint="")] = None,
+    initial_membrane: Annotated[str | None, arg(metavar="zero|v_leak", help_behavior_hint="")] = None,
     overwrite: bool = False,
 ) -> int:
-    """Turn a NIR graph from any tool into a controller.
+    """Turn a NIR graph from another tool into a controller.
 
     Args:
         graph: A chain of Affine or Linear, LIF and LI nodes.
         world: drone, racer, quadrotor or a Python file.
         out: The controller file to write.
-        discretisation: How the tool that wrote the graph steps it. Our own files say.
-        dt: That tool's time step, of which the graph takes one in each step of the world.
+        tool: The tool that wrote the graph, whose rules are then followed. Our own files need no flags.
+        reset: What a spike does to the membrane in that tool. With commas, one for each LIF node.
+        discretisation: How any other tool steps the graph.
+        dt: The tool's time step, of which the graph takes one in each step of the world.
+        initial_membrane: Where membranes start, if a v_leak is not 0 and no tool is named.
         overwrite: Replace the file if it exists.
     """
-    spikeloop.import_nir(graph, world, discretisation=discretisation, dt=dt, out=out, overwrite=overwrite)
+    spikeloop.import_nir(
+        graph,
+        world,
+        tool=tool,
+        discretisation=discretisation,
+        dt=dt,
+        reset=reset,
+        initial_membrane=initial_membrane,
+        out=out,
+        overwrite=overwrite,
+    )
     print(f"Wrote {out}. Next: spikeloop eval {shlex.quote(str(out))}", file=sys.stderr)
     return status.OK
