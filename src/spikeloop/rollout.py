@@ -13,9 +13,9 @@ from spikeloop.keeping import kept
 from spikeloop.neurons import li_step, lif_step
 from spikeloop.world import World
 
-jax.tree_util.register_dataclass(Layer, ["weight", "bias", "tau"], [])
-jax.tree_util.register_dataclass(RectifierLayer, ["weight", "bias", "tau"], [])
-jax.tree_util.register_dataclass(SpikingLayer, ["weight", "bias", "tau", "threshold"], ["reset"])
+jax.tree_util.register_dataclass(Layer, ["weight", "bias", "tau", "initial"], [])
+jax.tree_util.register_dataclass(RectifierLayer, ["weight", "bias", "tau", "initial"], [])
+jax.tree_util.register_dataclass(SpikingLayer, ["weight", "bias", "tau", "initial", "threshold"], ["reset"])
 jax.tree_util.register_dataclass(Network, ["hidden", "readout"], ["readings", "actions"])
 
 
@@ -38,8 +38,11 @@ class Activity(NamedTuple):
 
 
 def at_rest(network: Network, state: Any) -> Loop:
-    """A loop that starts in `state` with empty membranes."""
-    return Loop(state, tuple(jnp.zeros_like(layer.bias) for layer in network.layers))
+    """A loop that starts in `state` with its initial membranes."""
+    membranes = (
+        jnp.full_like(each.bias, 0 if each.initial is None else each.initial) for each in network.layers
+    )
+    return Loop(state, tuple(membranes))
 
 
 def network_step(
@@ -51,7 +54,7 @@ def network_step(
     for index, layer in enumerate(network.hidden):
         current = signal @ layer.weight + layer.bias
         if isinstance(layer, SpikingLayer):
-            membrane, signal = lif_step(membranes[index], current, layer.tau, layer.threshold, layer.reset)
+            membrane, signal = _spiking_step(layer, membranes[index], current)
         else:
             membrane = kept(li_step(membranes[index], current, layer.tau))
             signal = jax.nn.relu(membrane)
@@ -62,6 +65,16 @@ def network_step(
     readout = network.readout
     output = kept(li_step(membranes[-1], signal @ readout.weight + readout.bias, readout.tau))
     return (*after, output), Activity(readings, tuple(outputs), act(network, output))
+
+
+def _spiking_step(layer: SpikingLayer, membrane: Array, current: Array) -> tuple[Array, Array]:
+    if layer.reset == "zero" or layer.reset == "subtract":
+        return lif_step(membrane, current, layer.tau, layer.threshold, layer.reset)
+    # A network with a late reset is never trained, so its spikes need no surrogate gradient.
+    level = jnp.asarray(layer.threshold, membrane.dtype)
+    crossed = membrane >= level
+    charged = li_step(membrane, current, layer.tau) - jnp.where(crossed, level, 0)
+    return charged, (crossed if layer.reset == "fire-late" else charged >= level).astype(charged.dtype)
 
 
 def act(network: Network, output: Array) -> Array:

@@ -142,7 +142,7 @@ def test_an_imported_network_with_quantised_weights_fires_alike_in_c(tmp_path):
             nir.LIF(*np.outer([2, 2, 0, 1], np.ones(16))),
         ]
     nir.write(tmp_path / "graph.nir", nir.NIRGraph.from_list(*nodes))
-    controller = spikeloop.import_nir(tmp_path / "graph.nir", discretisation="euler", dt=1)
+    controller = spikeloop.import_nir(tmp_path / "graph.nir", discretisation="euler", dt=1, reset="zero")
     recording = controller.recording.of(controller.network, random.integers(0, 3, (20, 3)).astype(float))
     records = replay(compiled(replace(controller, recording=recording), "c", tmp_path), recording.readings)
     assert (records["membranes"][:, :32] == 1).any() and selftest(tmp_path) == 0

@@ -1,7 +1,9 @@
 """Other tools' graphs give those tools' spikes, or are refused. `test_torch.py` runs the tools themselves."""
 
+from functools import partial
 from pathlib import Path
 
+import jax
 import nir
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import spikeloop
 from spikeloop import SpikeloopError
 from spikeloop.controller import Recording
+from spikeloop.rollout import at_rest, network_step
 
 FAULTS = Path(__file__).parents[1] / "faults"
 NORSE = {"tool": "norse", "dt": 0.001}
@@ -28,16 +31,17 @@ def test_norses_subtraction_gives_its_spikes(stated, tmp_path):
     np.testing.assert_array_equal(ours, theirs["z"])
 
 
-def test_snntorch_clamps_a_beta_above_one(tmp_path):
+@pytest.mark.parametrize("reset", ["zero", "subtract"])
+def test_snntorch_clamps_beta_and_resets_a_step_late(reset, tmp_path):
     affine, inputs = (
         nir.read(FAULTS / "snn_over1.nir").nodes["0"],
         np.load(FAULTS / "norse_subtract.npz")["x"],
     )
     beta, membrane, theirs = np.linspace(0.8, 1.02, 8).clip(0, 1), np.zeros(8), []
     for current in inputs @ affine.weight.T + affine.bias:
-        membrane = beta * membrane * (membrane <= 1) + current
+        membrane = beta * membrane + current - (membrane > 1) * (beta * membrane if reset == "zero" else 1)
         theirs.append(membrane > 1)
-    ours = spikes_of(FAULTS / "snn_over1.nir", inputs, tmp_path, tool="snnTorch", reset="zero")
+    ours = spikes_of(FAULTS / "snn_over1.nir", inputs, tmp_path, tool="snnTorch", reset=reset)
     assert ours.any()
     np.testing.assert_array_equal(ours, theirs)
 
@@ -78,17 +82,40 @@ def test_a_missing_or_wrong_statement_is_named(file, stated, cause):
         spikeloop.import_nir(FAULTS / f"{file}.nir", **stated)
 
 
+def test_norses_membranes_start_at_v_leak(tmp_path):
+    theirs = np.load(FAULTS / "norse_v_leak.npz")
+    ours = spikes_of(FAULTS / "norse_v_leak.nir", theirs["x"], tmp_path, reset="zero", **NORSE)
+    np.testing.assert_array_equal(ours, theirs["z"])
+
+
+def test_spyx_fires_and_subtracts_a_step_after_the_crossing(tmp_path):
+    weight = nir.read(FAULTS / "spyx_style.nir").nodes["linear"].weight[0]
+    inputs, membrane, theirs = np.random.default_rng(0).random((200, 1)), np.zeros(1), []
+    for current in inputs * weight:
+        theirs.append(membrane > 1)
+        membrane = 0.9 * membrane + current - theirs[-1]
+    ours = spikes_of(FAULTS / "spyx_style.nir", inputs, tmp_path, tool="spyx")
+    assert ours.any()
+    np.testing.assert_array_equal(ours, theirs)
+
+
 @pytest.mark.parametrize(
-    ("file", "stated", "cause"),
+    ("file", "stated"),
     [
-        ("norse_v_leak", NORSE | {"reset": "zero"}, "'1' cannot be imported.*starts at 0.5"),
-        ("snn_over1", {"tool": "snntorch", "reset": "subtract"}, "'1' cannot be imported.*a step late"),
-        ("spyx_style", {"tool": "spyx"}, "'lif' cannot be imported.*fires in the step after"),
+        ("norse_v_leak", NORSE | {"reset": "zero"}),
+        ("snn_over1", {"tool": "snntorch", "reset": "subtract"}),
+        ("spyx_style", {"tool": "spyx"}),
     ],
 )
-def test_what_our_neurons_cannot_do_is_refused_by_node(file, stated, cause):
-    with pytest.raises(SpikeloopError, match=cause):
-        spikeloop.import_nir(FAULTS / f"{file}.nir", **stated)
+def test_another_tools_neurons_run_alike_in_jax_and_are_not_exported(file, stated, tmp_path):
+    controller = spikeloop.import_nir(FAULTS / f"{file}.nir", **stated)
+    network, recording = controller.network, controller.recording
+    start, readings = at_rest(network, None).membranes, recording.readings
+    _, activity = jax.lax.scan(partial(network_step, network), start, readings)
+    np.testing.assert_array_equal(activity.outputs[0], recording.spikes)
+    for target in ("c", "nir"):
+        with pytest.raises(SpikeloopError, match="scored and reported on, but not exported"):
+            spikeloop.export(controller, target, tmp_path / target)
 
 
 def test_the_command_takes_what_its_refusal_asks_for(command):

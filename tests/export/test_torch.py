@@ -102,7 +102,10 @@ def assert_same_spikes(graph, folder, inputs, spikes, **stated):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize(("reset", "v_leak"), [("zero", 0.0), ("subtract", 0.0), (-0.3, -0.3)])
+@pytest.mark.parametrize(
+    ("reset", "v_leak"),
+    [("zero", 0.0), ("subtract", 0.0), (-0.3, -0.3), ("zero", 0.2), ("subtract", -0.2), (0.1, 0.0)],
+)
 def test_what_norse_writes_gives_its_spikes_and_readout(reset, v_leak, seed, tmp_path):
     torch, norse, rules = map(installed, ("torch", "norse.torch", "norse.torch.functional.reset"))
     dt, export_dt = [(0.001, 1), (0.002, 0.001)][seed % 2]
@@ -118,7 +121,9 @@ def test_what_norse_writes_gives_its_spikes_and_readout(reset, v_leak, seed, tmp
         return norse.LIFBoxCell(parameters, dt=dt)
 
     modules, inputs = generated(torch, seed, neurons)
-    readout = norse.LIBoxCell(norse.LIBoxParameters(50 + 400 * torch.rand(2), torch.zeros(2)), dt=dt)
+    readout = norse.LIBoxCell(
+        norse.LIBoxParameters(50 + 400 * torch.rand(2), torch.full((2,), v_leak)), dt=dt
+    )
     network = norse.SequentialState(*modules, torch.nn.Linear(modules[-2].out_features, 2), readout)
     graph, fired, state = norse.to_nir(network, inputs[:1], dt=export_dt), [], None
     for cell in modules[1::2]:
@@ -135,7 +140,8 @@ def test_what_norse_writes_gives_its_spikes_and_readout(reset, v_leak, seed, tmp
 @pytest.mark.filterwarnings("ignore:divide by zero")  # That is how it writes a beta of 1.
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(
-    ("reset", "delay", "leaky"), [("zero", True, True), ("zero", False, True), ("subtract", True, False)]
+    ("reset", "delay", "leaky"),
+    [("zero", True, True), ("zero", False, True), ("subtract", True, True), ("subtract", True, False)],
 )
 def test_what_snntorch_writes_gives_its_spikes(reset, delay, leaky, seed, tmp_path):
     torch, snntorch, export = map(installed, ("torch", "snntorch", "snntorch.export_nir"))

@@ -1,20 +1,20 @@
 """The controller file. `docs/controller-file.md` describes it for other readers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pydantic
 
 from spikeloop.archive import Format
 from spikeloop.controller.controller import Controller, Origin, Recording
-from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
+from spikeloop.controller.network import Layer, Network, RectifierLayer, Reset, SpikingLayer
 from spikeloop.errors import SpikeloopError, first_problem
 from spikeloop.signals import Action, Reading, value_count
 
-FORMAT = Format("controller", version=2)
+FORMAT = Format("controller", version=3)
 
 
 class Contents(pydantic.BaseModel, extra="forbid"):
@@ -23,7 +23,7 @@ class Contents(pydantic.BaseModel, extra="forbid"):
     dt: float = pydantic.Field(gt=0, allow_inf_nan=False)
     readings: tuple[Reading, ...] = pydantic.Field(min_length=1)
     actions: tuple[Action, ...] = pydantic.Field(min_length=1)
-    resets: tuple[Literal["subtract", "zero"] | None, ...] = pydantic.Field(min_length=1)
+    resets: tuple[Reset | None, ...] = pydantic.Field(min_length=1)
     """None for a layer that does not spike."""
     origin: Origin
 
@@ -44,10 +44,12 @@ def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool =
         f"{prefix}.{name}": np.asarray(value)
         for prefix, part in parts.items()
         for name, value in vars(part).items()
-        if name != "reset"
+        if name != "reset" and value is not None
     }
     _assemble(contents, tensors)  # Never write what could not be read back.
-    FORMAT.write(Path(path), contents.model_dump(mode="json"), tensors, overwrite=overwrite)
+    # Earlier releases can open whatever needs nothing from version 3.
+    written = FORMAT if network.foreign else replace(FORMAT, version=2)
+    written.write(Path(path), contents.model_dump(mode="json"), tensors, overwrite=overwrite)
 
 
 def read(path: Path) -> Controller:
@@ -84,6 +86,9 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
             raise SpikeloopError(f"The tensor {prefix}.tau is not positive.")
         return weight, take(f"{prefix}.bias", tau.size), tau
 
+    def take_initial(prefix: str, size: int) -> np.ndarray | None:
+        return take(f"{prefix}.initial", size) if f"{prefix}.initial" in tensors else None
+
     sizes = [value_count(contents.readings)]
     hidden: list[SpikingLayer | RectifierLayer] = []
     for index, reset in enumerate(contents.resets):
@@ -91,9 +96,12 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
         if reset is None:
             hidden.append(RectifierLayer(weight, bias, tau))
         else:
-            hidden.append(SpikingLayer(weight, bias, tau, take(f"hidden.{index}.threshold", tau.size), reset))
+            threshold = take(f"hidden.{index}.threshold", tau.size)
+            initial = take_initial(f"hidden.{index}", tau.size)
+            hidden.append(SpikingLayer(weight, bias, tau, threshold, reset, initial=initial))
         sizes.append(tau.size)
-    readout = Layer(*take_layer("readout", sizes[-1], len(contents.actions)))
+    outputs = len(contents.actions)
+    readout = Layer(*take_layer("readout", sizes[-1], outputs), initial=take_initial("readout", outputs))
     readings = take("recording.readings", None, sizes[0])
     recording = Recording(
         readings,

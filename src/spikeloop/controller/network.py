@@ -1,13 +1,17 @@
 """The numbers that define a controller's network. Every runner and exporter reads this one description."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Action, Reading, action_map
+
+Reset = Literal["subtract", "zero", "subtract-late", "fire-late"]
+LATE_RESETS = ("subtract-late", "fire-late")
+"""snnTorch and Spyx subtract the threshold in the step after the crossing, and Spyx also fires then."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +21,8 @@ class Layer:
     weight: np.ndarray
     bias: np.ndarray
     tau: np.ndarray
+    initial: np.ndarray | None = field(default=None, kw_only=True)
+    """The membranes at the start of an episode, if they are not 0."""
 
     @property
     def decay(self) -> np.ndarray:
@@ -34,7 +40,7 @@ class SpikingLayer(Layer):
     """LIF neurons. A plain `Layer` is LI."""
 
     threshold: np.ndarray
-    reset: Literal["subtract", "zero"]
+    reset: Reset
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +65,20 @@ class Network:
     def spiking(self) -> bool:
         return all(isinstance(layer, SpikingLayer) for layer in self.hidden)
 
+    @property
+    def foreign(self) -> bool:
+        """Whether it has another tool's late reset or initial membranes, which only an import makes."""
+        return any(
+            layer.initial is not None or getattr(layer, "reset", None) in LATE_RESETS for layer in self.layers
+        )
+
     def spiking_layers(self, to_be: str) -> list[SpikingLayer]:
-        """The hidden layers, for a use that has no meaning without spikes."""
+        """The hidden layers, for a use that needs the spiking neurons of our own."""
+        if self.foreign:
+            raise SpikeloopError(
+                "This imported network resets a step late or starts from membranes that are not 0. "
+                f"It can be run, scored and reported on, but not {to_be}."
+            )
         if not self.spiking:
             raise SpikeloopError(
                 f"This is a non-spiking baseline, which can be run, scored and reported on, but not {to_be}."

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikeloop.controller.network import Network, SpikingLayer
+from spikeloop.controller.network import LATE_RESETS, Network, SpikingLayer
 from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Reading, summarise, value_count, value_names
 
@@ -27,8 +27,11 @@ class Pilot:
         self.reset()
 
     def reset(self) -> None:
-        """Empty the membranes, as at the start of an episode."""
-        self.membranes = tuple(np.zeros(layer.bias.shape) for layer in self._network.layers)
+        """Put the membranes back as at the start of an episode."""
+        self.membranes = tuple(
+            np.zeros(layer.bias.shape) if layer.initial is None else layer.initial.astype(float)
+            for layer in self._network.layers
+        )
         self.spikes = tuple(np.zeros(size, bool) for size in self._network.hidden_sizes)
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
@@ -41,7 +44,11 @@ class Pilot:
         with np.errstate(over="ignore", invalid="ignore"):
             for index, layer in enumerate(self._network.hidden):
                 charged = self._charge(index, signal, layer.bias)
-                if isinstance(layer, SpikingLayer):
+                if isinstance(layer, SpikingLayer) and layer.reset in LATE_RESETS:
+                    crossed = self.membranes[index] >= layer.threshold
+                    charged = charged - crossed * layer.threshold
+                    signal = fired = crossed if layer.reset == "fire-late" else charged >= layer.threshold
+                elif isinstance(layer, SpikingLayer):
                     signal = fired = charged >= layer.threshold
                     charged = charged * ~fired if layer.reset == "zero" else charged - fired * layer.threshold
                 else:

@@ -1,5 +1,7 @@
 """From one LIF or LI node to a layer that gives the same spikes, or a refusal by the node's name."""
 
+from typing import Literal
+
 import nir
 import numpy as np
 
@@ -18,8 +20,8 @@ LEAKLESS = 1e18
 def leaky_layer(title: str, node: nir.NIRNode, weight: np.ndarray, bias: np.ndarray, how: Stepping) -> Layer:
     """The layer for an LI node."""
     leak, gain, rest = _dynamics(title, node, len(bias), how, None)
-    _require_empty_start(title, _start(title, rest, how), 0.0)
-    return Layer(tidy(weight * gain), tidy(gain * bias + leak * rest), _steps(leak))
+    initial = _initial(_start(title, rest, how), 0.0)
+    return Layer(tidy(weight * gain), tidy(gain * bias + leak * rest), _steps(leak), initial=initial)
 
 
 def spiking_layer(
@@ -42,25 +44,14 @@ def spiking_layer(
         raise SpikeloopError(
             f"{title} has a negative threshold, so {how.tool.title} resets it before it fires."
         )
-    if how.tool and how.tool.fires_late:
-        raise SpikeloopError(
-            f"{title} cannot be imported with the same spikes: {how.tool.title} fires in the step after a "
-            "membrane crosses its threshold, and our neurons fire in the same step."
-        )
-    # With no leak between them, the two steps are as good as one.
-    if how.tool and how.tool.subtracts_late and reset == "subtract" and leak.any():
-        raise SpikeloopError(
-            f"{title} cannot be imported with the same spikes: {how.tool.title} subtracts the threshold a "
-            "step late, and our neurons do so at once. Only reset_mechanism='zero' can be imported."
-        )
     origin = 0.0 if reset == "subtract" else reset
-    _require_empty_start(title, _start(title, rest, how), origin)
     return SpikingLayer(
         tidy(weight * gain),
         tidy(gain * bias + leak * (rest - origin)),
         _steps(leak),
         _just_above(threshold - origin, ours),
-        "subtract" if reset == "subtract" else "zero",
+        _subtraction(how.tool, leak) if reset == "subtract" else "zero",
+        initial=_initial(_start(title, rest, how), origin),
     )
 
 
@@ -132,14 +123,15 @@ def _start(title: str, rest: np.ndarray, how: Stepping) -> np.ndarray:
     return rest if how.initial_membrane == "v_leak" else np.zeros(rest.shape)
 
 
-def _require_empty_start(title: str, start: np.ndarray, origin: float) -> None:
-    if not np.allclose(start, origin, rtol=1e-6, atol=0):
-        furthest = start[np.abs(start - origin).argmax()]
-        advice = " If you run it from 0, give --initial-membrane zero." * (origin == 0)
-        raise SpikeloopError(
-            f"{title} cannot be imported with the same output: a membrane starts at {furthest:g}, and ours "
-            f"could only start at {origin:g}.{advice}"
-        )
+def _initial(start: np.ndarray, origin: float) -> np.ndarray | None:
+    return None if np.allclose(start, origin, rtol=1e-6, atol=0) else tidy(start - origin)
+
+
+def _subtraction(tool: Tool | None, leak: np.ndarray) -> Literal["subtract", "subtract-late", "fire-late"]:
+    if tool and tool.fires_late:
+        return "fire-late"
+    # With no leak between them, the two steps are as good as one.
+    return "subtract-late" if tool and tool.subtracts_late and leak.any() else "subtract"
 
 
 def _steps(leak: np.ndarray) -> np.ndarray:

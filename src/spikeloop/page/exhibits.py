@@ -82,5 +82,7 @@ def _common(controller: Controller, flaws: dict[str, Any]) -> dict[str, Any]:
 
 def _layer(layer: Layer) -> dict[str, Any]:
     return {
-        name: packed(each) if isinstance(each, np.ndarray) else each for name, each in vars(layer).items()
+        name: packed(each) if isinstance(each, np.ndarray) else each
+        for name, each in vars(layer).items()
+        if each is not None
     }
