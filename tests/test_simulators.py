@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import gymnasium
@@ -9,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Box, Discrete
 from gymnasium.utils.env_checker import check_env
 from rotorpy.vehicles.crazyflie_params import quad_params
 from rotorpy.vehicles.multirotor import Multirotor
@@ -124,6 +127,76 @@ def test_another_time_step_is_refused_and_dropped_imperfections_are_named():
     late = replace(idle, dt=0.1, origin=replace(idle.origin, recipe={"action_delay": 0.1}))
     with pytest.warns(match="without the action_delay"), pytest.raises(SpikeloopError, match=r"dt = 0\.05"):
         spikeloop.transfer(late, "Pendulum-v1")
+
+
+class Counter(gymnasium.Env):
+    """Pays 1 a step, and fits a controller of the slider."""
+
+    observation_space = Box(-1, 1, (1,))
+
+    def __init__(self, actions=None, ends_at=1, **stated):
+        self.action_space, self.ends_at = actions or Box(-1, 1, (1,)), ends_at
+        vars(self).update(stated)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.age += 1
+        return np.zeros(1, np.float32), 1.0, self.age == self.ends_at, False, {}
+
+
+@pytest.fixture
+def score_counter(monkeypatch):
+    def score(world=Slider(), limit=None, **keywords):  # noqa: B008 (it is frozen)
+        spec = EnvSpec("Counter-v0", Counter, max_episode_steps=limit, kwargs=keywords)
+        monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+        return spikeloop.transfer(constant_controller(world, [0]), spec.id, episodes=2)[spec.id]
+
+    return score
+
+
+def test_an_endless_environment_is_cut_with_a_note_and_one_that_ends_is_not(score_counter):
+    with pytest.warns(match="no time limit.*cut at 1,000"):
+        assert score_counter(ends_at=None)["mean_return"] == 1000
+    assert score_counter(ends_at=1500)["mean_return"] == 1500
+    assert score_counter(ends_at=None, limit=1200)["mean_return"] == 1200
+
+
+@pytest.mark.parametrize("name", ["dt", "tau"])
+@pytest.mark.parametrize("kind", [np.float32, np.array, jnp.asarray, Fraction, lambda dt: np.full(1, dt)])
+def test_a_time_step_is_checked_whatever_its_type(name, kind, score_counter):
+    assert score_counter(**{"dt": None, name: kind(Slider.dt)})["mean_return"] == 1
+    for other in (kind(0.5), 1, np.int64(1)):
+        with pytest.raises(SpikeloopError, match="Train it with dt"):
+            score_counter(**{name: other})
+
+
+@pytest.mark.filterwarnings("ignore:.*symmetric and normalized")
+def test_actions_that_would_be_clipped_rounded_or_never_change_sign_are_refused(score_counter):
+    def slider(low, high):
+        return type("Other", (Slider,), {"actions": (spikeloop.Action("speed", "m/s", low, high),)})()
+
+    for world, space, cause in [
+        (Slider(), Box(-0.5, 1, (1,)), "speed runs from -1 to 1, and Counter-v0 takes -0.5 to 1"),
+        (Slider(), Box(-np.inf, 0.5, (1,)), "takes -inf to 0.5"),
+        (Slider(), Box(-1, 1, (1,), int), "continuous"),
+        (slider(0, 1), Discrete(2), "range around 0"),
+    ]:
+        with pytest.raises(SpikeloopError, match=cause):
+            score_counter(world, actions=space)
+    assert score_counter(slider(-0.7, 0.7), actions=Box(-0.7, 0.7, (1,)))["mean_return"] == 1
+    with pytest.warns(match="takes -2 to 2. It is passed on unscaled"):
+        score_counter(actions=Box(-2, 2, (1,)))
+
+
+def test_rotorpy_refuses_rotor_speeds_that_it_would_clip():
+    actions = tuple(replace(each, high=3000) for each in Quadrotor.actions)
+    faster = constant_controller(type("Faster", (Quadrotor,), {"actions": actions})(), [0] * 4)
+    with pytest.raises(SpikeloopError, match="3000"):
+        spikeloop.transfer(faster, "rotorpy", episodes=1)
 
 
 def test_relative_noise_in_an_environment_is_a_share_of_the_measured_size():

@@ -1,36 +1,45 @@
 """Scores a controller in one of Gymnasium's environments, with nothing but its pilot."""
 
-import math
+import contextlib
+import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from spikeloop.blame import blaming
 from spikeloop.controller import Controller, Pilot
 from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation.setting import MOST_EPISODES, checked_episodes
 from spikeloop.signals import summarise, value_count
+from spikeloop.simulators.compatibility import check_ranges, check_time_step
 from spikeloop.trial import Figure, Score
 
 EPISODES = 500
+ENDLESS_STEPS, CUT_STEPS = 20_000, 1_000
+"""With no time limit: how long an episode may take to end, and where all are cut if one does not."""
+
+Translation = Callable[[np.ndarray], Any]
+
+
+class Episode(NamedTuple):
+    total: float
+    steps: int
+    ended: bool
 
 
 def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: int | None) -> Score:
     episodes = checked_episodes(episodes, EPISODES)
-    try:
-        env = gymnasium.make(name)
-    except (gymnasium.error.Error, ImportError) as error:
-        raise SpikeloopError(
-            f"The simulator is rotorpy or a Gymnasium id, and {name!r} failed: {error}"
-        ) from None
-    with env:
-        translate, pilot = _translation(controller, env, name), controller.start()
-        _check_time_step(controller, env, name)
+    with _make(name) as env:
+        translate = _translation(controller, env, name)
+        if (stated := _time_step(env)) is not None:
+            check_time_step(controller.dt, stated, name)
         # Each seed has its own run of Gymnasium's seeds.
-        results = [_play(env, pilot, translate, seed * MOST_EPISODES + n) for n in range(episodes)]
-    returns, lengths = np.array(results).T
+        seeds = range(seed * MOST_EPISODES, seed * MOST_EPISODES + episodes)
+        with blaming(name):
+            returns, lengths, _ = np.array(_play_all(env, controller.start(), translate, seeds, name)).T
     solved_at = env.spec and env.spec.reward_threshold
     figures = {
         "episodes": Figure("episodes", episodes, "{:.0f}"),
@@ -42,37 +51,63 @@ def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: i
     return Score(figures, success, penalty=-returns.mean())
 
 
-def _check_time_step(controller: Controller, env: gymnasium.Env, name: str) -> None:
+def _make(name: str) -> gymnasium.Env:
+    with blaming(f"The simulator is rotorpy or a Gymnasium id, and {name!r}"):
+        return gymnasium.make(name)
+
+
+def _time_step(env: gymnasium.Env) -> float | None:
+    """The outermost that is stated, since a wrapper that skips frames has a longer one."""
     # Gymnasium has no standard for it. Most environments that state one call it dt, and CartPole tau.
-    stated = getattr(env.unwrapped, "dt", getattr(env.unwrapped, "tau", None))
-    if isinstance(stated, float) and not math.isclose(stated, controller.dt, rel_tol=1e-6):
-        raise SpikeloopError(
-            f"{name} steps every {stated:g} s, and the controller every {controller.dt:g} s. "
-            f"Train it with dt = {stated:g}."
-        )
+    for attribute in ("dt", "tau"):
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            return float(np.asarray(env.get_wrapper_attr(attribute)).item())
+    return None
 
 
-def _translation(controller: Controller, env: gymnasium.Env, name: str) -> Callable[[np.ndarray], Any]:
+def _translation(controller: Controller, env: gymnasium.Env, name: str) -> Translation:
     """From the controller's action to the environment's. A choice of two goes by the action's sign."""
-    readings, actions = controller.network.readings, controller.network.actions
+    readings, actions, space = controller.network.readings, controller.network.actions, env.action_space
     if env.observation_space.shape == (value_count(readings),):
-        if isinstance(space := env.action_space, Box) and space.shape == (len(actions),):
+        if isinstance(space, Box) and space.shape == (len(actions),) and space.low.dtype.kind == "f":
+            check_ranges(actions, space.low, space.high, name)
+            # The clip only takes up rounding.
             return lambda action: action.clip(space.low, space.high).astype(space.dtype)
         if isinstance(space, Discrete) and space.n == 2 and len(actions) == 1:
+            if not (only := actions[0]).low < 0 < only.high:
+                raise SpikeloopError(
+                    f"{name} takes a choice of two, which goes by the action's sign, but the controller's "
+                    f"{only.name} runs from {only.low:g} to {only.high:g}. Train it with a range around 0."
+                )
             return lambda action: int(space.start + (action[0] > 0))
     raise SpikeloopError(
-        f"The controller reads {summarise(readings)} and has {len(actions)} actions, which does not fit "
-        f"{name}: it gives the shape {env.observation_space.shape} and takes {env.action_space}."
+        f"The controller reads {summarise(readings)} and has {len(actions)} continuous actions, which does "
+        f"not fit {name}: it gives the shape {env.observation_space.shape} and takes {space}."
     )
 
 
-def _play(
-    env: gymnasium.Env, pilot: Pilot, translate: Callable[[np.ndarray], Any], seed: int
-) -> tuple[float, int]:
+def _play_all(
+    env: gymnasium.Env, pilot: Pilot, translate: Translation, seeds: range, name: str
+) -> list[Episode]:
+    limit, episodes = (env.spec and env.spec.max_episode_steps) or ENDLESS_STEPS, []
+    for seed in seeds:
+        episodes.append(_play(env, pilot, translate, seed, limit))
+        if not episodes[-1].ended:
+            warnings.warn(
+                f"{name} has no time limit, and an episode did not end in {limit:,} steps, so all are cut at "
+                f"{CUT_STEPS:,}. For another length, register it with max_episode_steps.",
+                stacklevel=4,
+            )
+            return [_play(env, pilot, translate, each, CUT_STEPS) for each in seeds]
+    return episodes
+
+
+def _play(env: gymnasium.Env, pilot: Pilot, translate: Translation, seed: int, limit: int) -> Episode:
     pilot.reset()
-    (observation, _), total, steps = env.reset(seed=seed), 0.0, 0
-    while True:
+    (observation, _), total = env.reset(seed=seed), 0.0
+    for steps in range(1, limit + 1):
         observation, reward, terminated, truncated, _ = env.step(translate(pilot.step(observation)))
-        total, steps = total + float(reward), steps + 1
+        total += float(reward)
         if terminated or truncated:
-            return total, steps
+            return Episode(total, steps, ended=True)
+    return Episode(total, limit, ended=False)

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from spikeloop.controller import Controller
 from spikeloop.evaluation.programs import starts_of
 from spikeloop.evaluation.setting import trials_for, world_for
+from spikeloop.simulators.compatibility import check_ranges
 from spikeloop.trial import Episodes, Score, Trial
 from spikeloop.worlds.quadrotor import Quadrotor, QuadrotorState
 from spikeloop.worlds.quadrotor.world import SIGHT
@@ -48,6 +49,8 @@ def score_in_rotorpy(
 ) -> dict[str, Score]:
     """On the same cases as `evaluate`."""
     world = world_for(controller, Quadrotor())
+    limits = quad_params["rotor_speed_min"], quad_params["rotor_speed_max"]
+    check_ranges(controller.network.actions, *limits, "RotorPy")
     return {
         trial.name: trial.score(_fly_trial(controller, trial, starts_of(world, trial, seed)))
         for trial in trials_for(controller, world, trials, episodes)
