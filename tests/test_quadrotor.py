@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,6 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from toys import constant_controller, episodes_of
 
+import spikeloop
 from spikeloop import Episodes, Trial
 from spikeloop.worlds import Quadrotor
 
@@ -69,3 +73,35 @@ def test_the_final_distance_is_the_mean_of_the_last_second():
     flights = Episodes(0.01, {"distance": distance}, {}, np.zeros((1, 600)), np.ones((1, 600), bool))
     score = Quadrotor().trials()[0].score(flights)
     assert (score["median_time_s"], score["median_final_distance_m"]) == pytest.approx((0.71, 0.02))
+
+
+# Where Bitcraze puts each motor (x forward, y left), and its propeller's turn about z.
+CRAZYFLIE = {"M1": (1, -1, 1), "M2": (-1, -1, -1), "M3": (-1, 1, 1), "M4": (1, 1, -1)}
+
+
+def as_release_030_saved_it(controller):
+    actions = tuple(
+        replace(each, meaning=f"Rotor speed. It yaws the body {side}.")
+        for each, side in zip(controller.network.actions, ["left", "right"] * 2, strict=True)
+    )
+    return replace(controller, network=replace(controller.network, actions=actions))
+
+
+@pytest.mark.parametrize("saved", [lambda controller: controller, as_release_030_saved_it])
+def test_the_header_gives_each_action_the_crazyflie_motor_that_turns_the_body_as_it_does(saved, tmp_path):
+    spikeloop.export(saved(spikeloop.load("quadrotor")), "c", tmp_path)
+    header = re.sub(r"\n +\*", "", (tmp_path / "controller.h").read_text())
+    entries = re.findall(
+        r"in rad/s\. Rotor speed[^/]* motor (M\d)[^/]*/\s+CONTROLLER_ACTION_\w+ = (\d)", header
+    )
+    assert sorted(motor for motor, _ in entries) == list(CRAZYFLIE)
+    resting = at_rest_on_target()
+    for motor, index in entries:
+        x, y, turn = CRAZYFLIE[motor]
+        rates = Quadrotor().step(resting, resting.rotors + 300 * np.eye(4)[int(index)]).rates
+        # Thrust at (x, y) gives the torque (y, -x), and the body turns against the propeller.
+        assert np.sign(rates).tolist() == [y, -x, -turn]
+
+
+def test_the_shipped_controller_describes_its_actions_as_the_world_does():
+    assert spikeloop.load("quadrotor").network.actions == Quadrotor.actions

@@ -1,8 +1,10 @@
 """controller.h, which says all that a port needs: the rate, and each value's place, unit, frame and range."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from spikeloop.controller import Controller
+from spikeloop.controller.locate import SHIPPED, shipped
 from spikeloop.exporters.c.text import comment, filled, identifiers, literal
 from spikeloop.fixed import FixedNetwork
 from spikeloop.imperfections import describe, imperfections_for
@@ -41,10 +43,24 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
         actions=len(network.actions),
         neurons=sum(network.hidden_sizes),
         reading_list=_places(f"{name.upper()}_READING", network.readings, readings),
-        action_list=_places(f"{name.upper()}_ACTION", network.actions, actions),
+        action_list=_places(f"{name.upper()}_ACTION", _fully_described(controller), actions),
         level="int32_t" if fixed else "float",
         core=filled("core.h", name, most_reading=fixed.most_reading) if fixed else "",
     )
+
+
+def _fully_described(controller: Controller) -> list[Action]:
+    """Its actions, with what a built-in world has added to their meanings since the controller was saved."""
+    # The shipped controller has the world's words, and unlike the world it needs no JAX.
+    world = controller.origin.world
+    known = world in (file.stem for file in SHIPPED.glob("*.safetensors"))
+    current = {each.name: each.meaning for each in shipped(world).network.actions} if known else {}
+    return [
+        replace(each, meaning=current[each.name])
+        if each.meaning and current.get(each.name, "").startswith(each.meaning)
+        else each
+        for each in controller.network.actions
+    ]
 
 
 def _places(prefix: str, signals: Sequence[Reading | Action], ranges: Sequence[str]) -> str:

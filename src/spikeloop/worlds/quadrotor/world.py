@@ -21,8 +21,13 @@ THRUST_COEFFICIENT = 2.3e-8
 TOP_SPEED = 2500.0
 HOVER_SPEED = math.sqrt(MASS * GRAVITY / (4 * THRUST_COEFFICIENT))
 HOVER_OFFSET = math.log(HOVER_SPEED / (TOP_SPEED - HOVER_SPEED))
-ROTORS = ("front_left", "front_right", "rear_right", "rear_left")
-"""At +x+y, +x−y, −x−y and −x+y."""
+ROTORS = (
+    ("front_left", "left", "M4"),
+    ("front_right", "right", "M1"),
+    ("rear_right", "left", "M2"),
+    ("rear_left", "right", "M3"),
+)
+"""At +x+y, +x−y, −x−y and −x+y: the name, the way it yaws the body, and its motor on a Crazyflie."""
 FRAME = "In the body's frame: x forward, y left, z up."
 SIGHT = 1.0
 LOST_DISTANCE = 20.0
@@ -54,8 +59,16 @@ class Quadrotor(World):
         Reading("rates", "rad/s", 5.0, 3, f"Right-handed, as a gyroscope reads. {FRAME}"),
     )
     actions = tuple(
-        Action(rotor, "rad/s", 0.0, TOP_SPEED, offset=HOVER_OFFSET, meaning=f"Rotor speed. It yaws {yaw}.")
-        for rotor, yaw in zip(ROTORS, ["the body left", "the body right"] * 2, strict=True)
+        Action(
+            rotor,
+            "rad/s",
+            0.0,
+            TOP_SPEED,
+            offset=HOVER_OFFSET,
+            meaning=f"Rotor speed. It yaws the body {yaw}. On a Crazyflie it is motor {motor}: wire by that "
+            "number, not by this index. It is not a thrust, a PWM value or RPM.",
+        )
+        for rotor, yaw, motor in ROTORS
     )
     limits = (
         dict.fromkeys(["mass", "arm", "tilt_inertia", "yaw_inertia", "rotor_lag"], (1e-9, math.inf))
