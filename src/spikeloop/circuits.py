@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloop.centre_line import require_loop, require_one_lap, spaced
 from spikeloop.errors import SpikeloopError
 from spikeloop.tables import Table, open_table
 
@@ -18,8 +19,6 @@ SHORTEST, LONGEST = 8.0, 10_000.0
 NARROWEST, WIDEST = 0.1, 25.0
 SUFFIXES = ".csv", ".tsv"
 FULL_SCALE_HALF_WIDTH, FULL_SCALE_LENGTH, FULL_SCALE_SPACING = 3.0, 2000.0, 0.9
-OPEN_GAP = 3
-"""A road is open if its ends are this many times farther apart than any other two neighbours."""
 
 _METRES = "(_m|_metres|_meters)?"
 _SIDE = "(((w|width|track_width|w_tr|tr|half_width)_?)?{0}(_?width)?|w_{0:.1})" + _METRES
@@ -79,9 +78,10 @@ def _read(path: Path, scale: float | None, room: int) -> Circuit:
         )
     # A last point that repeats the first closes the loop, however long the last straight is.
     returns = not points[-1].any()
-    lines, points, widths = lines[kept], points[kept], widths[kept]
-    if not returns:
-        _require_closed(path, lines, points)
+    lines, points, widths, as_written = lines[kept], points[kept], widths[kept], values[kept, :2]
+    half_width = float(np.median(widths.mean(axis=1))) if widths.size else HALF_WIDTH / (scale or 1)
+    # Rows out of order make a line long, so its shape is judged before its size.
+    require_loop(path, lines, as_written, half_width, returns)
     if scale is None:
         _refuse_full_scale(path, points, widths)
     points, widths = points * (scale or 1), widths * (scale or 1)
@@ -106,6 +106,7 @@ def _read(path: Path, scale: float | None, room: int) -> Circuit:
             f"makes the road {right:g} m wide on the right and {left:g} m on the left. Each must be "
             f"from 0 to {WIDEST:g} m, and both together at least {2 * NARROWEST:g} m",
         )
+    require_one_lap(path, lines, as_written, half_width)
     return Circuit(path.name, points, widths)
 
 
@@ -150,24 +151,7 @@ def _distinct(points: np.ndarray) -> np.ndarray:
     steps = _steps(points)
     if not steps.any():
         return np.arange(min(1, len(points)))
-    near = 0.01 * np.median(steps[steps > 0])
-    kept, places = [0], points.tolist()
-    for index, place in enumerate(places):
-        if math.dist(place, places[kept[-1]]) > near:
-            kept.append(index)
-    while len(kept) > 1 and math.dist(places[kept[-1]], places[0]) <= near:
-        kept.pop()
-    return np.array(kept)
-
-
-def _require_closed(path: Path, lines: np.ndarray, points: np.ndarray) -> None:
-    steps = _steps(points)
-    gap, others = steps[-1], steps[:-1]
-    if gap > OPEN_GAP * others.max() or gap > 0.9 * others.sum():
-        raise SpikeloopError(
-            f"{path} is not closed: its last point, on line {lines[-1]}, is {gap:.3g} m from its first, "
-            f"where other neighbours are at most {others.max():.3g} m apart. The racer needs a loop."
-        )
+    return spaced(points, 0.01 * float(np.median(steps[steps > 0])))
 
 
 def _refuse_full_scale(path: Path, points: np.ndarray, widths: np.ndarray) -> None:
