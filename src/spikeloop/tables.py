@@ -17,6 +17,8 @@ LONGEST_LINE, LONGEST_PREAMBLE = 10_000, 200
 NUMERIC_TITLES = 2
 """So many lines of numbers may stand above a header."""
 WORDS = {"true": "1", "false": "0"}
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \u00a0\u202f]\d{3})+")
+"""A whole number with thousands separators, or perhaps one with three decimals."""
 _BLANK = ' \t\r\n,;|"\u00a0'
 
 
@@ -49,9 +51,18 @@ class Table:
         self._separator = _separator_of(sample.text)
         self.width = len(self.headings or _filled(_cells(sample.text, self._separator)))
 
-    def rows(self) -> Iterator[tuple[int, dict[str, float]]]:
-        """Each row's line number, and its value in each of `columns`."""
+    def heading(self, column: str) -> str:
+        return self.headings[self.columns[column]]
+
+    def rows(self, whole: Collection[str] = ()) -> Iterator[tuple[int, dict[str, float]]]:
+        """Each row's line number, and its value in each of `columns`.
+
+        In the columns `whole`, 1.000 may be a thousand. It is 1 only if another cell, such as 0.000, shows
+        that the point is a decimal one.
+        """
         marks: set[str] = set()
+        bare: set[str] = set()
+        decimal, doubt = False, None
         for line in self._lines:
             if line.comment:
                 continue
@@ -62,15 +73,35 @@ class Table:
             row = {}
             for name, index in self.columns.items():
                 if (value := _number(cell := cells[index])) is None:
+                    if GROUPED.fullmatch(cell):
+                        raise self._grouped(line, cell, name)
                     raise self.fault(line.number, f"has {cell[:40]!r} for {name}, which is not a number")
-                marks.update(mark for mark in ".," if mark in cell)
+                row[name] = value
+                if not (mark := "." * ("." in cell) or "," * ("," in cell)):
+                    bare.add(name)
+                    continue
+                marks.add(mark)
+                if name in whole and GROUPED.fullmatch(cell):
+                    if (value % 1 and not decimal) or name in bare:
+                        raise self._grouped(line, cell, name)
+                    doubt = doubt or self._grouped(line, cell, name)
+                else:
+                    decimal = decimal or not GROUPED.fullmatch(cell)
                 if len(marks) > 1:
                     raise self.fault(line.number, f"has {cell!r}, so decimal points and commas are mixed")
-                row[name] = value
             yield line.number, row
+        if doubt and not decimal:
+            raise doubt
 
     def fault(self, line: int, text: str) -> SpikeloopError:
         return SpikeloopError(f"{self.path}, line {line}, {text}.")
+
+    def _grouped(self, line: Line, cell: str, name: str) -> SpikeloopError:
+        return self.fault(
+            line.number,
+            f"has {cell[:40]!r} for {name}, which may hold a thousands separator. Save numbers without "
+            "those, and whole ones without decimals. If the decimals are meant, name the column for its unit",
+        )
 
     def _after_header(self, top: list[Line], patterns: Mapping[str, str], required: Collection[str]) -> int:
         """Of the lines above the numbers, commented or not, the header is the one that fits them best."""

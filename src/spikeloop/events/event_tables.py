@@ -1,7 +1,9 @@
 """Events in a table of text."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -9,35 +11,51 @@ import numpy as np
 
 from spikeloop.errors import SpikeloopError
 from spikeloop.events.layout import EVENT, MICROSECONDS
+from spikeloop.events.sources import EventSource, Sensor
 from spikeloop.tables import Table, open_table
 
-COLUMNS = {
-    "t": r"(t|ts|time|timestamps?)(_(s|ms|us|µs|μs))?",
-    "x": r"x(_\d+)?",
-    "y": r"y(_\d+)?",
-    "p": "on|p|pol|polarity",
+TIME = "(t|ts|time|time_?stamps?)"
+_SECONDS = "(s|secs?|seconds?)"
+UNITS = {
+    _SECONDS: MICROSECONDS,
+    f"(m|milli){_SECONDS}": 1000,
+    f"(u|µ|μ|micro){_SECONDS}": 1,
+    f"(n|nano){_SECONDS}": 0.001,
 }
-UNITS = {"s": MICROSECONDS, "ms": 1000}
+"""In microseconds."""
+TIME_WITH_UNIT = f"{TIME}(_in)?_?({'|'.join(UNITS)})"
+_PIXEL = r"(_(\d{1,9}|px|pixels?))?"
+COLUMNS = {"t": f"{TIME}|{TIME_WITH_UNIT}", "x": f"x{_PIXEL}", "y": f"y{_PIXEL}", "p": "on|p|pol|polarity"}
 PACKET = 8192
 
 
-def sensor_of_table(path: Path) -> tuple[int, int] | None:
-    """Faery's header states it, as in t,x@640,y@480,on."""
+def open_event_table(path: Path) -> EventSource:
     with _opened(path) as table:
-        width, height = (table.headings[table.columns[name]].partition("_")[2] for name in "xy")
-    stated = all(each and 2 <= int(each) < 2**16 for each in (width, height))
-    return (int(width), int(height)) if stated else None
+        # Faery's header states the size, as in t,x@640,y@480,on.
+        width, height = (table.heading(name).partition("_")[2] for name in "xy")
+    stated = all(each.isdecimal() and 2 <= int(each) < 2**16 for each in (width, height))
+    return EventSource((int(width), int(height)) if stated else None, partial(_packets, path), jitter=0)
 
 
-def packets_of_table(path: Path, sensor: tuple[int, int]) -> Iterator[np.ndarray]:
+def unit_of(heading: str) -> float:
+    """Of a column of times, in microseconds. It is 1 if the heading names none."""
+    # The plural in "timestamps" and the s of "ts" are no seconds.
+    if re.fullmatch(TIME, heading):
+        return 1
+    return next(size for unit, size in UNITS.items() if re.fullmatch(f"{TIME}(_in)?_?{unit}", heading))
+
+
+def _packets(path: Path, sensor: Sensor) -> Iterator[np.ndarray]:
     with _opened(path) as table:
-        unit, rows = UNITS.get(table.headings[table.columns["t"]].partition("_")[2], 1), table.rows()
+        unit = unit_of(table.heading("t"))
+        rows = table.rows(whole=("x", "y") if unit > 1 else ("t", "x", "y"))
         while part := list(islice(rows, PACKET)):
             t, x, y, p = np.array([[row[name] for name in COLUMNS] for _, row in part]).T
             faults = {
-                "has a time that is not whole microseconds. Name a column of seconds time_s": (t % 1 > 0)
-                & (unit == 1),
-                "has a time out of range": (t < 0) | (t * unit >= 2**53),
+                "has a time that is not whole microseconds. Name the column for its unit, as in time_s or "
+                "time_ms": (t % 1 > 0) & (unit == 1),
+                "has a time out of range. Times are from 0 up, and a column of nanoseconds is named "
+                "time_ns": (t < 0) | (t >= 2**53 / unit),
                 f"is no pixel of a sensor of {sensor[0]}x{sensor[1]}": _outside(x, sensor[0])
                 | _outside(y, sensor[1]),
                 "has a polarity other than 1, 0 or -1": ~np.isin(p, (1, 0, -1)),

@@ -47,13 +47,15 @@ def replay(
     *,
     speed: float | None = None,
     sensor: Size | None = None,
+    stream: str | int | None = None,
     least_share: float = LEAST_SHARE,
     overwrite: bool = False,
 ) -> Replayed:
     """Write the actions as CSV, and a picture of the same name. By default that is NAME-actions.csv, here.
 
     Without `speed`, it comes from NAME-drive.csv beside the recording. `sensor` is the size of one that the
-    file does not state. A pixel fires on net events from `least_share` of the sensor's pixels in it.
+    file does not state, and `stream` the name or number of a camera in an AEDAT4 file that has several. A
+    pixel fires on net events from `least_share` of the sensor's pixels in it.
     """
     controller, path = load(controller), Path(events)
     out = Path(f"{path.stem}-actions.csv" if out is None else out)
@@ -62,7 +64,8 @@ def replay(
         raise SpikeloopError(f"The speed is in m/s from 0 up, not {speed}.")
     if not 0 <= least_share < math.inf:
         raise SpikeloopError(f"The least share must be 0 or more, not {least_share}.")
-    file = open_events(path, None if sensor is None else checked_size(sensor, "sensor"))
+    size = None if sensor is None else checked_size(sensor, "sensor")
+    file = open_events(path, size, None if stream is None else str(stream))
     if speed is None and not table.is_file():
         raise SpikeloopError(
             f"The controller reads the car's speed, and there is no {table}. Give --speed, in m/s."

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spikeloop.errors import SpikeloopError
+from spikeloop.events.event_tables import TIME_WITH_UNIT, unit_of
 from spikeloop.events.layout import MICROSECONDS
 from spikeloop.events.reading import LONGEST_PAUSE
 from spikeloop.tables import open_table
 
-COLUMNS = {"time_s": "(t|time|timestamp)_s", "speed": "speed(_m_s|_mps)?"}
+COLUMNS = {"time_s": TIME_WITH_UNIT, "speed": "speed(_m_s|_mps)?"}
 FASTEST = 200
 
 
@@ -18,12 +19,13 @@ def speeds_in(path: Path, step: int) -> Iterator[tuple[int, float]]:
         if not table.headings:
             raise SpikeloopError(f"{path} needs a header that names time_s and speed_m_s.")
         before: tuple[int, float] | None = None
-        for line, row in table.rows():
-            if not 0 <= row["time_s"] < 2**53 / MICROSECONDS:
+        unit = unit_of(table.heading("time_s"))
+        for line, row in table.rows(whole=() if unit > 1 else ("time_s",)):
+            if not 0 <= row["time_s"] < 2**53 / unit:
                 raise table.fault(line, "has a time out of range")
             if abs(row["speed"]) > FASTEST:
                 raise table.fault(line, f"has a speed of over {FASTEST} m/s")
-            time, speed = round(row["time_s"] * MICROSECONDS), row["speed"]
+            time, speed = round(row["time_s"] * unit), row["speed"]
             if before is None:
                 before, due = (time - 1, speed), time
             if not 0 <= time - before[0] <= LONGEST_PAUSE:

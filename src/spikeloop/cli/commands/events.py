@@ -70,6 +70,7 @@ def replay(
     ] = None,
     speed: Annotated[float | None, arg(metavar="M/S", help_behavior_hint="")] = None,
     sensor: Annotated[str | None, arg(metavar="640x480", help_behavior_hint="")] = None,
+    stream: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
     least_share: Annotated[float | None, arg(metavar="X", help_behavior_hint="(default: 0.02)")] = None,
     overwrite: bool = False,
 ) -> int:
@@ -81,12 +82,20 @@ def replay(
         out: The actions. The picture gets the same name, with .png.
         speed: A steady speed, in place of the table NAME-drive.csv beside the recording.
         sensor: The sensor's width and height, if the file does not state them.
+        stream: The name or number of the camera to replay, if an AEDAT4 file holds several.
         least_share: A pixel fires on net events from this share of the sensor's pixels in it.
         overwrite: Replace the files if they exist.
     """
     pooling = {} if least_share is None else {"least_share": least_share}
     done = spikeloop.replay(
-        load_controller(controller), events, out, speed=speed, sensor=sensor, overwrite=overwrite, **pooling
+        load_controller(controller),
+        events,
+        out,
+        speed=speed,
+        sensor=sensor,
+        stream=stream,
+        overwrite=overwrite,
+        **pooling,
     )
     print(
         f"Replayed {done.events:,} events in {done.steps:,} steps. Wrote {done.actions} and {done.picture}.",
