@@ -109,10 +109,11 @@ def _leaves_of(state: Any) -> list[Array]:
 
 def _state_of(leaves: list[Array], like: Any) -> Any:
     shapes, structure = jax.tree.flatten(like)
-    return structure.unflatten(
+    typed = [
         jax.random.wrap_key_data(leaf, dtype=shape.dtype) if _is_key(shape) else leaf
         for leaf, shape in zip(leaves, shapes, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, typed)
 
 
 def _is_key(leaf: Any) -> bool:

@@ -30,7 +30,8 @@ class WorldEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         """With no `steps`, it never truncates an episode."""
         if steps is not None and not (isinstance(steps, Integral) and steps >= 1):
             raise SpikeloopError(f"An episode needs a whole number of steps, at least one, not {steps!r}.")
-        self.source, self.steps = picklable(source), steps
+        self.source = picklable(source)
+        self.steps: int | None = steps
         self._imperfections = copy.deepcopy(dict(imperfections))
         self._dynamics_by_process: dict[int, Dynamics | RemoteDynamics] = {}
         self.description = self._dynamics.describe()

@@ -6,7 +6,7 @@ import pickle
 from functools import cached_property
 from typing import Any, Self
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import jax
 
 from spikeloop.blame import blaming
