@@ -1,5 +1,6 @@
 import pytest
 from playwright.sync_api import sync_playwright
+from visitor import OWN_FRAMES, run
 
 import spikeloop
 
@@ -37,6 +38,17 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert complaints == []
+
+
+@pytest.fixture
+def live(visit, shipped_page):
+    def open_page(tab="drone", **options):
+        page = visit(shipped_page, tab, OWN_FRAMES, **options)
+        page.screenshot()  # A real frame, in which the canvases learn their sizes.
+        run(page, 0.2)
+        return page
+
+    return open_page
 
 
 @pytest.fixture

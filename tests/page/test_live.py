@@ -5,62 +5,9 @@ import re
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from visitor import PHONE, drag, middle_of_stage, number, readout, run
 
 pytestmark = pytest.mark.slow
-
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
-
-# The test gives the frames and their times, so nothing here depends on this machine's speed.
-OWN_FRAMES = """
-let [pending, now, seed] = [undefined, 0, 1];
-window.requestAnimationFrame = callback => { pending = callback; };
-window.frames_ = (count, rate) => { for (let i = 0; i < count; i++) pending(now += 1000 / rate); };
-Math.random = () => (seed = seed * 16807 % 2147483647) / 2147483647;
-"""
-
-
-@pytest.fixture
-def live(visit, shipped_page):
-    def open_page(tab="drone", **options):
-        page = visit(shipped_page, tab, OWN_FRAMES, **options)
-        page.screenshot()  # A real frame, in which the canvases learn their sizes.
-        run(page, 0.2)
-        return page
-
-    return open_page
-
-
-def run(page, seconds, rate=5):
-    page.evaluate(f"frames_({round(seconds * rate)}, {rate})")
-
-
-def readout(page, name):
-    page.evaluate("dispatchEvent(new Event('resize')); frames_(1, 1)")  # Too late a frame to step.
-    return page.locator(f"[data-readout='{name}']:visible").inner_text()
-
-
-def number(page, name):
-    return float(readout(page, name).split()[0])
-
-
-def middle_of_stage(page):
-    box = page.locator(".stage:visible").first.bounding_box()
-    return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
-
-
-def drag(page, points, finger=False):
-    first, *rest = np.asarray(points).tolist()
-    if finger:
-        session = page.context.new_cdp_session(page)
-        for kind, touches in [("Start", [first]), *(("Move", [each]) for each in rest), ("End", [])]:
-            event = {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y} for x, y in touches]}
-            session.send("Input.dispatchTouchEvent", event)
-    else:
-        page.mouse.move(*first)
-        page.mouse.down()
-        for point in rest:
-            page.mouse.move(*point)
-        page.mouse.up()
 
 
 @pytest.mark.parametrize("device", [{}, PHONE], ids=["mouse", "finger"])
@@ -165,9 +112,10 @@ def test_a_car_that_stays_on_the_verge_is_put_back_after_two_seconds(live):
     page = live("racer")
     page.evaluate("const {drive} = spikeloop.views[1]; drive.step = () => {}; drive.state.place.distance = 1")
     run(page, 1.8)
-    assert readout(page, "left the road") == "0"
+    assert readout(page, "left the road") == "1" and number(page, "this lap") >= 1.8
     run(page, 0.4)
-    assert readout(page, "left the road") == "1"
+    assert readout(page, "left the road") == "1" and number(page, "this lap") < 0.3
+    expect(page.locator(".hint[role=status]")).to_contain_text("back at the start")
 
 
 def test_a_car_that_leaves_the_road_is_put_back(live):
@@ -227,7 +175,7 @@ def test_the_keyboard_does_it_all_and_reduced_motion_starts_paused(live):
     assert page.evaluate("Math.hypot(...['vx', 'vy'].map(v => spikeloop.views[0].flight.state[v]))") > 5
     for key in ("Tab", "ArrowDown", "ArrowRight", "Space"):
         page.keyboard.press(key)
-    expect(page.get_by_role("button", pressed=True)).to_have_accessible_name("Silence neuron 10 of layer 1")
+    expect(page.get_by_role("button", pressed=True)).to_have_accessible_name("Silence neuron 9, in layer 1")
     page.get_by_role("tab", name="drone").press("ArrowRight")
     expect(page.get_by_role("tabpanel")).to_have_accessible_name("racer")
 

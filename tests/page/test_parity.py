@@ -149,7 +149,7 @@ def test_the_recoveries_are_those_of_the_trials(visit, shipped_page):
     scores = spikeloop.evaluate("drone", ["upside-down", "thrown-spinning", "falling-sideways"]).values()
     page = visit(shipped_page, reduced_motion="reduce")
     upright, arrived = ([str(score.figures[name]) for score in scores] for name in ("upright_s", "arrived_s"))
-    assert page.locator("[data-readout='upright at']").all_inner_texts() == [
+    assert page.locator("[data-readout='first upright']").all_inner_texts() == [
         upright[0],
         "the start",
         upright[2],

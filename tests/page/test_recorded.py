@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 from toys import Slider, constant_controller, episodes_of, proportional_controller
+from visitor import PHONE, drag
 
 import spikeloop
 from spikeloop import Action, Reading, Trial
@@ -48,7 +49,7 @@ def test_the_episodes_are_those_that_eval_scores(visit, tmp_path):
     controller = replace(controller, origin=replace(controller.origin, recipe={"action_delay": 0.05}))
     scored = episodes_of(controller, Jostled(), trial).measured
     page = visit(spikeloop.play(controller, tmp_path / "page.html", world=Jostled()), reduced_motion="reduce")
-    page.get_by_label("Episode", exact=True).select_option("hold 3")
+    page.get_by_label("Episode", exact=True).select_option("hold, case 2")
     scrub(page, 70, "3.50 s")
     assert value_of(page, "position") == pytest.approx([scored["position"][2, 69]], rel=0.01)
     # The page shows the command, which reaches the actuator a step later.
@@ -68,6 +69,26 @@ def test_the_quadrotor_is_drawn_and_scrubbing_moves_it(visit, inked, tmp_path):
     assert len(pictures) == 2 and distances[1] < 0.03 < distances[0]
     expect(page.get_by_role("button", name="Play")).to_be_visible()
     assert path.stat().st_size <= 1e6 and page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_finger_that_scrolls_over_a_chart_leaves_the_time_alone(visit, tmp_path):
+    path = spikeloop.play(constant_controller(Slider(), [0]), tmp_path / "page.html", world=Slider())
+    page = visit(path, reduced_motion="reduce", **PHONE)
+    chart, slider = page.locator(".timeline").first, page.get_by_label("Time")
+
+    def step_after(target, stroke):
+        page.evaluate("scrollTo(0, 0)")
+        box = target.bounding_box()
+        start = np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+        drag(page, start + np.linspace(0, 1, 20)[:, None] * stroke, finger=True)
+        page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        return int(slider.input_value()) / int(slider.get_attribute("max"))
+
+    assert step_after(chart, (100, 10)) == pytest.approx(0.5 + 100 / chart.bounding_box()["width"], abs=0.06)
+    slider.fill("0")
+    for stroke in ((0, -80), (30, -80)):
+        assert step_after(chart, stroke) == 0 and page.evaluate("scrollY") > 0
+    assert step_after(slider, (0, -80)) == 0 and step_after(slider, (60, 0)) > 0.6
 
 
 def test_names_stay_text(visit, tmp_path):
@@ -96,7 +117,7 @@ def test_a_big_world_that_blows_up_is_cut_to_fit_and_says_so(visit, tmp_path):
 
     path = spikeloop.play(constant_controller(Big(), [9]), tmp_path / "page.html", world=Big())
     page = visit(path)
-    expect(page.get_by_label("Episode", exact=True)).to_contain_text("episode 1 (the first")
+    expect(page.get_by_label("Episode", exact=True)).to_contain_text("case 0 (the first")
     scrub(page, 75, "3.75 s")
     assert 0.8e6 < path.stat().st_size <= 1e6 and np.isnan(value_of(page, "wild")).all()
 
@@ -110,5 +131,5 @@ def test_a_subclass_of_the_drone_is_recorded_up_to_where_it_is_lost(visit, tmp_p
             return ()
 
     page = visit(spikeloop.play("drone", tmp_path / "page.html", world=Fragile()))
-    expect(page.get_by_label("Episode", exact=True)).to_contain_text("episode 1 (lost)")
+    expect(page.get_by_label("Episode", exact=True)).to_contain_text("case 0 (lost)")
     assert 10 < int(page.get_by_label("Time").get_attribute("max")) < 300

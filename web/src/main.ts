@@ -37,7 +37,12 @@ const tabs = new Tabs(
   exhibits.map(({ name }) => name),
   panels,
 );
-find("body > header").append(tabs.element, transport.element, theme);
+const header = find("body > header");
+header.append(tabs.element, transport.element, theme);
+// The header may wrap, and the style sheet keeps the focus and the time slider clear of it.
+new ResizeObserver(() =>
+  document.body.style.setProperty("--header-height", `${header.offsetHeight}px`),
+).observe(header);
 find("main").append(...panels);
 listenForShortcuts();
 

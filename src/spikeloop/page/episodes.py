@@ -27,8 +27,8 @@ def recorded_episodes(controller: Controller, world: World) -> list[dict[str, An
     for trial in trials:
         count = min(trial.episodes, EPISODES // len(trials))
         episodes = tracer.trace(controller.network, trial, range(count), MOST_STEPS, _pose)
-        name = trial.name if world.trials() else "episode"
-        by_trial.append([(f"{name} {number + 1}", each) for number, each in enumerate(episodes)])
+        name = f"{trial.name}, case" if world.trials() else "case"
+        by_trial.append([(f"{name} {number}", each) for number, each in enumerate(episodes)])
 
     kept: list[dict[str, Any]] = []
     for title, episode in filter(None, (each for turn in zip_longest(*by_trial) for each in turn)):

@@ -38,6 +38,15 @@ export const AT_REST: Readonly<DroneState> = {
 export const distanceOf = (state: DroneState): number =>
   Math.hypot(state.targetX - state.x, state.targetY - state.y);
 
+export type Side = "floor" | "ceiling" | "left wall" | "right wall";
+
+/** The side of the box that has just stopped the drone, if one has. */
+export function touching({ x, y, halfWidth }: DroneState): Side | undefined {
+  if (Math.abs(y) >= HALF_HEIGHT) return y < 0 ? "floor" : "ceiling";
+  if (Math.abs(x) >= halfWidth) return x < 0 ? "left wall" : "right wall";
+  return undefined;
+}
+
 export class Flight {
   readonly loop: ControlLoop;
   readonly body: typeof BODY;

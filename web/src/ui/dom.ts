@@ -13,12 +13,12 @@ export function el<Tag extends keyof HTMLElementTagNameMap>(
   return element;
 }
 
-/** `key` presses it from anywhere in its view. */
-export function button(label: string, action: () => void, key?: string): HTMLButtonElement {
+/** `key` is shown on the button, and presses it from anywhere in its view but a field. */
+export function button(label: Child, action: () => void, key?: string): HTMLButtonElement {
   const element = el("button", { type: "button" }, label);
   if (key) {
     element.setAttribute("aria-keyshortcuts", key);
-    element.title = `Key: ${key}`;
+    element.append(el("kbd", { "aria-hidden": "true" }, key));
   }
   element.addEventListener("click", action);
   return element;
@@ -45,8 +45,8 @@ export class Readouts<Name extends string> {
   readonly element: HTMLElement;
   private readonly values = new Map<Name, HTMLElement>();
 
-  constructor(names: readonly Name[], kind: string) {
-    this.element = el("dl", { class: `readouts ${kind}` });
+  constructor(names: readonly Name[]) {
+    this.element = el("dl", { class: "readouts" });
     for (const name of names) {
       const value = el("dd", { "data-readout": name }, "–");
       this.values.set(name, value);
@@ -63,7 +63,7 @@ export const seconds = (value: number): string =>
   Number.isFinite(value) ? `${value.toFixed(2)} s` : "never";
 
 /** Where a pointer is, in the element's own pixels. */
-export function pointerIn(element: Element, event: PointerEvent): [x: number, y: number] {
+export function pointerIn(element: Element, event: MouseEvent): [x: number, y: number] {
   const { left, top } = element.getBoundingClientRect();
   return [event.clientX - left, event.clientY - top];
 }

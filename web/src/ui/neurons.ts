@@ -1,4 +1,4 @@
-/** Every neuron as it fires, each a button that silences it. */
+/** Every neuron as it fires, each a button that silences it. They are numbered as in `spikeloop.lesion`. */
 
 import { clamp, sum } from "../sim/maths";
 import { button, card, el, setText } from "./dom";
@@ -6,6 +6,7 @@ import { fill, outdate, oval, type Pen, Surface, stroke, trace } from "./surface
 import { ink, layerColour } from "./theme";
 
 const AFTERGLOW = 0.8;
+const MOST_LISTED = 4;
 
 export class NeuronPanel {
   readonly element: HTMLElement;
@@ -54,7 +55,6 @@ export class NeuronPanel {
       { class: "layer", role: "group", "aria-label": `Layer ${layer + 1}` },
       surface.element,
     );
-    grid.style.setProperty("--columns", `${columns}`);
     const moves: Record<string, number> = {
       ArrowLeft: -1,
       ArrowRight: 1,
@@ -66,7 +66,7 @@ export class NeuronPanel {
         this.silenced[first + index] ^= 1;
         this.update();
       });
-      cell.title = cell.ariaLabel = `Silence neuron ${index + 1} of layer ${layer + 1}`;
+      cell.title = cell.ariaLabel = `Silence neuron ${first + index}, in layer ${layer + 1}`;
       // One tab stop for a layer, and arrow keys within it.
       cell.tabIndex = index ? -1 : 0;
       cell.addEventListener("keydown", (event) => {
@@ -80,7 +80,14 @@ export class NeuronPanel {
       this.cells.push(grid.appendChild(cell));
     }
     this.surfaces.push(surface);
-    return grid;
+    const caption = el(
+      "figcaption",
+      { class: "caption" },
+      `layer ${layer + 1}: ${first}–${first + size - 1}`,
+    );
+    const figure = el("figure", {}, grid, caption);
+    figure.style.setProperty("--columns", `${columns}`);
+    return figure;
   }
 
   private paint(pen: Pen, pitch: number, layer: number, first: number, size: number, columns: number): void {
@@ -122,10 +129,9 @@ export class NeuronPanel {
     this.cells.forEach((cell, neuron) => {
       cell.ariaPressed = String(this.silenced[neuron] === 1);
     });
-    const silenced = sum(this.silenced);
-    setText(
-      this.count,
-      silenced ? `${silenced} of ${this.cells.length} silenced` : "Click one to silence it",
-    );
+    const silenced = [...this.silenced.keys()].filter((neuron) => this.silenced[neuron]);
+    const which = silenced.length <= MOST_LISTED ? `: ${silenced.join(", ")}` : "";
+    const text = `${silenced.length} of ${this.cells.length} silenced${which}`;
+    setText(this.count, silenced.length ? text : "Click one to silence it");
   }
 }

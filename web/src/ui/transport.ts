@@ -7,7 +7,7 @@ const SPEEDS = { "Real time": 1, "½ speed": 0.5, "¼ speed": 0.25, "1/10 speed"
 
 export class Transport {
   readonly element: HTMLElement;
-  private readonly toggle = button("", () => this.pause(!this.clock.paused), "Space");
+  private readonly label = el("span");
 
   constructor(
     private readonly clock: Clock,
@@ -18,18 +18,21 @@ export class Transport {
     speed.addEventListener("change", () => {
       clock.speed = Number(speed.value);
     });
-    const once = (): void => {
+    const toggle = button(this.label, () => this.pause(!clock.paused), "Space");
+    toggle.className = "primary";
+    const stepOnce = (): void => {
       this.pause(true);
       step();
     };
-    this.toggle.className = "primary";
-    this.element = el("div", { class: "row transport" }, this.toggle, button("Step", once, "."), speed);
+    const once = button("Step", stepOnce, ".");
+    once.toggleAttribute("data-repeats");
+    this.element = el("div", { class: "row transport" }, toggle, once, speed);
     this.pause(reducedMotion.matches);
     reducedMotion.addEventListener("change", ({ matches }) => matches && this.pause(true));
   }
 
   pause(paused: boolean): void {
     this.clock.paused = paused;
-    setText(this.toggle, paused ? "Play" : "Pause");
+    setText(this.label, paused ? "Play" : "Pause");
   }
 }

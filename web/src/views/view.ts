@@ -12,6 +12,11 @@ export interface View {
   report(): void;
 }
 
+/** What goes under a stage. Nothing is laid over one, because the machine can go anywhere in it. */
+export function underStage(...parts: Child[]): HTMLElement {
+  return el("div", { class: "under-stage" }, ...parts);
+}
+
 /** What a view begins with: what it shows, and its own controls. */
 export function heading(exhibit: Exhibit, task: string, ...controls: Child[]): HTMLElement {
   const notes = exhibit.notes.map((note) => el("p", { class: "note" }, note));

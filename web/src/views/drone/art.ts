@@ -1,6 +1,6 @@
 /** The drone and its box, in metres with y up. */
 
-import { ARRIVAL_RADIUS, type DroneState, HALF_HEIGHT } from "../../sim/drone";
+import { ARRIVAL_RADIUS, type DroneState, HALF_HEIGHT, type Side } from "../../sim/drone";
 import { sum } from "../../sim/maths";
 import type { Moment } from "../../sim/recovery";
 import { drawPlot, label } from "../../ui/charts";
@@ -11,7 +11,16 @@ import { type Colour, ink } from "../../ui/theme";
 const ROTORS: readonly Colour[] = ["orange", "blue"];
 const ARM = 0.25;
 /** The walls stop the drone's middle, so its body needs this much room beyond them. */
-export const MARGIN = 0.16;
+export const MARGIN = 0.17;
+/** From the drone's middle to its feet. The box is drawn this much larger, so that they land on its floor. */
+const LEGS = 0.125;
+/** The direction from each side into the box. */
+const INWARDS: Record<Side, number> = {
+  floor: Math.PI / 2,
+  ceiling: -Math.PI / 2,
+  "left wall": 0,
+  "right wall": Math.PI,
+};
 
 export const pixelsPerMetre = (height: number): number => height / (2 * (HALF_HEIGHT + MARGIN));
 
@@ -20,8 +29,16 @@ export function enterBox(pen: Pen, width: number, height: number, scale: number)
   pen.scale(scale, -scale);
 }
 
-/** A dot every quarter of a metre. */
-export function drawGrid(pen: Pen, halfWidth: number, scale: number): void {
+/** The floor, the walls and the ceiling, around a dot every quarter of a metre. */
+export function drawBox(pen: Pen, halfWidth: number, scale: number): void {
+  const [right, top] = [halfWidth + LEGS, HALF_HEIGHT + LEGS];
+  slab(pen, -right, -top, 2 * right, 2 * top, 0);
+  stroke(pen, ink("muted", 0.3), 1 / scale);
+  trace(pen, [
+    [-right, -top],
+    [right, -top],
+  ]);
+  stroke(pen, ink("muted"), 2 / scale);
   const [across, up] = [halfWidth, HALF_HEIGHT].map((half) => Math.floor(4 * half));
   for (let column = -across; column <= across; column++) {
     for (let row = -up; row <= up; row++) {
@@ -29,6 +46,25 @@ export function drawGrid(pen: Pen, halfWidth: number, scale: number): void {
       oval(pen, column / 4, row / 4, (major ? 1.6 : 1) / scale);
       fill(pen, ink("muted", major ? 0.5 : 0.22));
     }
+  }
+}
+
+/** A burst wherever the drone hit the box. */
+export function drawHits(pen: Pen, moments: readonly Moment[], scale: number): void {
+  for (const { state, hit } of moments) {
+    if (!hit) continue;
+    pen.save();
+    pen.translate(state.x, state.y);
+    pen.rotate(INWARDS[hit]);
+    pen.translate(-LEGS, 0);
+    for (const angle of [-1.2, -0.6, 0, 0.6, 1.2]) {
+      trace(
+        pen,
+        [7, 16].map((pixels) => [(pixels / scale) * Math.cos(angle), (pixels / scale) * Math.sin(angle)]),
+      );
+      stroke(pen, ink("pink"), 2 / scale);
+    }
+    pen.restore();
   }
 }
 

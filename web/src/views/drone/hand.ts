@@ -27,6 +27,7 @@ export class Hand {
     element: HTMLElement,
     private readonly flight: Flight,
     inMetres: (pixel: Point) => Point,
+    private readonly thrown: () => void,
   ) {
     const place = (event: PointerEvent): Point => inMetres(pointerIn(element, event));
     const onDrone = (at: Point): boolean => apart(at, [flight.state.x, flight.state.y]) < GRAB_RADIUS;
@@ -97,6 +98,7 @@ export class Hand {
       const [vx, vy] = [0, 1].map((axis) => (last.at[axis] - first.at[axis]) / duration);
       // Held off its middle it tumbles, as a thrown stick does.
       this.flight.gust(vx, vy, clamp(8 * (offset[0] * vy - offset[1] * vx) - vx, -20, 20));
+      if (vx || vy) this.thrown();
     }
     this.grip = undefined;
     this.followsThroughUntil = time + FOLLOW_THROUGH;

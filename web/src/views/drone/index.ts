@@ -1,20 +1,24 @@
 /** The drone, live. */
 
 import type { Live } from "../../data";
-import { ARRIVAL_RADIUS, AT_REST, distanceOf, Flight, HALF_HEIGHT } from "../../sim/drone";
+import { ARRIVAL_RADIUS, AT_REST, type DroneState, distanceOf, Flight, HALF_HEIGHT } from "../../sim/drone";
 import { normal, sum } from "../../sim/maths";
 import { fly, type Moment, RECOVERIES, RECOVERY_SECONDS } from "../../sim/recovery";
 import { Raster, remember } from "../../ui/charts";
 import { button, card, el, Readouts, reducedMotion } from "../../ui/dom";
 import { NeuronPanel } from "../../ui/neurons";
 import { outdate, Surface } from "../../ui/surface";
-import { heading, type View } from "../view";
+import { heading, underStage, type View } from "../view";
 import { drawThrust, rotorSwatches, type ThrustScale } from "./art";
 import { RecoveryCard } from "./recoveries";
 import { DroneStage } from "./stage";
 
 /** Until the user takes over, the target moves this often, in seconds. */
 const WANDER = 1.8;
+/** The drone is on target, or on the floor, once it has stayed there for this many steps. */
+const SETTLED = 30;
+/** A hit is told for this many steps. */
+const HIT_TOLD = 60;
 
 export class DroneView implements View {
   readonly element: HTMLElement;
@@ -25,17 +29,22 @@ export class DroneView implements View {
   private readonly charts: Surface[];
   private readonly thrust: ThrustScale;
   private readonly history: Moment[] = [];
-  private readonly readouts = new Readouts(["drone", "to the target", "spikes a step", "time"], "over");
+  private readonly readouts = new Readouts(["drone", "to the target", "spikes a step", "time"]);
   private steps = 0;
+  /** The motion before a push that no step has acted on yet. */
+  private unpushed?: Pick<DroneState, "vx" | "vy" | "spin">;
 
-  constructor(controller: Live, play: () => void) {
+  constructor(
+    controller: Live,
+    private readonly play: () => void,
+  ) {
     this.neurons = new NeuronPanel(controller.layerSizes, () => {
       for (const each of this.recoveries) each.flyAgain();
     });
     this.flight = new Flight(controller, this.neurons.silenced);
     const span = Math.round(RECOVERY_SECONDS / controller.dt);
     this.thrust = { hover: this.flight.hoverThrust, most: controller.actions[0].high, span };
-    this.stage = new DroneStage(this.flight, this.history);
+    this.stage = new DroneStage(this.flight, this.history, play);
     const rehearsal = new Flight(controller, this.neurons.silenced);
     this.recoveries = Object.entries(RECOVERIES).map(
       ([title, start]) => new RecoveryCard(title, start, rehearsal, this.thrust, play),
@@ -62,6 +71,8 @@ export class DroneView implements View {
       this.flight.aim(across, HALF_HEIGHT * 1.2 * (Math.random() - 0.5));
     }
     const moment = fly(this.flight);
+    this.unpushed = undefined;
+    if (this.stage.hand.holding) moment.hit = undefined;
     this.stage.hand.hold();
     this.stage.step();
     remember(this.history, moment, this.thrust.span);
@@ -76,21 +87,27 @@ export class DroneView implements View {
 
   report(): void {
     const { state, loop, controller } = this.flight;
-    const distance = distanceOf(state);
-    const grounded =
-      this.history.length > 30 && this.history.slice(-30).every(({ state }) => state.y < 0.1 - HALF_HEIGHT);
-    const flying = distance <= ARRIVAL_RADIUS ? "on target" : grounded ? "on the floor" : "flying";
     this.readouts.show({
-      drone: this.stage.hand.holding ? "held" : flying,
-      "to the target": `${distance.toFixed(2)} m`,
+      drone: this.status(),
+      "to the target": `${distanceOf(state).toFixed(2)} m`,
       "spikes a step": `${sum(loop.pilot.spikes)}`,
       time: `${(this.steps * controller.dt).toFixed(2)} s`,
     });
   }
 
+  private status(): string {
+    const stays = (test: (state: DroneState) => boolean): boolean =>
+      this.history.length >= SETTLED && this.history.slice(-SETTLED).every(({ state }) => test(state));
+    if (this.stage.hand.holding) return "held";
+    if (stays((state) => distanceOf(state) <= ARRIVAL_RADIUS)) return "on target";
+    if (stays(({ y }) => y < 0.1 - HALF_HEIGHT)) return "on the floor";
+    if (stays(({ y }) => y > HALF_HEIGHT - 0.1)) return "at the ceiling";
+    const hit = this.history.slice(-HIT_TOLD).findLast((moment) => moment.hit)?.hit;
+    return hit ? `hit the ${hit.endsWith("wall") ? "wall" : hit}` : "flying";
+  }
+
   private layOut(controller: Live): HTMLElement {
-    const help = "Point at a target. Grab the drone and throw it.";
-    this.stage.element.append(this.readouts.element, el("p", { class: "hint" }, help));
+    const help = "Point at a target, or move it with the arrow keys. Grab the drone and throw it.";
     return el(
       "div",
       { class: "view" },
@@ -102,6 +119,7 @@ export class DroneView implements View {
         button("Restart", () => this.restart(), "R"),
       ),
       this.stage.element,
+      underStage(this.readouts.element, el("p", { class: "hint" }, help)),
       el(
         "div",
         { class: "cards" },
@@ -114,16 +132,22 @@ export class DroneView implements View {
     );
   }
 
-  /** A push of this speed, with a random spin of about that size. Returns its direction. */
+  /** A push of this speed, with a random spin of about that size. It ends a pause. Returns its direction. */
   private upset(speed: number, spin: number): number {
     const direction = 2 * Math.PI * Math.random();
+    // Pushes with no step between them replace each other, since nothing would show their sum.
+    const { state } = this.flight;
+    this.unpushed ??= { vx: state.vx, vy: state.vy, spin: state.spin };
+    Object.assign(state, this.unpushed);
     this.flight.gust(speed * Math.cos(direction), speed * Math.sin(direction), spin * normal());
+    this.play();
     return direction;
   }
 
   private restart(): void {
     this.flight.start({ ...AT_REST, halfWidth: this.flight.state.halfWidth, x: -0.5, y: -0.8 });
     this.history.length = this.steps = 0;
+    this.unpushed = undefined;
     outdate(this.charts);
   }
 }

@@ -1,14 +1,15 @@
 /** One recovery: the path, every spike and the thrust, flown again whenever neurons are silenced. */
 
-import type { DroneState, Flight } from "../../sim/drone";
-import { type Moment, RECOVERY_SECONDS, type Recovery, recover } from "../../sim/recovery";
+import { type DroneState, type Flight, touching } from "../../sim/drone";
+import { isUpright, type Moment, RECOVERY_SECONDS, type Recovery, recover } from "../../sim/recovery";
 import { Raster, timeAxis } from "../../ui/charts";
-import { button, card, Readouts, seconds } from "../../ui/dom";
+import { button, card, el, Readouts, seconds, setText } from "../../ui/dom";
 import { outdate, type Pen, Surface, stroke, trace } from "../../ui/surface";
 import { ink } from "../../ui/theme";
 import {
+  drawBox,
   drawDrone,
-  drawGrid,
+  drawHits,
   drawTarget,
   drawThrust,
   enterBox,
@@ -22,7 +23,8 @@ const STROBE = 15;
 
 export class RecoveryCard {
   readonly element: HTMLElement;
-  private readonly readouts = new Readouts(["upright at", "arrived at"], "inline");
+  private readonly readouts = new Readouts(["first upright", "upright from", "arrived at"]);
+  private readonly hits = el("p", { class: "caption hits" });
   private readonly surfaces: Surface[];
   private recovery: Recovery;
   private shownSteps = Infinity;
@@ -53,13 +55,8 @@ export class RecoveryCard {
     });
     replay.ariaLabel = `Replay: ${title}`;
     const axis = timeAxis(RECOVERY_SECONDS, RECOVERY_SECONDS + 1);
-    this.element = card(
-      title,
-      replay,
-      this.readouts.element,
-      ...this.surfaces.map((each) => each.element),
-      axis,
-    );
+    const [path, ...charts] = this.surfaces.map((each) => each.element);
+    this.element = card(title, replay, this.readouts.element, path, this.hits, ...charts, axis);
     this.recovery = this.flown();
   }
 
@@ -80,8 +77,12 @@ export class RecoveryCard {
 
   private flown(): Recovery {
     const recovery = recover(this.flight, this.start);
-    const upright = this.start.angle ? seconds(recovery.upright) : "the start";
-    this.readouts.show({ "upright at": upright, "arrived at": seconds(recovery.arrived) });
+    this.readouts.show({
+      "first upright": isUpright(this.start) ? "the start" : seconds(recovery.firstUpright),
+      "upright from": seconds(recovery.staysUpright),
+      "arrived at": seconds(recovery.arrived),
+    });
+    setText(this.hits, describeHits(recovery));
     return recovery;
   }
 
@@ -89,7 +90,7 @@ export class RecoveryCard {
     const scale = width / (2 * (this.start.halfWidth + MARGIN));
     const states = [this.start, ...this.shown.map(({ state }) => state)];
     enterBox(pen, width, height, scale);
-    drawGrid(pen, this.start.halfWidth, scale);
+    drawBox(pen, this.start.halfWidth, scale);
     drawTarget(pen, this.start, scale);
     trace(
       pen,
@@ -100,5 +101,15 @@ export class RecoveryCard {
     for (let step = 0; step < arrival; step += STROBE)
       drawDrone(pen, states[step], [0, 0], step ? 0.25 : 0.6);
     drawDrone(pen, states[states.length - 1], recentThrust(this.shown, this.thrust.most));
+    drawHits(pen, this.shown, scale);
   }
+}
+
+function describeHits({ hits, moments }: Recovery): string {
+  if (!hits.length) return "It touches nothing.";
+  const sides = hits
+    .filter((hit) => hit === hits.find(({ side }) => side === hit.side))
+    .map(({ side, time }) => `the ${side} at ${seconds(time)}`);
+  const resting = touching(moments[moments.length - 1].state);
+  return `It hits ${new Intl.ListFormat("en-GB").format(sides)}.${resting ? ` It ends on the ${resting}.` : ""}`;
 }

@@ -6,7 +6,16 @@ import type { Moment } from "../../sim/recovery";
 import { el, reducedMotion } from "../../ui/dom";
 import { type Pen, Surface, stroke, trace, trail } from "../../ui/surface";
 import { ink } from "../../ui/theme";
-import { drawDrone, drawGrid, drawTarget, enterBox, MARGIN, pixelsPerMetre, recentThrust } from "./art";
+import {
+  drawBox,
+  drawDrone,
+  drawHits,
+  drawTarget,
+  enterBox,
+  MARGIN,
+  pixelsPerMetre,
+  recentThrust,
+} from "./art";
 import { Hand } from "./hand";
 
 const TRAIL_STEPS = 140;
@@ -22,21 +31,23 @@ export class DroneStage {
   constructor(
     private readonly flight: Flight,
     private readonly history: readonly Moment[],
+    thrown: () => void,
   ) {
     const grid = new Surface("behind", "", (pen, width, height) => {
       const scale = pixelsPerMetre(height);
       this.fit(width / 2 / scale - MARGIN);
       enterBox(pen, width, height, scale);
-      drawGrid(pen, flight.state.halfWidth, scale);
+      drawBox(pen, flight.state.halfWidth, scale);
     });
     this.action = new Surface("behind", "", (pen, width, height) => this.paint(pen, width, height));
     const label = "The drone's box. The arrow keys move its target.";
     const attributes = { class: "stage", role: "application", tabindex: "0", "aria-label": label };
     this.element = el("div", attributes, grid.element, this.action.element);
-    this.hand = new Hand(this.element, flight, ([x, y]) => {
+    const inMetres = ([x, y]: Point): Point => {
       const scale = pixelsPerMetre(grid.height);
       return [(x - grid.width / 2) / scale, (grid.height / 2 - y) / scale];
-    });
+    };
+    this.hand = new Hand(this.element, flight, inMetres, thrown);
   }
 
   blow(direction: number): void {
@@ -70,6 +81,7 @@ export class DroneStage {
     trail(pen, [...path, [shown.x, shown.y]], (alpha) => ink("accent", alpha), 2.5 / scale);
     drawTarget(pen, state, scale);
     drawDrone(pen, shown, recentThrust(this.history, controller.actions[0].high));
+    drawHits(pen, this.history.slice(-TRAIL_STEPS), scale);
   }
 
   private paintWind(pen: Pen, scale: number): void {

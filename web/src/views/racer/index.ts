@@ -8,13 +8,13 @@ import { randomTrack, Track, trackOf } from "../../sim/track";
 import { button, card, el, Readouts, seconds, setText, swatch } from "../../ui/dom";
 import { NeuronPanel } from "../../ui/neurons";
 import { Surface } from "../../ui/surface";
-import { heading, type View } from "../view";
+import { heading, underStage, type View } from "../view";
 import { drawPixels } from "./art";
 import { Instruments } from "./instruments";
 import { Marshal } from "./marshal";
 import { RacerStage } from "./stage";
 
-const INVITATION = "Draw a loop here, and the car will drive it.";
+const INVITATION = "Draw a loop over the track, and the car will drive it.";
 const LAPS_LISTED = 8;
 /** How long news stands before the invitation returns, in milliseconds. */
 const NEWS_TIME = 6000;
@@ -27,7 +27,7 @@ export class RacerView implements View {
   private readonly marshal: Marshal;
   private readonly instruments: Instruments;
   private readonly pixels: Surface;
-  private readonly readouts = new Readouts(["this lap", "best lap", "laps", "left the road"], "over");
+  private readonly readouts = new Readouts(["this lap", "best lap", "laps", "left the road"]);
   private readonly lapList = el("ol", { class: "laps", "aria-label": "Lap times" });
   private readonly hint = el("p", { class: "hint", role: "status" }, INVITATION);
   private circuitsShown = 0;
@@ -37,15 +37,20 @@ export class RacerView implements View {
     this.neurons = new NeuronPanel(controller.layerSizes);
     this.drive = new Drive(controller, this.nextTrack(controller), this.neurons.silenced);
     this.marshal = new Marshal(this.drive);
-    this.stage = new RacerStage(this.drive, this.readouts.element, (stroke) => this.useSketch(stroke));
+    this.stage = new RacerStage(this.drive, (stroke) => this.useSketch(stroke));
     this.instruments = new Instruments(this.drive);
     const label = `The camera's ${this.drive.camera.columns} by ${this.drive.camera.rows} pixels as they fire, with the far rows on top`;
     this.pixels = new Surface("pixels", label, (pen, width, height) =>
       drawPixels(pen, this.drive.camera, width, height, this.stage.afterglow),
     );
-    this.stage.element.append(this.hint);
     const caption = el("p", { class: "hint" }, "Each event is drawn where its pixel looks.");
-    const closeUp = el("div", { class: "stage passive close-up" }, this.stage.closeUp.element, caption);
+    const closeUp = el(
+      "div",
+      { class: "close-up" },
+      el("div", { class: "stage passive" }, this.stage.closeUp.element),
+      underStage(caption),
+    );
+    const map = el("div", {}, this.stage.element, underStage(this.readouts.element, this.hint));
     const camera = card(
       "Event camera",
       el("span", {}, swatch("orange", "ON"), swatch("blue", "OFF")),
@@ -69,7 +74,7 @@ export class RacerView implements View {
         ),
         button("Restart", () => this.restart(), "R"),
       ),
-      el("div", { class: "circuit" }, this.stage.element, closeUp),
+      el("div", { class: "circuit" }, map, closeUp),
       this.lapList,
       el("div", { class: "cards four" }, camera, this.neurons.element, ...this.instruments.cards),
     );
@@ -84,7 +89,7 @@ export class RacerView implements View {
     this.pixels.stale = true;
     const verdict = this.marshal.watch();
     if (verdict === "lap") this.listLaps();
-    if (verdict === "off") {
+    if (verdict === "lost") {
       this.restart();
       this.announce("The car left the road, and is back at the start.");
     }
@@ -95,17 +100,18 @@ export class RacerView implements View {
   }
 
   report(): void {
-    const { laps, offs, lapTime } = this.marshal;
+    const { laps, departures, lap, bestTime } = this.marshal;
     this.readouts.show({
-      "this lap": seconds(lapTime),
-      "best lap": laps.length ? seconds(Math.min(...laps)) : "–",
+      "this lap": seconds(lap.time),
+      "best lap": Number.isFinite(bestTime) ? seconds(bestTime) : "–",
       laps: `${laps.length}`,
-      "left the road": `${offs}`,
+      "left the road": `${departures}`,
     });
     this.instruments.report();
     const fresh = performance.now() < this.news.until && !this.stage.drawing && this.news.text;
-    this.hint.classList.toggle("news", Boolean(fresh));
-    setText(this.hint, fresh || this.drive.track.name || INVITATION);
+    const news = fresh || (lap.offRoad ? "This lap has left the road, so it cannot be the best." : "");
+    this.hint.classList.toggle("news", Boolean(news));
+    setText(this.hint, news || this.drive.track.name || INVITATION);
   }
 
   private nextTrack(controller: Live): Track {
@@ -136,10 +142,11 @@ export class RacerView implements View {
   }
 
   private listLaps(): void {
-    const items = this.marshal.laps
-      .map((time, lap) => [`Lap ${lap + 1} `, seconds(time)])
-      .slice(-LAPS_LISTED);
-    this.lapList.replaceChildren(...items.map(([name, time]) => el("li", {}, name, el("b", {}, time))));
+    const items = this.marshal.laps.map(({ time, offRoad }, lap) => {
+      const remark = offRoad ? [el("em", {}, ` (${seconds(offRoad)} off the road)`)] : [];
+      return el("li", {}, `Lap ${lap + 1} `, el("b", {}, seconds(time)), ...remark);
+    });
+    this.lapList.replaceChildren(...items.slice(-LAPS_LISTED));
   }
 
   private announce(text: string): void {

@@ -21,8 +21,8 @@ export class Instruments {
   readonly cards: HTMLElement[];
   private readonly history: Sample[] = [];
   private readonly surfaces: Surface[] = [];
-  private readonly driving = new Readouts(["steering", "speed"], "inline");
-  private readonly activity = new Readouts(["events a step", "spikes a step"], "inline");
+  private readonly driving = new Readouts(["steering", "speed"]);
+  private readonly activity = new Readouts(["events a step", "spikes a step"]);
 
   constructor(private readonly drive: Drive) {
     const [steering, speed] = drive.controller.actions;

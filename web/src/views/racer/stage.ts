@@ -11,9 +11,8 @@ import { type Afterglow, drawCar, drawSight } from "./art";
 import { drawRoad } from "./road";
 
 const TRAIL_STEPS = 120;
-/** Metres around the centre line, and pixels kept clear for the hint below. */
+/** Metres around the centre line. */
 const VERGE = 1.4;
-const HINT_ROOM = 22;
 const MARKER = 4;
 /** The height of the close-up, in metres. */
 const CLOSE_UP = 9.5;
@@ -32,10 +31,9 @@ export class RacerStage {
   private path: Pose[] = [];
   private fraction = 1;
 
-  /** The track keeps clear of `readouts`. `drawn` gets a finished stroke, in pixels with y up. */
+  /** `drawn` gets a finished stroke, in pixels with y up. */
   constructor(
     private readonly drive: Drive,
-    private readonly readouts: HTMLElement,
     drawn: (stroke: Point[]) => void,
   ) {
     this.afterglow = new Float32Array(drive.camera.ground.length);
@@ -66,7 +64,7 @@ export class RacerStage {
         this.paintCar(pen);
       },
     );
-    this.element = el("div", { class: "stage" }, this.road.element, this.action.element, readouts);
+    this.element = el("div", { class: "stage" }, this.road.element, this.action.element);
 
     const { element } = this;
     element.addEventListener("pointerdown", (event) => {
@@ -117,12 +115,8 @@ export class RacerStage {
   /** Gives the pixels in a metre. */
   private enterMap(pen: Pen, width: number, height: number): number {
     const map = bounds(this.drive.track.points);
-    const { offsetLeft, offsetTop, offsetWidth, offsetHeight } = this.readouts;
-    const [left, top] =
-      offsetHeight > offsetWidth ? [offsetLeft + offsetWidth, 0] : [0, offsetTop + offsetHeight];
-    const [across, down] = [width - left, height - top - HINT_ROOM];
-    const scale = Math.min(across / (map.width + 2 * VERGE), down / (map.height + 2 * VERGE));
-    pen.translate(left + across / 2, top + down / 2);
+    const scale = Math.min(width / (map.width + 2 * VERGE), height / (map.height + 2 * VERGE));
+    pen.translate(width / 2, height / 2);
     pen.scale(scale, -scale);
     pen.translate(-map.middle[0], -map.middle[1]);
     return scale;

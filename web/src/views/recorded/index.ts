@@ -3,11 +3,12 @@
 import { type Recorded, unpackRows } from "../../data";
 import { clamp, sum } from "../../sim/maths";
 import { Raster, timeAxis } from "../../ui/charts";
-import { card, el, pointerIn, setText } from "../../ui/dom";
+import { card, el, setText } from "../../ui/dom";
 import { outdate, Surface } from "../../ui/surface";
 import { SERIES } from "../../ui/theme";
-import { heading, type View } from "../view";
+import { heading, underStage, type View } from "../view";
 import { ENLARGED, FlightScene } from "./quadrotor";
+import { listenForScrubbing } from "./scrubbing";
 import { SignalCard, timeline } from "./signal";
 
 export class RecordedView implements View {
@@ -47,13 +48,8 @@ export class RecordedView implements View {
     this.element = this.layOut();
     this.scrubber.addEventListener("input", () => this.seek(this.scrubber.valueAsNumber));
     this.bearing.addEventListener("input", () => this.frameScene());
-    for (const chart of this.element.querySelectorAll<HTMLElement>(".timeline")) {
-      const scrub = (event: PointerEvent): void => {
-        if (event.buttons !== 1) return;
-        this.seek(Math.floor((pointerIn(chart, event)[0] / chart.clientWidth) * this.spikes.length));
-      };
-      chart.addEventListener("pointerdown", (event) => event.pointerType === "mouse" && scrub(event));
-      chart.addEventListener("pointermove", scrub);
+    for (const chart of this.element.querySelectorAll<HTMLElement>(".timeline, .slider i")) {
+      listenForScrubbing(chart, (share) => this.seek(Math.floor(share * this.spikes.length)));
     }
     this.open(0);
   }
@@ -86,11 +82,8 @@ export class RecordedView implements View {
       ...record.episodes.map(({ title }) => el("option", {}, title)),
     );
     choice.addEventListener("change", () => this.open(choice.selectedIndex));
-    const stage = el(
-      "div",
-      { class: "stage passive" },
-      this.setting.element,
-      this.machine.element,
+    const stage = el("div", { class: "stage passive" }, this.setting.element, this.machine.element);
+    const legend = underStage(
       el("label", { class: "bearing" }, "Turn the view", this.bearing),
       el("p", { class: "hint" }, `The quadrotor is drawn at ${ENLARGED} times its size.`),
     );
@@ -102,8 +95,13 @@ export class RecordedView implements View {
       "div",
       { class: "view" },
       heading(record, `at work, in recorded episodes of ${record.name}.`, choice),
-      ...(record.episodes[0].pose ? [stage] : []),
-      el("div", { class: "card scrubber" }, this.scrubber, this.time),
+      ...(record.episodes[0].pose ? [stage, legend] : []),
+      el(
+        "div",
+        { class: "card scrubber" },
+        el("div", { class: "slider" }, this.scrubber, el("i")),
+        this.time,
+      ),
       card("Spikes", this.firing, timeline(this.raster), this.axis),
       ...group("Readings", this.readings),
       ...group("Actions", this.actions),
