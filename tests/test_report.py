@@ -66,7 +66,7 @@ def test_the_page_holds_the_figures_that_lie_beside_it_and_the_json_holds_the_nu
     files = {each.name: each.read_bytes() for each in (page.parent / "report-figures").iterdir()}
     assert {name: base64.b64decode(data) for data, name in held} == files
     assert set(files) == {"learning.svg", "episode-1.svg", "inside.svg", "lesions.svg"}
-    assert not re.search(r'(src|href)="(?!data:|#)', page.read_text())
+    assert not re.search(r'(src|srcset|href)="(?!data:|#)', page.read_text())
 
 
 def test_users_text_stays_text(written):

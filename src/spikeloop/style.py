@@ -11,8 +11,8 @@ from matplotlib.rcsetup import cycler
 
 GREEN, VIOLET, ORANGE, BLUE, PINK = COLOURS = "#007f6d", "#6b4fe0", "#ec7400", "#1677e8", "#d6246e"
 INK, MUTED, LINE = "#182033", "#5a667e", "#d9dde7"
-WIDTH = 10.0
-"""In inches."""
+WIDTH, PHONE_WIDTH = 10.0, 4.4
+"""In inches. At the second, text can still be read on a screen of 360 pixels."""
 
 _STYLE: dict[str, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -32,21 +32,24 @@ _STYLE: dict[str, Any] = {
 }
 
 
-def as_svg(draw: Callable[[Figure], None]) -> bytes:
-    return _rendered(draw, format="svg", metadata={"Date": None})
+def as_svg(draw: Callable[[Figure], None], width: float = WIDTH) -> bytes:
+    return _rendered(draw, width, format="svg", metadata={"Date": None})
 
 
 def as_png(draw: Callable[[Figure], None]) -> bytes:
-    return _rendered(draw, format="png")
+    return _rendered(draw, WIDTH, format="png")
 
 
-def _rendered(draw: Callable[[Figure], None], **options: Any) -> bytes:
+def _rendered(draw: Callable[[Figure], None], width: float, **options: Any) -> bytes:
     """Whatever the caller has set in Matplotlib neither counts nor changes."""
     file = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The viewer's fonts draw the text, so ours need not have every script.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure((WIDTH, 4), layout="constrained")
+        if width < WIDTH:
+            # A world's drawing need not have been made for a phone, and is then shown without the layout.
+            warnings.filterwarnings("ignore", "constrained_layout not applied")
+        figure = Figure((width, 4), layout="constrained")
         draw(figure)
         figure.savefig(file, dpi=150, **options)
     return file.getvalue()

@@ -11,6 +11,8 @@ import numpy as np
 from spikeloop.imperfections import describe, imperfections_for
 from spikeloop.reporting.damage import SETS
 from spikeloop.reporting.findings import Findings
+from spikeloop.reporting.plots import draw_figures
+from spikeloop.style import PHONE_WIDTH
 from spikeloop.training.health import SATURATED
 from spikeloop.trial import Figure
 
@@ -22,6 +24,7 @@ _TEMPLATES = jinja2.Environment(
 
 
 def document(found: Findings, figures: Mapping[str, bytes]) -> str:
+    """The page also holds each figure drawn again for a phone, where the wide one could not be read."""
     network, origin = found.controller.network, found.controller.origin
     ends = np.cumsum(network.hidden_sizes)
     return _TEMPLATES.get_template("report.html").render(
@@ -30,12 +33,17 @@ def document(found: Findings, figures: Mapping[str, bytes]) -> str:
         origin=origin,
         flaws=describe(imperfections_for(origin.recipe).present()),
         tables=[list(group) for _, group in groupby(found.results, lambda each: list(each.score.figures))],
-        images={name: base64.b64encode(svg).decode() for name, svg in figures.items()},
+        images=_encoded(figures),
+        phone_images=_encoded(draw_figures(found, PHONE_WIDTH)),
         interval=_interval,
         layer_of=lambda neuron: 1 + np.searchsorted(ends, neuron, side="right"),
         sets=SETS,
         saturated=SATURATED,
     )
+
+
+def _encoded(figures: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: base64.b64encode(svg).decode() for name, svg in figures.items()}
 
 
 def _interval(figure: Figure) -> str:

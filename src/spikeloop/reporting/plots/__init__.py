@@ -6,13 +6,13 @@ from spikeloop.reporting.findings import Findings
 from spikeloop.reporting.plots.episodes import plot_inside, plot_worst
 from spikeloop.reporting.plots.learning import plot_learning
 from spikeloop.reporting.plots.lesions import plot_lesions
-from spikeloop.style import as_svg
+from spikeloop.style import WIDTH, as_svg
 
 FILE_NAMES = r"(learning|episode-\d+|inside|lesions)\.svg"
 
 
-def draw_figures(found: Findings) -> dict[str, bytes]:
-    """By file name."""
+def draw_figures(found: Findings, width: float = WIDTH) -> dict[str, bytes]:
+    """By file name. `width` is in inches."""
     plots = {
         **(
             {"learning": partial(plot_learning, found.curves, found.controller.origin)}
@@ -23,4 +23,4 @@ def draw_figures(found: Findings) -> dict[str, bytes]:
         "inside": partial(plot_inside, found),
         "lesions": partial(plot_lesions, found.damage, bool(found.world.trials())),
     }
-    return {f"{name}.svg": as_svg(plot) for name, plot in plots.items()}
+    return {f"{name}.svg": as_svg(plot, width) for name, plot in plots.items()}

@@ -10,14 +10,21 @@ from matplotlib.figure import Figure, SubFigure
 from spikeloop.blame import blaming
 from spikeloop.evaluation.tracing import Episode
 from spikeloop.reporting.findings import Findings, Result
-from spikeloop.reporting.plots.panels import MOST_PANELS, ROW_HEIGHT, make_panels, rows_for
+from spikeloop.reporting.plots.panels import (
+    MOST_PANELS,
+    ROW_HEIGHT,
+    is_narrow,
+    make_panels,
+    rows_for,
+    wrap_titles,
+)
 from spikeloop.signals import Action, with_unit
 from spikeloop.style import BLUE, COLOURS, INK, MUTED, ORANGE, PINK, literal
 from spikeloop.world import World
 
 DRAWING_HEIGHT = 3.8
 MOST_ACTIONS, MOST_VALUES = MOST_PANELS // 2, 16
-MOST_COLUMNS = 700
+COLUMNS_PER_INCH = 70
 """Of the raster, which a screen would otherwise thin by dropping spikes."""
 
 
@@ -36,18 +43,21 @@ def plot_worst(found: Findings, result: Result, figure: Figure) -> None:
     actions = world.actions[:MOST_ACTIONS]
     titles = [*(with_unit(each.name, each.unit) for each in actions), *(title for title, _ in series)]
 
-    heights = DRAWING_HEIGHT * drawn, 0.3 + ROW_HEIGHT * rows_for(len(titles))
+    heights = DRAWING_HEIGHT * drawn, 0.3 + ROW_HEIGHT * rows_for(figure, len(titles))
     figure.set_figheight(sum(heights))
     below: Figure | SubFigure = figure
     if drawn:
         above, below = figure.subfigures(2, squeeze=False, height_ratios=heights).flat
         with blaming(f"{type(world).__name__}.plot_episode"):
             world.under(result.trial.conditions).plot_episode(above, episode.kept)
+    drawings = figure.get_axes()
     panels, times = make_panels(below, titles, "time (s)"), _times(found, episode)
     for axes, (_, values) in zip(panels[len(actions) :], series, strict=False):
         axes.plot(times, values, linewidth=0.9)
     for axes, action, values in zip(panels, actions, episode.actions.T, strict=False):
         _plot_action(axes, action, times, values)
+    if drawings and is_narrow(figure):
+        wrap_titles(figure, drawings)
 
 
 def plot_inside(found: Findings, figure: Figure) -> None:
@@ -55,15 +65,18 @@ def plot_inside(found: Findings, figure: Figure) -> None:
     actions, times = network.actions[:MOST_ACTIONS], _times(found, episode)
     heights = [3.6, 1.3, *[1.1] * len(actions)]
     figure.set_figheight(0.5 + sum(heights))
-    grid = figure.add_gridspec(len(heights), 2, height_ratios=heights, width_ratios=(6, 1))
+    grid = figure.add_gridspec(
+        len(heights), 2, height_ratios=heights, width_ratios=(3 if is_narrow(figure) else 6, 1)
+    )
     raster = figure.add_subplot(grid[0, 0], ylabel="neuron", title="spikes" if network.spiking else "outputs")
     rate, *panels = (figure.add_subplot(grid[row, 0], sharex=raster) for row in range(1, len(heights)))
 
     shades = LinearSegmentedColormap.from_list("raster", ["white", INK])
-    box = 0, len(times) * found.world.dt, -0.5, episode.outputs.shape[1] - 0.5
-    pooled = partial(_pooled, min(len(times), MOST_COLUMNS))
+    # Neuron 0 is on top, as on the page of `spikeloop play`.
+    box = 0, len(times) * found.world.dt, episode.outputs.shape[1] - 0.5, -0.5
+    pooled = partial(_pooled, min(len(times), round(COLUMNS_PER_INCH * figure.get_figwidth())))
     outputs = pooled(np.nan_to_num(episode.outputs, posinf=0))
-    raster.imshow(outputs.T, shades, aspect="auto", interpolation="none", vmin=0, origin="lower", extent=box)
+    raster.imshow(outputs.T, shades, aspect="auto", interpolation="none", vmin=0, extent=box)
     _plot_rates(figure.add_subplot(grid[0, 1], sharey=raster), found)
     for end in np.cumsum(network.hidden_sizes)[:-1]:
         raster.axhline(end - 0.5, color=ORANGE, linewidth=0.8)
@@ -99,7 +112,7 @@ def _plot_rates(axes: Axes, found: Findings) -> None:
     )
     for neurons, colour, label in ((rates.silent, BLUE, "silent"), (rates.saturated, PINK, busy)):
         axes.plot(rates.values[neurons], neurons, "o", color=colour, markersize=3, label=label)
-    axes.set(xlim=(-0.05, 1.05), title="share of steps")
+    axes.set(xlim=(-0.05, 1.05), title="share\nof steps" if is_narrow(axes.figure) else "share of steps")
     axes.tick_params(labelleft=False)
     axes.legend(loc="upper right", frameon=True, handletextpad=0, borderaxespad=0)
 

@@ -20,7 +20,7 @@ def plot_learning(curves: Curves, origin: Origin, figure: Figure) -> None:
         ),
         *((name, values, GREEN) for name, values in curves.gauges.items()),
     ]
-    figure.set_figheight(0.3 + ROW_HEIGHT * rows_for(len(lines)))
+    figure.set_figheight(0.3 + ROW_HEIGHT * rows_for(figure, len(lines)))
     panels = make_panels(figure, [title for title, _, _ in lines], "update")
     if (curves.largest_gradient_norm > curves.gradient_norm).any():
         panels[0].plot(curves.update, curves.largest_gradient_norm, color=ORANGE, linewidth=0.6)

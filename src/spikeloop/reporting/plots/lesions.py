@@ -5,18 +5,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from spikeloop.reporting.damage import SETS, Damage
-from spikeloop.reporting.plots.panels import make_panels
+from spikeloop.reporting.plots.panels import is_narrow, make_panels
 from spikeloop.style import GREEN, INK, PINK
 
 
 def plot_lesions(damage: Damage, has_trials: bool, figure: Figure) -> None:
-    figure.set_figheight(3.2)
+    columns, height = (1, 5.2) if is_narrow(figure) else (2, 3.2)
+    figure.set_figheight(height)
     lesions = damage.random_sets
     counts = np.array([len(each.neurons) for each in lesions]).reshape(-1, SETS)
     # Apart, so that equal results still show as five dots.
     apart = counts + np.linspace(-1, 1, SETS) * counts.max() / 80
     success = "episodes that succeed" if has_trials else "episodes that are not lost"
-    panels = make_panels(figure, [success, "penalty (lower is better)"], "silenced neurons")
+    panels = make_panels(figure, [success, "penalty (lower is better)"], "silenced neurons", columns)
     for axes, name in zip(panels, ("success", "penalty"), strict=True):
         values = np.array([getattr(each.score, name) for each in lesions], float).reshape(-1, SETS)
         axes.plot(counts[:, 0], values.mean(axis=1), color=INK, label="mean")
