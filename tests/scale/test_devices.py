@@ -1,6 +1,7 @@
 """Several devices and several processes, held to one."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import time
 
 import jax
 import numpy as np
+import psutil
 import pytest
 from toys import Log, Slider
 
@@ -41,17 +43,17 @@ np.save(out, np.concatenate(jax.device_get(updater.gradient(Course(recipe, 0), l
 """
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"127.0.0.1:{server.getsockname()[1]}"
+def free_address(host="127.0.0.1"):
+    with socket.create_server((host, 0)) as server:
+        return f"{host}:{server.getsockname()[1]}"
 
 
 @pytest.fixture
 def pair(tmp_path):
     started = []
 
-    def start(line, second=""):
-        flags = f"--coordinator {free_address()} --processes 2 --process"
+    def start(line, second="", host="127.0.0.1"):
+        flags = f"--coordinator {free_address(host)} --processes 2 --process"
         for number, extra in enumerate(("", second)):
             arguments = [*COMMAND, *f"{line} {flags} {number} {extra}".split()]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -102,7 +104,7 @@ def test_two_processes_get_the_gradient_of_one(tmp_path):
 
 @pytest.fixture
 def slider(tmp_path, monkeypatch, pytestconfig):
-    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests"), prepend=os.pathsep)
     (tmp_path / "slider.py").write_text("from toys import Slider\nworld = Slider()\n")
     return "slider.py"
 
@@ -144,3 +146,26 @@ def test_a_sweep_is_dealt_to_the_processes(pair, slider):
         (2, None),
     ]
     assert (first.count(": learned"), second.count(": learned")) == (2, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+def test_a_cluster_listens_only_at_the_coordinators_address(pair, slider, tmp_path):
+    # No host's name stands for this address, so a port that goes by the name shows.
+    processes = pair(f"train {slider} --updates 100000 --out run", host="127.0.0.2")
+    log = tmp_path / "run/metrics.jsonl"
+    while not (log.exists() and log.read_text()):
+        assert processes[0].poll() is None, processes[0].communicate()
+        time.sleep(0.05)
+    for process, least in zip(processes, (2, 1), strict=True):
+        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+        sockets = [each for member in family for each in member.net_connections()]
+        hosts = [each.laddr.ip.removeprefix("::ffff:") for each in sockets if not each.raddr]
+        assert len(hosts) >= least and set(hosts) == {"127.0.0.2"}
+
+
+@pytest.mark.parametrize("line", ["train drone", "sweep drone --seeds 2"])
+def test_a_system_that_cannot_fork_is_told_so(line, command, monkeypatch):
+    monkeypatch.delattr(os, "fork")
+    status, _, errors = command(f"{line} --coordinator {free_address()} --processes 2 --process 0")
+    assert status == 2 and "needs os.fork" in errors

@@ -1,7 +1,6 @@
 """Joins the processes of a cluster, and stops this one when another dies."""
 
 import os
-import socket
 import sys
 import time
 import traceback
@@ -13,6 +12,7 @@ from typing import Annotated
 from tyro.conf import arg
 
 from spikeloop.cli import status
+from spikeloop.cli.listening import confine_collectives, require_free
 from spikeloop.cli.supervisor import continue_supervised
 from spikeloop.errors import SpikeloopError
 
@@ -42,17 +42,13 @@ def joined(flags: ClusterFlags, devices: int | None = None) -> Iterator[bool]:
             "A cluster needs --coordinator HOST:PORT, --processes N and --process K together."
         )
     host, _, port = flags.coordinator.rpartition(":")
-    if not (host and port.isdigit() and 0 < int(port) < 2**16):
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
         raise SpikeloopError(f"The coordinator is HOST:PORT, not {flags.coordinator!r}.")
     if not 0 <= flags.process < flags.processes:
         raise SpikeloopError(f"--process must be from 0 to one less than --processes, not {flags.process}.")
+    host = host.strip("[]")
     if flags.process == 0:
-        # JAX would crash on an address that it cannot have.
-        try:
-            family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-            socket.create_server(address, family=family).close()
-        except OSError as error:
-            raise SpikeloopError(f"Process 0 cannot listen at {flags.coordinator}: {error}.") from None
+        require_free(host, int(port))
     continue_supervised()
     import jax
 
@@ -70,6 +66,7 @@ def joined(flags: ClusterFlags, devices: int | None = None) -> Iterator[bool]:
             heartbeat_timeout_seconds=SILENCE_SECONDS,
             coordinator_bind_address=flags.coordinator,
         )
+        confine_collectives(host, int(port))
         yield flags.process == 0
     except (SpikeloopError, OSError) as error:
         print(f"spikeloop: {error}", file=sys.stderr)

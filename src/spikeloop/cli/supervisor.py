@@ -9,10 +9,16 @@ import threading
 from typing import NoReturn
 
 from spikeloop.cli import status
+from spikeloop.errors import SpikeloopError
 
 
 def continue_supervised() -> None:
     """Returns in a child process. Python's output stays where it was, and that of libraries goes to a log."""
+    if not hasattr(os, "fork"):
+        raise SpikeloopError(
+            "A cluster needs os.fork, which this system lacks. Run it on Linux, macOS or WSL, or use several "
+            "cores in one process: --devices N for train, and --workers N for sweep."
+        )
     log, (parent_gone, parent_lives) = tempfile.TemporaryFile(), os.pipe()  # noqa: SIM115 (both hold it)
     if child := os.fork():
         ending = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
