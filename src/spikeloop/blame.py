@@ -2,6 +2,7 @@
 
 import linecache
 import re
+import site
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ _LIBRARIES = (
     Path(jax.__file__).parent.parent,
     Path(np.__file__).parent.parent,
     Path(sysconfig.get_path("stdlib")),
+    *map(Path, site.getsitepackages()),
 )
 
 # The first that fits is used, so subclasses come before their bases.
@@ -53,11 +55,16 @@ _HINTS = {
 }
 
 
+def is_library(file: str) -> bool:
+    """Whether code from this file is Python's, an installed package's or ours, and so not the user's."""
+    return file.startswith("<frozen") or any(map(Path(file).is_relative_to, _LIBRARIES))
+
+
 def place_of(trace: TracebackType | None) -> str:
     """The innermost line that is the user's, as in ` at plant.py:12, `x = y``. Empty if there is none."""
     for frame in reversed(traceback.extract_tb(trace)):
         path = Path(frame.filename)
-        if not (frame.filename.startswith("<") or any(map(path.is_relative_to, _LIBRARIES))):
+        if not (frame.filename.startswith("<") or is_library(frame.filename)):
             linecache.checkcache(frame.filename)
             line = linecache.getline(frame.filename, frame.lineno or 0).strip()
             return f" at {path.name}:{frame.lineno}" + (f" (`{line}`)" if line else "")

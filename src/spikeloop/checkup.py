@@ -1,20 +1,21 @@
 """Every check of a world, with nothing trained or written."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from spikeloop.checks.differentiability import explaining_gradients
 from spikeloop.checks.finding import Finding
-from spikeloop.checks.finiteness import non_finite, runaway
-from spikeloop.checks.reach import unreached_actions
+from spikeloop.checks.finiteness import runaway
 from spikeloop.checks.starts import poor_starts
 from spikeloop.compiling import training_arithmetic
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
-from spikeloop.survey import survey
+from spikeloop.signals import scaled_readings
 from spikeloop.training.growth import Growth, gradient_growth
 from spikeloop.training.preflight import choose_recipe
-from spikeloop.training.scales import extent, misdeclared_readings, with_scales
-from spikeloop.training.weights import scaled_readings
+from spikeloop.training.scales import extent, misdeclared_readings, scripted_growth
+from spikeloop.training.screening import Screening
 from spikeloop.worlds import WorldSource, find_world
 
 
@@ -37,22 +38,26 @@ def check(world: WorldSource, *, recipe: str | Recipe = "default", **changes: An
 
     A world that breaks its interface cannot be run at all, and raises `SpikeloopError`.
     """
-    with training_arithmetic():
+    with training_arithmetic(), ExitStack() as stack:
         world = find_world(world)
         asked = choose_recipe(world, recipe, changes)
-        world = world.under(asked.conditions)
-        surveyed = survey(world)
-        findings = [*poor_starts(world, surveyed), *non_finite(world, asked, surveyed)]
-        findings += unreached_actions(world, asked, surveyed)
+        stack.enter_context(explaining_gradients(world.under(asked.conditions), asked.detach))
+        screening = Screening(world, asked)
+        world, surveyed, recipe = screening.world, screening.survey, screening.recipe
+        findings = [*poor_starts(world, surveyed), *screening.non_finite]
+        findings += [*screening.untrue_physics, *screening.unreached]
         runnable = not any(finding.fatal for finding in findings)
         if not any(finding.fatal for finding in runaway(world, surveyed)):
-            findings += misdeclared_readings(world, asked, surveyed)
+            findings += [*misdeclared_readings(world, asked, surveyed), *scripted_growth(world, surveyed)]
 
-        recipe = with_scales(world, asked, surveyed) if "scales" in asked.measure else asked
-        readings = scaled_readings(world, recipe)
+        readings = scaled_readings(world.readings, recipe)
         sizes = {
-            each.name: (extent(surveyed, each.name, centred=each.name in recipe.centres).size, each.typical)
+            each.name: (extent(surveyed, each.name, centred=each.name in recipe.centres).size, each.scale)
             for each in readings
         }
-        growth = gradient_growth(machine_of(world, recipe, readings), recipe) if runnable else []
+        growth = (
+            gradient_growth(machine_of(world, recipe, readings), recipe, screening.live_outputs)
+            if runnable
+            else []
+        )
     return Checkup(world.name, findings, sizes, growth)

@@ -10,9 +10,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from spikeloop.errors import SpikeloopError
+from spikeloop.identity import WorldIdentity
 from spikeloop.recipe import Recipe
-from spikeloop.signature import alike, signature_of
-from spikeloop.world import World
 
 Result = TypeVar("Result")
 
@@ -62,14 +61,16 @@ class Peers:
                 raise SpikeloopError(f"Process {number} stopped: {message}")
         return result
 
-    def require_agreement(self, settings: dict[str, Any], world: World) -> None:
+    def require_agreement(self, settings: dict[str, Any], identity: WorldIdentity) -> None:
         if not self.together:
             return
         if len({len(jax.local_devices(number)) for number in range(jax.process_count())}) > 1:
             raise SpikeloopError("The processes have different numbers of devices. Give each the same.")
-        ours, *theirs = self.from_all(signature_of(world))
-        if not all(alike(ours, each) for each in theirs):
-            raise SpikeloopError("The world is not the same in every process. Give each the same file.")
+        leads, *identities = map(WorldIdentity.from_text, self.from_all(identity.as_text()))
+        for change in filter(None, (each.change_since(leads) for each in identities)):
+            raise SpikeloopError(
+                f"The world is not the same in every process: its {change} differs. Give each the same file."
+            )
         first, *others = self.from_all(settings)
         for number, other in enumerate(others, start=1):
             for name in first | other:

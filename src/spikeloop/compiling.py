@@ -4,62 +4,44 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, wraps
 from typing import Any, TypeVar
 
 import jax
-import platformdirs
 import psutil
 import scipy.linalg  # noqa: F401 (JAX takes its LAPACK from here, and only a loaded one can be limited)
-from jax.experimental.compilation_cache import compilation_cache
 from threadpoolctl import threadpool_limits
+
+from spikeloop.compile_cache import open_cache
+from spikeloop.streams import with_key_data, with_keys
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CACHE_BYTES = 2**28
-
 
 def jit(function: Callable[..., Any], effort: int = 2, **options: Any) -> Any:
-    """`jax.jit`, kept on disk. `effort` is LLVM's: at 3 it compiles for longer, and runs no faster."""
-    _keep_programs()
+    """`jax.jit`, kept on disk, whose results NumPy can hold even if a world keeps random keys in its state.
+
+    `effort` is LLVM's: at 3 it compiles for longer, and runs no faster.
+    """
+    open_cache()
+
+    def program(*arguments: Any) -> Any:
+        # A GPU would multiply in TF32, whose rounding changes which neurons fire.
+        with jax.default_matmul_precision("highest"):
+            return with_key_data(function(*with_keys(arguments)))
+
+    # JAX names a program after its function, which a partial hides.
+    program.__name__ = getattr(getattr(function, "func", function), "__name__", "program")
     if jax.default_backend() == "cpu":
         # XLA stops at 256-bit vectors unless told. With wider ones, the road search gains a quarter.
         tuning = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": effort}
-        return jax.jit(function, compiler_options=tuning, **options)
-    return jax.jit(in_full_precision(function), **options)
+        return jax.jit(program, compiler_options=tuning, **options)
+    return jax.jit(program, **options)
 
 
 def jit_once(function: Callable[..., Any], **options: Any) -> Any:
     """For a program that runs once, where compiling is the whole cost."""
     return jit(function, effort=0, **options)
-
-
-def in_full_precision(function: Callable[..., Result]) -> Callable[..., Result]:
-    """A GPU would multiply in TF32, whose rounding changes which neurons fire."""
-
-    @wraps(function)
-    def precise(*arguments: Any) -> Result:
-        with jax.default_matmul_precision("highest"):
-            return function(*arguments)
-
-    return precise
-
-
-@cache
-def _keep_programs() -> None:
-    settings = jax.config.values
-    if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
-        return
-    # With a home that cannot be written, everything is compiled each time.
-    with contextlib.suppress(OSError):
-        folder = platformdirs.user_cache_path("spikeloop", ensure_exists=True) / "programs"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-            compilation_cache.reset_cache()
 
 
 def cores() -> int:

@@ -125,9 +125,7 @@ class Machine(World):
 
     def _noise(self, key: Array) -> dict[str, Array]:
         sizes = {
-            each.name: math.hypot(
-                self.flaws.noise.get(each.name, 0), self.flaws.relative_noise * each.typical
-            )
+            each.name: math.hypot(self.flaws.noise.get(each.name, 0), self.flaws.relative_noise * each.scale)
             for each in self.sized
         }
         shapes = {each.name: (each.count,) for each in self.sized if sizes[each.name]}

@@ -36,6 +36,9 @@ class Activity(NamedTuple):
     """Of each hidden layer: its spikes, unless it is non-spiking."""
     action: Array
 
+    def spike_count(self, network: Network) -> Array:
+        return network.spiking * sum((layer.sum() for layer in self.outputs), jnp.zeros(()))
+
 
 def at_rest(network: Network, state: Any) -> Loop:
     """A loop that starts in `state` with its initial membranes."""

@@ -3,29 +3,40 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spikeloop.errors import SpikeloopError
 
+if TYPE_CHECKING:
+    from spikeloop.recipe import Recipe
+
 
 @dataclass(frozen=True)
 class Reading:
-    """`count` sensor values under one name. The network sees them divided by their `typical` size."""
+    """`count` sensor values under one name. The network sees them divided by their `typical` size.
+
+    Leave `typical` out to have it measured.
+    """
 
     name: str
     unit: str = ""
-    typical: float = 1.0
+    typical: float | None = None
     count: int = 1
     meaning: str = ""
     """Its frame, sign and order, for whoever connects a sensor. An exported header repeats it."""
 
     def __post_init__(self) -> None:
-        _make_plain(self, typical=float, count=operator.index)
-        if not 0 < self.typical < math.inf or self.count < 1:
+        _make_plain(self, typical=lambda size: size if size is None else float(size), count=operator.index)
+        if not 0 < self.scale < math.inf or self.count < 1:
             raise SpikeloopError(f"The reading {self.name!r} needs a positive typical size and count.")
+
+    @property
+    def scale(self) -> float:
+        """The typical size, or 1 while there is none."""
+        return 1.0 if self.typical is None else self.typical
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,7 @@ class Action:
         return self.low + (self.high - self.low) * (1 + math.tanh(self.offset / 2)) / 2
 
 
-def _make_plain(signal: Reading | Action, **kinds: Callable[[Any], float]) -> None:
+def _make_plain(signal: Reading | Action, **kinds: Callable[[Any], float | None]) -> None:
     """Turn NumPy and JAX numbers into Python's, which can be hashed and written as JSON."""
     for name, kind in kinds.items():
         object.__setattr__(signal, name, kind(getattr(signal, name)))
@@ -63,6 +74,16 @@ def _make_plain(signal: Reading | Action, **kinds: Callable[[Any], float]) -> No
 def action_map(actions: Sequence[Action]) -> np.ndarray:
     """The rows low, high, gain and offset, with a column for each action."""
     return np.array([(each.low, each.high, each.gain, each.offset) for each in actions], float).T
+
+
+def scaled_readings(readings: Sequence[Reading], recipe: "Recipe") -> tuple[Reading, ...]:
+    return tuple(replace(each, typical=recipe.scales.get(each.name, each.scale)) for each in readings)
+
+
+def scaled_centres(readings: Sequence[Reading], recipe: "Recipe") -> np.ndarray:
+    """For each value of the readings, in typical sizes."""
+    centres = [recipe.centres.get(each.name, 0) / each.scale for each in scaled_readings(readings, recipe)]
+    return np.repeat(np.array(centres, np.float32), [each.count for each in readings])
 
 
 def value_count(readings: Sequence[Reading]) -> int:

@@ -1,6 +1,8 @@
 """Separate random streams, so that no trial case is ever met in training or validation."""
 
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from spikeloop.errors import SpikeloopError
+
+Tree = TypeVar("Tree")
 
 GENERATOR = "threefry2x32"
 SEED_LIMIT = 2**31
@@ -23,6 +27,7 @@ class Stream(IntEnum):
     TRIAL = 3
     RECORDING = 4
     SURVEY = 5
+    ENDURANCE = 6
 
 
 def checked_seed(seed: int) -> int:
@@ -36,9 +41,46 @@ def stream_key(stream: Stream | Array, seed: int | Array) -> Array:
     return jax.random.fold_in(jax.random.key(seed, impl=GENERATOR), jnp.uint32(stream))
 
 
+KEY_SHAPE = jax.eval_shape(lambda: stream_key(Stream.SURVEY, 0))
+"""Stands for any key, where a function is only traced."""
+
+
 def numbered_key(words: Array, first: Array | int, second: Array | int) -> Array:
     """One of many keys from two random words. The generator is a cipher, so keys need only differ.
 
     `split` would do, but each call of the generator is slow to compile.
     """
     return jax.random.wrap_key_data(words + jnp.array([first, second], jnp.uint32), impl=GENERATOR)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class KeyData:
+    """A random key outside a program. NumPy and files can hold its words, but not the key itself."""
+
+    words: Any
+    generator: Any = field(metadata={"static": True})
+
+
+def is_key(value: object) -> bool:
+    return hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def with_key_data(tree: Tree) -> Tree:
+    return jax.tree.map(
+        lambda leaf: KeyData(jax.random.key_data(leaf), jax.random.key_impl(leaf)) if is_key(leaf) else leaf,
+        tree,
+    )
+
+
+def with_keys(tree: Tree) -> Tree:
+    """Undoes `with_key_data`."""
+
+    def is_data(node: object) -> bool:
+        return isinstance(node, KeyData)
+
+    return jax.tree.map(
+        lambda node: jax.random.wrap_key_data(node.words, impl=node.generator) if is_data(node) else node,
+        tree,
+        is_leaf=is_data,
+    )

@@ -126,7 +126,10 @@ def require_parameters(world: World, names: Collection[str]) -> None:
     require_known(names, parameters, f"{world.name} parameter")
 
 
+def weighted_sum(terms: Mapping[str, Any], weights: Mapping[str, float]) -> Any:
+    """A term of weight 0 is left out, so not even a NaN in it counts."""
+    return sum(weights.get(name, 1) * term for name, term in terms.items() if weights.get(name, 1))
+
+
 def total_cost(terms: Mapping[str, Array], weights: Mapping[str, float]) -> Array:
-    """The weighted sum. A term of weight 0 is left out, so not even a NaN in it counts."""
-    used = [weights.get(name, 1) * term for name, term in terms.items() if weights.get(name, 1)]
-    return sum(used, jnp.zeros(()))
+    return jnp.zeros(()) + weighted_sum(terms, weights)

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 
-import jax
 import numpy as np
 import psutil
 import pytest
@@ -16,7 +15,7 @@ from toys import Log, Slider
 
 import spikeloop
 from spikeloop import SpikeloopError
-from spikeloop.compiling import in_full_precision
+from spikeloop.compiling import jit
 
 COMMAND = [sys.executable, "-m", "spikeloop"]
 
@@ -88,7 +87,7 @@ def test_devices_that_cannot_share_the_batch_are_refused(options, cause):
 
 
 def test_products_for_a_gpu_ask_for_full_precision():
-    assert "HIGHEST" in jax.jit(in_full_precision(lambda a: a @ a)).lower(np.eye(2)).as_text()
+    assert "HIGHEST" in jit(lambda a: a @ a).lower(np.eye(2)).as_text()
 
 
 @pytest.mark.slow

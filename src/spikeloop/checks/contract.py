@@ -14,11 +14,12 @@ from spikeloop.checks.indexing import refuse_stray_indices
 from spikeloop.checks.purity import refuse_frozen_draws
 from spikeloop.errors import SpikeloopError
 from spikeloop.signals import Action, Reading
-from spikeloop.streams import Stream, stream_key
+from spikeloop.streams import KEY_SHAPE
 from spikeloop.trial import Trial
 from spikeloop.world import World
 
-KEY = jax.eval_shape(lambda: stream_key(Stream.SURVEY, 0))
+LARGEST_ACTION = 1e15
+"""The square of a larger one, with a few factors, is past float32."""
 
 
 def check_declarations(world: World) -> None:
@@ -33,6 +34,16 @@ def check_declarations(world: World) -> None:
             raise SpikeloopError(f"{owner}.{member} must be a tuple of {name} objects, as in ({name}(...),).")
         if len({each.name for each in signals}) < len(signals):
             raise SpikeloopError(f"Two of {owner}.{member} have the same name.")
+    for action in world.actions:
+        if max(-action.low, action.high) > LARGEST_ACTION:
+            raise SpikeloopError(f"In {owner}.actions, {too_wide(action)}")
+
+
+def too_wide(action: Action) -> str:
+    return (
+        f"the range of {action.name!r}, {action.low:.3g} to {action.high:.3g}, is too wide to train with. "
+        "The network spreads its output over all of a range, so give the limits of the real actuator."
+    )
 
 
 def check_contract(world: World, varying: Collection[str] = ()) -> list[str]:
@@ -48,7 +59,7 @@ def check_contract(world: World, varying: Collection[str] = ()) -> list[str]:
     tracer = _Tracer(world, [*varying, *(name for trial in trials for name in trial.conditions)])
     action = jax.ShapeDtypeStruct((len(world.actions),), jnp.result_type(float))
 
-    state, disturbance = tracer.call("reset", KEY), tracer.call("disturb", KEY)
+    state, disturbance = tracer.call("reset", KEY_SHAPE), tracer.call("disturb", KEY_SHAPE)
     if not jax.tree.leaves(state):
         raise tracer.fault("reset", "must return the starting state.")
     _check_readings(tracer, tracer.call("observe", state))
@@ -168,7 +179,7 @@ def _check_verdict(culprit: str, verdict: Any) -> None:
 def _check_trial(trial: Trial, state: Any, action: jax.ShapeDtypeStruct) -> None:
     owner = f"The {trial.name} trial's"
     if trial.start:
-        state = _trace(f"{owner} start", trial.start, KEY)
+        state = _trace(f"{owner} start", trial.start, KEY_SHAPE)
     measured = _trace(f"{owner} measure", lambda *given: dict(trial.measure(*given)), state, action)
     if any(getattr(value, "shape", None) != () for value in measured.values()):
         raise SpikeloopError(f"{owner} measure must return single numbers by name.")

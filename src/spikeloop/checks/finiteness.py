@@ -10,16 +10,19 @@ from jax import Array
 from jax.extend.core import Literal, jaxpr_as_fun
 
 from spikeloop.blame import place_of
+from spikeloop.checks.contract import too_wide
 from spikeloop.checks.finding import Finding
 from spikeloop.compiling import jit_once
 from spikeloop.recipe import Recipe
-from spikeloop.survey import STEPS, Survey
+from spikeloop.streams import with_keys
+from spikeloop.survey import RESTING, STEPS, Survey
 from spikeloop.world import World, total_cost
 
 RUNAWAY = 1e6
 """A state this many times larger than any start is no longer a sample of the machine at work."""
 SUDDEN = 64
 """Steps within which a runaway spoils the gradient and the measured sizes."""
+WIDE_RANGE = 1e5
 
 ADVICE = {
     "value": "Keep the argument of a root, logarithm or divisor away from 0 and below, with jnp.maximum.",
@@ -37,6 +40,9 @@ def non_finite(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding
         yield Finding(f"{owner}.reset gives a value that is not finite{place}. {ADVICE['value']}")
         return
 
+    if wide := range_too_wide(world, survey):
+        yield wide
+        return
     functions = _functions(world, recipe)
 
     def verdicts(*given: Any) -> dict[str, Array]:
@@ -76,6 +82,15 @@ def runaway(world: World, survey: Survey) -> Iterator[Finding]:
             "else a `lost` that ends such episodes.",
             fatal=steps <= SUDDEN,
         )
+
+
+def range_too_wide(world: World, survey: Survey) -> Finding | None:
+    """A large number that stands for "no limit" throws the state far out at once, unless the action rests."""
+    widest = max(world.actions, key=lambda action: action.high - action.low)
+    escaped = (survey.running & ~_tame(survey))[:, :SUDDEN].any(axis=1)
+    if widest.high - widest.low >= WIDE_RANGE and escaped.mean() > 0.25 and not escaped[RESTING].any():
+        return Finding(f"The actions throw the state a millionfold out: {too_wide(widest)}")
+    return None
 
 
 def _functions(world: World, recipe: Recipe) -> dict[str, Callable[..., Any]]:
@@ -133,7 +148,7 @@ def _tame(survey: Survey) -> np.ndarray:
 
 def _source(function: Callable[..., Any], *arguments: Any) -> str:
     """The user's line at which finite numbers first turn into the non-finite ones that `function` returns."""
-    program = jax.make_jaxpr(function)(*arguments)
+    program = jax.make_jaxpr(lambda *given: function(*with_keys(given)))(*arguments)
     equations = program.jaxpr.eqns
     made = [variable for equation in equations for variable in equation.outvars]
     exposed = program.replace(jaxpr=program.jaxpr.replace(outvars=made))

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
 from spikeloop.errors import SpikeloopError
+from spikeloop.streams import is_key
 
 
 def refuse_frozen_draws(culprit: str, first: ClosedJaxpr, second: ClosedJaxpr) -> None:
@@ -21,8 +21,4 @@ def refuse_frozen_draws(culprit: str, first: ClosedJaxpr, second: ClosedJaxpr) -
 def _constants(program: ClosedJaxpr) -> list[bytes]:
     used: list[Any] = [each for equation in program.jaxpr.eqns for each in equation.invars]
     literals = [each.val for each in (*used, *program.jaxpr.outvars) if isinstance(each, Literal)]
-    return [
-        np.asarray(value).tobytes()
-        for value in (*program.consts, *literals)
-        if not jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key)
-    ]
+    return [np.asarray(value).tobytes() for value in (*program.consts, *literals) if not is_key(value)]

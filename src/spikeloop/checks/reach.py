@@ -11,14 +11,19 @@ from jax import Array
 from spikeloop.checks.finding import Finding
 from spikeloop.compiling import jit_once
 from spikeloop.recipe import Recipe
-from spikeloop.survey import Survey
+from spikeloop.state_values import StateValues
+from spikeloop.survey import RESTING, Survey
 from spikeloop.world import World, total_cost
 
+NUDGE = 0.002
 CAUSES = "rounding, sign, a comparison, a cast to int or stop_gradient"
 
 
-def unreached_actions(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding]:
-    """A term of the action alone, such as its effort, does not count: it says nothing of the machine."""
+def action_slopes(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:
+    """Whether each of the survey's actions moves the cost, and the state: `[2, episode, step, action]`.
+
+    A term of the action alone, such as its effort, does not count: it says nothing of the machine.
+    """
 
     def rollout(actions: Array, start: Any, disturbances: Any, running: Array) -> Array:
         def step(state: Any, given: tuple[Array, Any, Array]) -> tuple[Any, Array]:
@@ -35,10 +40,33 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey) -> Iterator[
 
         return jax.lax.scan(step, start, (actions, disturbances, running))[1].sum(axis=0)
 
-    starts = jax.tree.map(lambda leaf: leaf[:, 0], survey.states)
-    given = survey.actions, starts, survey.disturbances, survey.running
-    gradients = np.asarray(jit_once(jax.vmap(jax.jacrev(rollout)))(*given))
-    moves_cost, moves_state = (gradients != 0).any(axis=(0, 2))
+    given = survey.actions, survey.starts, survey.disturbances, survey.running
+    return np.asarray(jit_once(jax.vmap(jax.jacrev(rollout), out_axes=1))(*given)) != 0
+
+
+def ignores_a_nudge(survey: Survey) -> bool:
+    """Whether a small step of some action from rest leaves the state as it was. This needs no gradient."""
+
+    def at_rest(states: Any) -> np.ndarray:
+        return StateValues(states, batch_axes=2).matrix[RESTING]
+
+    nudged = (
+        survey.run_from(survey.starts, push).states for push in NUDGE * np.eye(survey.outputs.shape[-1])
+    )
+    return any(np.array_equal(at_rest(states), at_rest(survey.states)) for states in nudged)
+
+
+def live_outputs(survey: Survey, slopes: np.ndarray) -> dict[int, np.ndarray]:
+    """For each action that has no slope at rest, as in a dead band: the readouts at which it has one."""
+    return {
+        action: survey.outputs[..., action][live]
+        for action, live in enumerate(np.moveaxis(slopes[0], -1, 0))
+        if live.any() and not live[RESTING].any()
+    }
+
+
+def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.ndarray) -> Iterator[Finding]:
+    moves_cost, moves_state = (each.any(axis=(0, 1)) for each in slopes)
     if moves_cost.all():
         return
     owner = type(world).__name__

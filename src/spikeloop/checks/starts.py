@@ -16,7 +16,7 @@ def poor_starts(world: World, survey: Survey) -> Iterator[Finding]:
             f"{owner}.lost is true of {lost:.0%} of the starts, which ends those episodes at once. It should "
             "be true only when the machine is past saving: check the direction of its comparison."
         )
-    if all((leaf[:, 0] == leaf[0, 0]).all() for leaf in jax.tree.leaves(survey.states)):
+    if all((leaf == leaf[0]).all() for leaf in jax.tree.leaves(survey.starts)):
         yield Finding(
             f"{owner}.reset gives the same start for every key, so the controller will know "
             "no other. Draw with jax.random: NumPy's and Python's generators run only once, when JAX traces.",

@@ -1,6 +1,7 @@
 """A controller: a network, its time step, a recorded episode and where it came from."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,12 @@ class Origin:
     failure: str | None = None
     """Why the run counts as not having learned, if it does."""
     versions: dict[str, str] = field(default_factory=dict)
+    """Of the packages, and under `world` the identity of the world."""
+
+    @property
+    def world_identity(self) -> str | None:
+        """None for a controller of release 0.3.0 or earlier."""
+        return self.versions.get("world")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +68,8 @@ class Controller:
     """Seconds between steps."""
     recording: Recording = field(repr=False)
     origin: Origin
+    path: Path | None = field(default=None, repr=False)
+    """The file that it was loaded from, if any."""
 
     def start(self) -> Pilot:
         """A new pilot, at rest."""

@@ -57,7 +57,7 @@ def read(path: Path) -> Controller:
     for tensor in tensors.values():
         tensor.flags.writeable = False
     try:
-        return _assemble(Contents.model_validate(contents), tensors)
+        return replace(_assemble(Contents.model_validate(contents), tensors), path=path.absolute())
     except pydantic.ValidationError as error:
         raise SpikeloopError(f"{path} is not a valid controller. {first_problem(error)}") from None
     except SpikeloopError as error:

@@ -1,5 +1,6 @@
 """From what a user names to a controller."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from spikeloop.controller.file import read
 from spikeloop.errors import SpikeloopError
 
 FILE_NAME = "controller.safetensors"
+CHECKPOINT_NAME = "checkpoint.safetensors"
 SHIPPED = Path(__file__).parent.parent / "shipped"
 
 Source = Controller | str | PathLike[str]
@@ -34,6 +36,11 @@ def load(source: Source) -> Controller:
         if not (path / FILE_NAME).exists():
             raise SpikeloopError(
                 f"The folder {path} holds no {FILE_NAME}. If its run was stopped, repeat the train command."
+            )
+        if (path / CHECKPOINT_NAME).exists():
+            warnings.warn(
+                f"The run in {path} is unfinished, so this is the controller that it will replace.",
+                stacklevel=2,
             )
         return read(path / FILE_NAME)
     if path.suffix.lower() == ".py":

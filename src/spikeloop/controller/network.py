@@ -57,6 +57,12 @@ class Network:
     readout: Layer
     actions: tuple[Action, ...]
 
+    def __post_init__(self) -> None:
+        # A controller states the size that it divides by, even if its world left that open.
+        object.__setattr__(
+            self, "readings", tuple(replace(each, typical=each.scale) for each in self.readings)
+        )
+
     @property
     def layers(self) -> Sequence[Layer]:
         return (*self.hidden, self.readout)
@@ -106,7 +112,7 @@ class Network:
     @property
     def typical_sizes(self) -> np.ndarray:
         """What each value in the vector of readings is divided by."""
-        sizes = [reading.typical for reading in self.readings]
+        sizes = [reading.scale for reading in self.readings]
         return np.repeat(sizes, [reading.count for reading in self.readings])
 
     @property

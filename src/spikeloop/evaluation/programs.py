@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from spikeloop.compiling import jit_once
 from spikeloop.controller.network import Network
 from spikeloop.rollout import Activity, Loop, act, at_rest, control_step
 from spikeloop.streams import GENERATOR, Stream, stream_key
@@ -59,7 +60,7 @@ def starts_of(world: World, trial: Trial, seed: int) -> Any:
         identity_of(trial, Stream.TRIAL, seed),
     )
     with jax.enable_x64(trial.float64):
-        draw = jax.jit(jax.vmap(lambda number: reset(_case_keys(identity, number)[0])))
+        draw = jit_once(jax.vmap(lambda number: reset(_case_keys(identity, number)[0])))
         return jax.device_get(draw(np.arange(trial.episodes, dtype=np.uint32)))
 
 
@@ -100,7 +101,7 @@ def advance(
 
     def step(case: Case, disturbance: Any) -> tuple[Case, Trace]:
         after, activity = step_case(world, finished, network, case, disturbance)
-        spikes = network.spiking * sum(layer.sum() for layer in activity.outputs)
+        spikes = activity.spike_count(network)
         return after, Trace(dict(measure(after.loop.state, activity.action)), spikes, ~case.ended)
 
     return run_block(world, step, first_step, cases)

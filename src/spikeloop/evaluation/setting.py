@@ -14,13 +14,14 @@ from spikeloop.evaluation.cost_trial import cost_trial
 from spikeloop.imperfections import imperfections_for
 from spikeloop.machine import machine_of
 from spikeloop.resolution import resolution_of
-from spikeloop.signals import summarise
+from spikeloop.signals import Action, Reading, summarise
 from spikeloop.trial import Trial
 from spikeloop.world import World
 from spikeloop.worlds import WorldSource, find_world, fitted
 from spikeloop.worlds.whereabouts import HOW_TO_NAME, recall
 
 MOST_EPISODES = 10_000
+RANGE_ROUNDING = 1e-6
 
 
 def world_for(controller: Controller, given: WorldSource | None) -> World:
@@ -34,7 +35,7 @@ def world_for(controller: Controller, given: WorldSource | None) -> World:
             f"is not known here. {HOW_TO_NAME}"
         )
     world = find_world(given)
-    if given == "racer":
+    if isinstance(given, str) and given == "racer":
         world = fitted(world, resolution=resolution_of(controller))
     check_declarations(world)
 
@@ -49,7 +50,30 @@ def world_for(controller: Controller, given: WorldSource | None) -> World:
                 f"The controller and the world {world.name!r} differ in their {part}: the controller has "
                 f"{ours[part]}, and the world {theirs[part]}."
             )
+    _require_same_units_and_room(controller.network, world)
     return world
+
+
+def _require_same_units_and_room(network: Network, world: World) -> None:
+    """A unit that either side leaves out is not compared. A wider range does the controller no harm."""
+    opening = f"The controller and the world {world.name!r} differ in the"
+    pairs: tuple[tuple[Reading | Action, Reading | Action], ...] = (
+        *zip(network.readings, world.readings, strict=True),
+        *zip(network.actions, world.actions, strict=True),
+    )
+    for ours, theirs in pairs:
+        if ours.unit and theirs.unit and ours.unit != theirs.unit:
+            raise SpikeloopError(
+                f"{opening} unit of {ours.name!r}: the controller has {ours.unit}, and the world "
+                f"{theirs.unit}."
+            )
+    for own, allowed in zip(network.actions, world.actions, strict=True):
+        slack = RANGE_ROUNDING * (own.high - own.low)
+        if own.low < allowed.low - slack or own.high > allowed.high + slack:
+            raise SpikeloopError(
+                f"{opening} range of the action {own.name!r}: the controller gives {own.low:g} to "
+                f"{own.high:g}, and the world takes only {allowed.low:g} to {allowed.high:g}."
+            )
 
 
 def machine_for(

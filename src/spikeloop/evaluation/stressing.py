@@ -113,7 +113,7 @@ def _ladders(controller: Controller, world: World) -> dict[str, Sequence[float]]
     ladders |= {"relative_noise": NOISES, "threshold_spread": SPREADS, "leak_rate": RATES, "shot_rate": RATES}
     ladders |= {"hot_pixels": PIXEL_SHARES, "dead_pixels": PIXEL_SHARES}
     for reading in controller.network.readings:
-        ladders[f"noise.{reading.name}"] = [float(f"{share * reading.typical:.2g}") for share in NOISES]
+        ladders[f"noise.{reading.name}"] = [float(f"{share * reading.scale:.2g}") for share in NOISES]
     return ladders | {f"spread.{parameter}": SPREADS for parameter in world.parameters()}
 
 

@@ -25,7 +25,7 @@ from spikeloop.events.layout import (
     table_row,
     turned,
 )
-from spikeloop.files import drafting, require_writable
+from spikeloop.files import drafting_together, naming, require_writable
 from spikeloop.imperfections import imperfections_for
 from spikeloop.streams import checked_seed
 from spikeloop.worlds import WorldSource, fitted
@@ -64,8 +64,7 @@ def record(
     if track is not None and Path(track).is_dir():
         raise SpikeloopError(f"A recording is of one drive, so give one of the files in {track}.")
     library, (columns, rows), table = faery(), camera_of(controller), table_beside(out)
-    for path in (out, table):
-        require_writable(path, overwrite=overwrite)
+    require_writable(out, table, overwrite=overwrite)
     flaws = imperfections_for({} if perfect else controller.origin.recipe, imperfections).present()
     if left_out := sorted(AFTER_THE_CAMERA & set(flaws)):
         warnings.warn(f"An event file cannot hold {' or '.join(left_out)}, so it is left out.", stacklevel=2)
@@ -81,10 +80,7 @@ def record(
     events, step = np.zeros(len(steps), EVENT), step_of(controller)
     # A step reads what happened since the one before.
     events["t"], events["x"], events["y"], events["on"] = (steps * step - step // 2).clip(0), x, y, off == 0
-    with (
-        drafting(out, overwrite=overwrite) as events_draft,
-        drafting(table, overwrite=overwrite) as table_draft,
-    ):
+    with drafting_together([out, table], overwrite=overwrite) as (events_draft, table_draft), naming(out):
         packets = np.split(events, np.flatnonzero(np.diff(steps)) + 1) if len(events) else []
         library.file_encoder.events_to_file(
             packets, events_draft, (columns, rows), zero_t0=False, file_type="aedat", use_write_suffix=False

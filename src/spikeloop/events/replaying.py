@@ -25,7 +25,7 @@ from spikeloop.events.picture import Album, Moment
 from spikeloop.events.pooling import Pool
 from spikeloop.events.reading import open_events
 from spikeloop.events.speeds import speeds_in
-from spikeloop.files import drafting, require_writable, write_atomically
+from spikeloop.files import drafting_together, naming, require_writable
 from spikeloop.resolution import Size, checked_size
 
 LEAST_SHARE = 0.02
@@ -77,8 +77,8 @@ def replay(
 
     schedule = speeds_in(table, step) if speed is None else _steady(pool, step, speed)
     pilot, album, steps, start, early = controller.start(), Album(), 0, 0, 0
-    with drafting(out, overwrite=overwrite) as draft:
-        with draft.open("w", newline="", encoding="utf-8") as text:
+    with drafting_together([out, picture], overwrite=overwrite) as (draft, picture_draft):
+        with naming(out), draft.open("w", newline="", encoding="utf-8") as text:
             writer = csv.writer(text)
             writer.writerow(table_header(controller))
             for steps, (time, speed_now) in enumerate(schedule, start=1):
@@ -101,7 +101,8 @@ def replay(
             warnings.warn(
                 f"{early + late:,} events are outside the times of {table}, and were left out.", stacklevel=2
             )
-        write_atomically(picture, album.picture(path.name, controller.network.actions), overwrite=overwrite)
+        with naming(picture):
+            picture_draft.write_bytes(album.picture(path.name, controller.network.actions))
     return Replayed(out, picture, steps, used)
 
 
@@ -111,8 +112,7 @@ def _check_outputs(out: Path, inputs: tuple[Path, Path], overwrite: bool) -> Pat
         raise SpikeloopError(f"The actions are written as CSV, so {out} must end in .csv.")
     if out.resolve() in [each.resolve() for each in inputs]:
         raise SpikeloopError(f"{out} is part of the recording. Choose another --out.")
-    for path in (out, picture := out.with_suffix(".png")):
-        require_writable(path, overwrite=overwrite)
+    require_writable(out, picture := out.with_suffix(".png"), overwrite=overwrite)
     return picture
 
 

@@ -12,7 +12,7 @@ from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.exporters.c.sources import FILES, fixed_sources, float_sources
 from spikeloop.exporters.c.text import checked_prefix
 from spikeloop.exporters.nir_graph import ENCODINGS, nir_bytes
-from spikeloop.files import require_writable, write_atomically
+from spikeloop.files import require_writable, write_atomically, write_together
 from spikeloop.trial import Score
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ def export(
         return _export_c(controller, to, Path(out), prefix, world, overwrite)
     if os.fspath(out).endswith(("/", os.sep, ".safetensors")) or FORMAT.wrote(Path(out)):
         raise SpikeloopError(f"{out} names a folder or a controller. Give a file such as graph.nir.")
+    require_writable(Path(out), overwrite=overwrite)
     write_atomically(Path(out), nir_bytes(controller, to), overwrite=overwrite)
     return Export([Path(out)], "Read back, it gives the same spikes in the recorded episode.")
 
@@ -67,13 +68,13 @@ def _export_c(
     if folder.is_file() or folder.suffix.lower() in (".c", ".h"):
         raise SpikeloopError(f"{folder} names a file. Give a folder, for {', '.join(FILES)}.")
     paths = [folder / file for file in FILES]
-    for path in paths:
-        require_writable(path, overwrite=overwrite)
+    require_writable(*paths, overwrite=overwrite)
     scores: dict[str, Score] = {}
     if form == "c":
         texts, check = float_sources(controller, name)
     else:
         texts, check, scores = fixed_sources(controller, name, world)
-    for path, text in zip(paths, texts, strict=True):
-        write_atomically(path, text.encode(), overwrite=overwrite)
+    write_together(
+        {path: text.encode() for path, text in zip(paths, texts, strict=True)}, overwrite=overwrite
+    )
     return Export(paths, f"{check} Build and run selftest.c on the target.", scores)

@@ -61,9 +61,9 @@ def _centres_and_sizes(controller: Controller) -> tuple[np.ndarray, np.ndarray]:
     readings, centres, sizes = controller.network.readings, [], []
     by_reading = controller.network.by_reading(controller.recording.readings)
     for reading, values in zip(readings, by_reading, strict=True):
-        far = (np.abs(values) > FAR_FROM_ZERO * reading.typical).all()
+        far = (np.abs(values) > FAR_FROM_ZERO * reading.scale).all()
         centres.append(np.median(values) if far else 0.0)
-        sizes.append(max(reading.typical, float(np.abs(values - centres[-1]).max()) / LEAST_HEADROOM))
+        sizes.append(max(reading.scale, float(np.abs(values - centres[-1]).max()) / LEAST_HEADROOM))
     return np.array(centres, np.float32), np.array(sizes)
 
 

@@ -59,7 +59,7 @@ def import_nir(
         contents, tool=tool, method=discretisation, dt=dt, reset=reset, initial_membrane=initial_membrane
     )
     layers, facts = layers_of(contents, stepping), facts_of(contents)
-    controller = _alone(layers, facts, stepping.dt) if world is None else _in_world(layers, facts, world)
+    controller = _alone(layers, facts, stepping.dt) if world is None else _in_world(layers, facts, world, out)
     if out is not None:
         save(controller, out, overwrite=overwrite)
     return controller
@@ -74,10 +74,13 @@ def _alone(layers: list[Layer], facts: Facts | None, dt: float) -> Controller:
     return Controller(network, facts.dt if facts else dt, recording, origin)
 
 
-def _in_world(layers: list[Layer], facts: Facts | None, source: "WorldSource") -> Controller:
+def _in_world(
+    layers: list[Layer], facts: Facts | None, source: "WorldSource", out: str | PathLike[str] | None
+) -> Controller:
     # Only a world needs JAX.
     from spikeloop.checks.contract import check_contract
     from spikeloop.compiling import training_arithmetic
+    from spikeloop.identity import WorldIdentity
     from spikeloop.training.packaging import Recorder, origin_in
     from spikeloop.worlds import find_world
     from spikeloop.worlds.whereabouts import remember, whereabouts_of
@@ -89,10 +92,12 @@ def _in_world(layers: list[Layer], facts: Facts | None, source: "WorldSource") -
         network = network_of(layers, readings, actions)
         # The cost trial weighs the terms as the recipe does.
         default = world.recipes().get("default")
-        origin = replace(origin_in(world), recipe={"weights": default.weights} if default else {})
+        origin = replace(
+            origin_in(world, WorldIdentity.of(world)), recipe={"weights": default.weights} if default else {}
+        )
         controller = Controller(network, world.dt, Recorder(world).record(network), origin)
     if whereabouts := whereabouts_of(source):
-        remember(controller, whereabouts)
+        remember(controller, whereabouts, None if out is None else Path(out))
     return controller
 
 

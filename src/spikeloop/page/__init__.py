@@ -12,7 +12,7 @@ from spikeloop.circuits import TrackSource
 from spikeloop.controller import Source, load
 from spikeloop.controller.locate import shipped
 from spikeloop.errors import SpikeloopError
-from spikeloop.files import require_page_name, write_atomically
+from spikeloop.files import require_page_name, require_writable, write_atomically
 from spikeloop.page.document import document
 from spikeloop.page.exhibits import LIVE, exhibit_of
 
@@ -37,6 +37,7 @@ def play(
     """
     if out is not None:
         require_page_name(Path(out))
+        require_writable(Path(out), overwrite=overwrite)
     if controller is None and world is not None:
         raise SpikeloopError("Name the controller that is to run in that world.")
     names = LIVE if track is None else ("racer",)

@@ -10,13 +10,13 @@ from spikeloop.controller import Controller, Source, load
 from spikeloop.controller.locate import FILE_NAME
 from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation.setting import world_for
-from spikeloop.files import require_page_name, require_writable, write_atomically
+from spikeloop.files import require_page_name, require_writable, write_together
 from spikeloop.reporting.curves import read_curves
 from spikeloop.reporting.document import document
 from spikeloop.reporting.findings import investigate
 from spikeloop.reporting.numbers import numbers_of
 from spikeloop.reporting.plots import FILE_NAMES, draw_figures
-from spikeloop.training.folder import LOG_NAME
+from spikeloop.training.folder import log_of_controller
 from spikeloop.worlds import WorldSource
 
 __all__ = ["files_beside", "report"]
@@ -40,24 +40,21 @@ def report(
     numbers_file, folder = files_beside(page)
     if folder.exists() and not folder.is_dir():
         raise SpikeloopError(f"{folder} is a file, and the figures need a folder of that name.")
+    require_writable(page, numbers_file, overwrite=overwrite)
     earlier = [each for each in folder.glob("*.svg") if re.fullmatch(FILE_NAMES, each.name)]
-    for path in (page, numbers_file, *earlier):
-        require_writable(path, overwrite=overwrite)
+    require_writable(*earlier or [folder / "any.svg"], overwrite=overwrite)
 
     curves = None
     if not isinstance(controller, Controller) and Path(controller, FILE_NAME).exists():
-        curves = read_curves(Path(controller, LOG_NAME))
+        curves = read_curves(log_of_controller(Path(controller)))
     found = investigate(loaded, world_for(loaded, world), curves, episodes)
     numbers, figures = numbers_of(found), draw_figures(found)
-    files = {folder / name: svg for name, svg in figures.items()} | {
-        numbers_file: json.dumps(numbers, indent=1, allow_nan=False).encode(),
+    files = {
         page: document(found, figures).encode(),
-    }
-    for path, content in files.items():
-        write_atomically(path, content, overwrite=overwrite)
+        numbers_file: json.dumps(numbers, indent=1, allow_nan=False).encode(),
+    } | {folder / name: svg for name, svg in figures.items()}
     # A figure of the replaced report would pass for one of this.
-    for path in set(earlier) - set(files):
-        path.unlink()
+    write_together(files, overwrite=overwrite, obsolete=[each for each in earlier if each not in files])
     return numbers
 
 

@@ -9,21 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.checks.contract import KEY, check_contract
+from spikeloop.checks.contract import check_contract
 from spikeloop.compiling import jit, training_arithmetic
 from spikeloop.evaluation.cost_trial import STEPS
+from spikeloop.identity import WorldIdentity
 from spikeloop.imperfections import imperfections_for
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
-from spikeloop.signals import Action, Reading
-from spikeloop.signature import signature_of
+from spikeloop.signals import Action, Reading, scaled_readings
 from spikeloop.simulators.pickling import PicklableWorld
-from spikeloop.streams import GENERATOR
-from spikeloop.survey import survey
-from spikeloop.training.scales import with_scales
-from spikeloop.training.weights import scaled_readings
+from spikeloop.streams import GENERATOR, KEY_SHAPE, with_key_data, with_keys
+from spikeloop.training.screening import Screening
 from spikeloop.world import total_cost
-from spikeloop.worlds import find_world
+from spikeloop.worlds import find_world, is_built_in
 
 Leaves = list[np.ndarray]
 """A state without its structure, whose classes may exist only in the process that read the world."""
@@ -53,13 +51,13 @@ class Dynamics:
         self._terms = sorted(check_contract(world, flaws.spread))
         recipe = world.recipes().get("default", Recipe())
         # Relative noise is a share of the sizes that training would use.
-        if flaws.relative_noise and "scales" in recipe.measure:
+        if flaws.relative_noise and not is_built_in(world):
             with training_arithmetic():
-                recipe = with_scales(world, recipe, survey(world))
+                recipe = Screening(world, recipe).recipe
         self._world, self._weights = world, recipe.weights
-        self._machine = machine_of(world, flaws, scaled_readings(world, recipe))
+        self._machine = machine_of(world, flaws, scaled_readings(world.readings, recipe))
         self._reset, self._step = jit(self._first_state), jit(self._next_state)
-        self.signature = cache(self._signature)
+        self.identity = cache(lambda: WorldIdentity.of(world))
 
     def describe(self) -> Description:
         world = self._world
@@ -77,20 +75,17 @@ class Dynamics:
         outcome = Outcome(np.array(readings, np.float32), cost, bool(lost), named)
         return [np.asarray(leaf) for leaf in after], outcome
 
-    def _signature(self) -> list[float]:
-        with training_arithmetic():
-            return signature_of(self._world)
-
     def _first_state(self, bits: Array) -> tuple[list[Array], Array]:
         world = self._machine
         state = world.reset(jax.random.wrap_key_data(bits, impl=GENERATOR))
-        return _leaves_of(state), world.flatten(world.observe(state))
+        return jax.tree.leaves(with_key_data(state)), world.flatten(world.observe(state))
 
     def _next_state(
         self, leaves: list[Array], action: Array, bits: Array
     ) -> tuple[list[Array], Array, Array]:
         world, action = self._machine, jnp.asarray(action, float)
-        state = _state_of(leaves, jax.eval_shape(lambda key: world.reset(key), KEY))
+        shapes = jax.eval_shape(lambda key: with_key_data(world.reset(key)), KEY_SHAPE)
+        state = with_keys(jax.tree.unflatten(jax.tree.structure(shapes), leaves))
         state = world.step(state, action, world.disturb(jax.random.wrap_key_data(bits, impl=GENERATOR)))
         terms = world.cost(state, action)
         scalars = [
@@ -98,23 +93,8 @@ class Dynamics:
             world.lost(state),
             *(terms[each] for each in self._terms),
         ]
-        return _leaves_of(state), world.flatten(world.observe(state)), jnp.array(scalars, float)
-
-
-def _leaves_of(state: Any) -> list[Array]:
-    """NumPy cannot hold a random key, so one goes as its words."""
-    leaves = map(jnp.asarray, jax.tree.leaves(state))
-    return [jax.random.key_data(leaf) if _is_key(leaf) else leaf for leaf in leaves]
-
-
-def _state_of(leaves: list[Array], like: Any) -> Any:
-    shapes, structure = jax.tree.flatten(like)
-    typed = [
-        jax.random.wrap_key_data(leaf, dtype=shape.dtype) if _is_key(shape) else leaf
-        for leaf, shape in zip(leaves, shapes, strict=True)
-    ]
-    return jax.tree.unflatten(structure, typed)
-
-
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return (
+            jax.tree.leaves(with_key_data(state)),
+            world.flatten(world.observe(state)),
+            jnp.array(scalars, float),
+        )

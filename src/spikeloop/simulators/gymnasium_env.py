@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from spikeloop.errors import SpikeloopError, require_known
+from spikeloop.identity import WorldIdentity
 from spikeloop.imperfections import Imperfections
 from spikeloop.signals import action_map, value_count
-from spikeloop.signature import alike
 from spikeloop.simulators.dynamics import Dynamics, Leaves
 from spikeloop.simulators.pickling import PicklableWorld, picklable
 from spikeloop.simulators.remote import RemoteDynamics, is_forked
@@ -75,17 +75,18 @@ class WorldEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
-    def __getstate__(self) -> tuple[dict[str, Any], list[float] | None]:
+    def __getstate__(self) -> tuple[dict[str, Any], WorldIdentity | None]:
         # A named world is read again, and may have been edited by then.
-        signature = self._dynamics.signature() if isinstance(self.source, str) else None
-        return vars(self) | {"_dynamics_by_process": {}}, signature
+        identity = self._dynamics.identity() if isinstance(self.source, str) else None
+        return vars(self) | {"_dynamics_by_process": {}}, identity
 
-    def __setstate__(self, state: tuple[dict[str, Any], list[float] | None]) -> None:
-        attributes, signature = state
+    def __setstate__(self, state: tuple[dict[str, Any], WorldIdentity | None]) -> None:
+        attributes, identity = state
         vars(self).update(attributes)
-        if signature is not None and not alike(signature, self._dynamics.signature()):
+        if identity and (change := self._dynamics.identity().change_since(identity)):
             raise SpikeloopError(
-                f"{self.source} has changed since this environment was pickled. Restore it, or make another."
+                f"{self.source} has changed since this environment was pickled, in its {change}. "
+                "Restore it, or make another."
             )
 
     @property

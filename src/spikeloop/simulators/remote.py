@@ -42,7 +42,7 @@ class RemoteDynamics:
         weakref.finalize(self, server.unused.append, number)
         call = partial(server.call, number)
         call("open", source, imperfections)
-        self.describe, self.signature = partial(call, "describe"), partial(call, "signature")
+        self.describe, self.identity = partial(call, "describe"), partial(call, "identity")
         self.reset, self.step = partial(call, "reset"), partial(call, "step")
 
 

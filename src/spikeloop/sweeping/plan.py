@@ -8,17 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from spikeloop import migrations
+from spikeloop.controller import load
 from spikeloop.errors import SpikeloopError
 from spikeloop.files import write_atomically
+from spikeloop.identity import WorldIdentity
 from spikeloop.recipe import Recipe
-from spikeloop.signature import alike
 from spikeloop.streams import checked_seed
-from spikeloop.training.folder import LOG_NAME
+from spikeloop.training.folder import LOG_NAME, is_finished
 from spikeloop.training.preflight import choose_recipe
+from spikeloop.training.preparation import settled_fields
 from spikeloop.world import World
 
 MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
-PLAN_NAME = "sweep.json"
+PLAN_NAME, PLAN_VERSION = "sweep.json", 2
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -60,33 +63,67 @@ def plan(
     return [Job(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
 
 
-def hold_to_plan(folder: Path, world: dict[str, Any], signature: list[float], jobs: Sequence[Job]) -> None:
+def hold_to_plan(folder: Path, world: World, identity: WorldIdentity, jobs: Sequence[Job]) -> None:
     """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
     path, wanted = folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
-    noted: dict[str, Any] = {"version": 1, "world": world, "signature": signature, "recipes": {}}
+    recipes: dict[str, Recipe] = {}
     # A sweep that was refused, and began no run, binds nothing.
     if path.exists() and any(folder.rglob(LOG_NAME)):
-        try:
-            noted = json.loads(path.read_bytes())
-            pairs, same = [(noted["world"], world)], alike(noted["signature"], signature)
-            for setting in wanted.keys() & noted["recipes"].keys():
-                pairs.append((Recipe(**noted["recipes"][setting]).model_dump(), wanted[setting].model_dump()))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise SpikeloopError(f"{path} is damaged, or not a sweep's. Choose another --out.") from None
-        for old, new in pairs:
-            for name in (name for name in old | new if old.get(name) != new.get(name)):
-                raise SpikeloopError(
-                    f"{folder} holds a sweep whose {name} is {old.get(name)}, not {new.get(name)}. Repeat "
-                    "its command to resume it, or choose another --out."
-                )
-        if not same:
+        recipes, change = _read_plan(path, world, identity)
+        if change:
             raise SpikeloopError(
-                f"The world has changed since the sweep in {folder} began. Choose another --out."
+                f"The world has changed since the sweep in {folder} began, in its {change}. Undo the change, "
+                "or choose another --out."
             )
+        for setting in wanted.keys() & recipes.keys():
+            if difference := _difference(recipes[setting].model_dump(), wanted[setting].model_dump()):
+                raise SpikeloopError(
+                    f"{folder} holds a sweep whose {difference}. Repeat its command to resume it, or choose "
+                    "another --out."
+                )
     elif not path.exists() and any(not each.name.startswith(".") for each in folder.iterdir()):
         raise SpikeloopError(f"{folder} holds other files than a sweep's. Choose another --out.")
-    noted["recipes"] |= {setting: recipe.model_dump(mode="json") for setting, recipe in wanted.items()}
+    for job in jobs:
+        _require_own_run(folder / job.folder, job, world, identity)
+    recipes_as_json = {setting: each.model_dump(mode="json") for setting, each in (recipes | wanted).items()}
+    noted = {"version": PLAN_VERSION, "identity": identity.as_text(), "recipes": recipes_as_json}
     write_atomically(path, json.dumps(noted, indent=2).encode(), overwrite=True)
+
+
+def _read_plan(path: Path, world: World, identity: WorldIdentity) -> tuple[dict[str, Recipe], str | None]:
+    """The recipes by setting, and what has changed in the world."""
+    try:
+        noted = json.loads(path.read_bytes())
+        recipes = {setting: Recipe(**fields) for setting, fields in noted["recipes"].items()}
+        if noted["version"] == 1:
+            return recipes, migrations.sweep_change(noted, world)
+        return recipes, identity.change_since(WorldIdentity.from_text(noted["identity"]))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise SpikeloopError(f"{path} is damaged, or not a sweep's. Choose another --out.") from None
+
+
+def _require_own_run(folder: Path, job: Job, world: World, identity: WorldIdentity) -> None:
+    """A run that was overwritten with other settings must not be averaged with the rest."""
+    if not is_finished(folder):
+        return
+    origin = load(folder).origin
+    made = {"world": origin.world, "seed": origin.seed, **Recipe(**origin.recipe).model_dump()}
+    asked = {"world": world.name, "seed": job.seed, **settled_fields(job.recipe, made)}
+    difference = _difference(made, asked)
+    if origin.world_identity and (
+        change := identity.change_since(WorldIdentity.from_text(origin.world_identity))
+    ):
+        difference = difference or f"world differs in its {change}"
+    if difference:
+        raise SpikeloopError(
+            f"{folder} was overwritten by a run whose {difference}. Move that folder away, and the sweep "
+            "trains its own run again."
+        )
+
+
+def _difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    names = (name for name in wanted if stored.get(name) != wanted[name])
+    return next((f"{name} is {stored.get(name)}, not {wanted[name]}" for name in names), None)
 
 
 def _merged(changes: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

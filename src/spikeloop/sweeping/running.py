@@ -1,5 +1,6 @@
 """Deals a sweep's runs to processes, and within each to threads that share their compiled programs."""
 
+import contextlib
 import json
 import queue
 import threading
@@ -17,13 +18,13 @@ import numpy as np
 from spikeloop.circuits import TrackSource
 from spikeloop.cluster import Peers
 from spikeloop.compiling import cores, training_arithmetic
-from spikeloop.controller import load
+from spikeloop.controller import Origin, load
+from spikeloop.controller.locate import FILE_NAME
 from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation import evaluate
 from spikeloop.files import write_atomically
 from spikeloop.recipe import Recipe
 from spikeloop.resolution import Size
-from spikeloop.signature import signature_of
 from spikeloop.sweeping.outcomes import Outcome, Sweep
 from spikeloop.sweeping.plan import Grid, Job, hold_to_plan, plan
 from spikeloop.training.course import Course
@@ -33,7 +34,7 @@ from spikeloop.training.trainer import Place, run_course
 from spikeloop.training.workshop import Workshop
 from spikeloop.watcher import Watcher
 from spikeloop.worlds import WorldSource, find_world, fitted
-from spikeloop.worlds.whereabouts import Whereabouts, remember, whereabouts_of
+from spikeloop.worlds.whereabouts import remember, whereabouts_of
 
 OUTCOME_NAME = "outcome.json"
 MOST_WORKERS = 8
@@ -70,22 +71,18 @@ def sweep(
         jobs = plan(
             world, recipe, changes, grid or {}, range(seeds) if isinstance(seeds, int | np.integer) else seeds
         )
-        identity = {"world": world.name} | {
-            f"parameter {name}": str(each) for name, each in world.parameters().items()
-        }
+        mine, places = jobs[jax.process_index() :: jax.process_count()], _places(workers)
+        workshop = Workshop(world, _rivals(places, len(mine)))
         recipes = {f"recipe at {job.setting}": job.recipe.model_dump_json() for job in jobs}
-        peers.require_agreement(identity | recipes | {"seeds": sorted({job.seed for job in jobs})}, world)
+        peers.require_agreement(recipes | {"seeds": sorted({job.seed for job in jobs})}, workshop.identity)
 
         def claim() -> None:
             if peers.lead:
                 stack.enter_context(locked(out))
-                hold_to_plan(out, identity, signature_of(world), jobs)
+                hold_to_plan(out, world, workshop.identity, jobs)
 
         peers.all_or_none(claim)
-        mine, places = jobs[jax.process_index() :: jax.process_count()], _places(workers)
-        runner = _Runner(
-            Workshop(world, _rivals(places, len(mine))), out, whereabouts, places, ended, len(mine)
-        )
+        runner = _Runner(workshop, out, whereabouts, places, ended, len(mine))
         outcomes = runner.run_all(mine, peers)
         dealt = peers.from_all([each.as_plain() for each in outcomes])
     return Sweep(
@@ -114,7 +111,7 @@ class _Runner(Watcher):
         self,
         workshop: Workshop,
         out: Path,
-        whereabouts: Whereabouts | None,
+        whereabouts: str | None,
         places: list[Any],
         ended: Callable[[Outcome, int], None],
         runs: int,
@@ -167,14 +164,24 @@ class _Runner(Watcher):
         if not is_finished(folder):
             run = run_course(self._workshop, Course(job.recipe, job.seed), Place(folder), self)
             controller, scores = run.controller, run.scores
-        elif (folder / OUTCOME_NAME).exists():
-            return Outcome.of_plain(json.loads((folder / OUTCOME_NAME).read_bytes()))
         else:
-            # Killed between saving the controller and its outcome.
             controller = load(folder)
-            scores = evaluate(controller, world=self._workshop.world)
+            if stored := _stored_outcome(folder, controller.origin):
+                return stored
+            found = evaluate(controller, world=self._workshop.world)
+            scores = {name: score for name, score in found.items() if name in controller.origin.scores}
         if self._whereabouts:
-            remember(controller, self._whereabouts)
+            remember(controller, self._whereabouts, folder / FILE_NAME)
         outcome = Outcome(job.setting, job.seed, str(job.folder), controller.origin.failure, scores)
         write_atomically(folder / OUTCOME_NAME, json.dumps(outcome.as_plain()).encode(), overwrite=True)
         return outcome
+
+
+def _stored_outcome(folder: Path, origin: Origin) -> Outcome | None:
+    """None if it was never written, is damaged, or is that of a controller which has since been replaced."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        outcome = Outcome.of_plain(json.loads((folder / OUTCOME_NAME).read_bytes()))
+        scores = {name: score.as_json() for name, score in outcome.scores.items()}
+        if (scores, outcome.failure) == (origin.scores, origin.failure):
+            return outcome
+    return None

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,16 @@ from typing import Any
 import jax
 import numpy as np
 
+from spikeloop import migrations
 from spikeloop.archive import Format
 from spikeloop.errors import SpikeloopError
-from spikeloop.recipe import AUTOMATIC, Recipe
+from spikeloop.identity import WorldIdentity
+from spikeloop.recipe import Recipe
 from spikeloop.training.health import MOST_SKIPPED_IN_A_ROW
 from spikeloop.training.update import Learner
 from spikeloop.world import World
 
-FORMAT = Format("checkpoint", version=3)
+FORMAT = Format("checkpoint", version=4)
 
 
 @dataclass
@@ -47,8 +50,6 @@ class Progress:
     learner: Learner
     best_weights: list[Any]
     tally: Tally
-    fingerprint: list[float]
-    """Numbers from the first update, which stand for the world's code."""
 
     def keep_if_best(self, penalty: float) -> None:
         """Keep the present weights unless earlier ones had a lower penalty."""
@@ -57,82 +58,70 @@ class Progress:
             self.tally.best_penalty, self.tally.best_update = penalty, self.tally.updates
 
 
-def settings_of(world: World, recipe: Recipe, seed: int) -> dict[str, Any]:
-    """What a run must share with a checkpoint to resume from it."""
-    parameters = {f"parameter {name}": str(value) for name, value in world.parameters().items()}
-    return {"world": world.name, "seed": seed, **recipe.model_dump(mode="json"), **parameters}
+FirstGradient = Callable[[], tuple[list[np.ndarray], float]]
 
 
-def write_checkpoint(path: Path, settings: dict[str, Any], progress: Progress) -> None:
-    leaves = jax.tree.leaves((progress.learner, progress.best_weights))
-    contents = {
-        "settings": settings,
-        "recipe": progress.recipe.model_dump(mode="json"),
-        "tally": vars(progress.tally),
-        "fingerprint": progress.fingerprint,
-        "since": FORMAT.version,
-    }
-    FORMAT.write(path, contents, {str(n): np.asarray(leaf) for n, leaf in enumerate(leaves)}, overwrite=True)
+@dataclass(frozen=True)
+class Checkpoint:
+    """The file at `path`, for a run with these settings in this world."""
 
+    path: Path
+    settings: dict[str, Any]
+    world: World
+    identity: WorldIdentity
 
-def read_checkpoint(path: Path, settings: dict[str, Any]) -> tuple[Any, dict[str, np.ndarray]]:
-    """What is stored, if it is of a run with these settings."""
-    try:
-        contents, tensors = FORMAT.read(path)
-    except SpikeloopError as error:
-        raise SpikeloopError(f"{error} Start again with --overwrite.") from None
-    if "recipe" not in contents:
-        contents = _from_version_1(contents, settings)
-    # A field that is newer than the checkpoint has its default there.
-    stored_settings = Recipe().model_dump(mode="json") | contents["settings"]
-    if "since" not in contents:
-        stored_settings = {
-            name: settings[name] for name in settings if name.startswith("parameter ")
-        } | stored_settings
-        if stored_settings["world"] == "racer" and "cornered" in settings["conditions"]:
-            stored_settings["conditions"] = {"cornered": 0.0} | stored_settings["conditions"]
-            stored_settings["weights"] = {"lane": 0.0} | stored_settings["weights"]
-    for name, value in settings.items():
-        if (stored := stored_settings.get(name)) != value:
-            stored, value = (textwrap.shorten(str(each), 60) for each in (stored, value))
-            raise SpikeloopError(
-                f"{path.parent} holds an unfinished run whose {name} is {stored}, not {value}. Repeat its "
-                "command to resume it, choose another --out, or replace it with --overwrite."
-            )
-    return contents, tensors
-
-
-def _from_version_1(contents: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had fewer recipe fields, and gave a world with no recipe the plain defaults."""
-    plain, automatic = Recipe().model_dump(mode="json"), AUTOMATIC.model_dump(mode="json")
-    stored = plain | contents["settings"]
-    recipe = {name: stored[name] for name in plain}
-    if settings["measure"]:
-        unset = [name for name in plain if stored[name] == plain[name] and settings[name] == automatic[name]]
-        stored |= {name: settings[name] for name in (*unset, "measure")}
-    return contents | {"settings": stored, "recipe": recipe}
-
-
-def _from_version_2(leaves: list[np.ndarray], fresh: Progress) -> list[np.ndarray]:
-    """Its draws and the racer's state were other ones. All that was learned stays, and the worlds restart."""
-    learned = len(jax.tree.leaves(fresh.learner._replace(loops=None)))  # type: ignore[arg-type]
-    return [*leaves[:learned], *jax.tree.leaves(fresh.learner.loops), *leaves[-len(fresh.best_weights) :]]
-
-
-def restore(path: Path, settings: dict[str, Any], fresh: Progress) -> Progress:
-    """The stored progress, if its world behaves as that of `fresh` does."""
-    contents, tensors = read_checkpoint(path, settings)
-    expected, structure = jax.tree.flatten((fresh.learner, fresh.best_weights))
-    leaves = [tensors[str(index)] for index in range(len(tensors))]
-    if "since" not in contents:
-        leaves = _from_version_2(leaves, fresh)
-        contents["fingerprint"] = fresh.fingerprint
-    same_shapes = [leaf.shape for leaf in leaves] == [leaf.shape for leaf in expected]
-    # Loose enough for another machine's rounding.
-    if not (same_shapes and np.allclose(contents["fingerprint"], fresh.fingerprint, 1e-3, equal_nan=True)):
-        raise SpikeloopError(
-            f"The world has changed since the unfinished run in {path.parent} began. Undo the change to "
-            "resume it, choose another --out, or replace it with --overwrite."
+    def write(self, progress: Progress) -> None:
+        contents = {
+            "settings": self.settings,
+            "world": self.identity.as_text(),
+            "recipe": progress.recipe.model_dump(mode="json"),
+            "tally": vars(progress.tally),
+        }
+        leaves = jax.tree.leaves((progress.learner, progress.best_weights))
+        FORMAT.write(
+            self.path, contents, {str(n): np.asarray(leaf) for n, leaf in enumerate(leaves)}, overwrite=True
         )
-    learner, best_weights = jax.tree.unflatten(structure, leaves)
-    return Progress(fresh.recipe, learner, best_weights, Tally(**contents["tally"]), contents["fingerprint"])
+
+    def recipe(self) -> Recipe:
+        """With all that the run measured, so that nothing is measured twice."""
+        return Recipe(**self._read()[0]["recipe"])
+
+    def restore(self, fresh: Progress, first_gradient: FirstGradient) -> Progress:
+        contents, tensors = self._read()
+        expected, structure = jax.tree.flatten((fresh.learner, fresh.best_weights))
+        loops, layers = jax.tree.leaves(fresh.learner.loops), len(fresh.best_weights)
+        stored = [tensors[str(index)] for index in range(len(tensors))]
+        leaves = migrations.checkpoint_leaves(
+            contents, stored, len(expected) - len(loops) - layers, loops, layers
+        )
+        if [leaf.shape for leaf in leaves] != [leaf.shape for leaf in expected]:
+            self._refuse_change("state")
+        if "world" not in contents:
+            self._refuse_change(migrations.checkpoint_change(contents, self.world, first_gradient))
+        learner, best_weights = jax.tree.unflatten(structure, leaves)
+        return Progress(fresh.recipe, learner, best_weights, Tally(**contents["tally"]))
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        try:
+            contents, tensors = FORMAT.read(self.path)
+        except SpikeloopError as error:
+            raise SpikeloopError(f"{error} Start again with --overwrite.") from None
+        contents = migrations.checkpoint_contents(contents, self.settings)
+        for name, value in self.settings.items():
+            if (stored := contents["settings"].get(name)) != value:
+                stored, value = (textwrap.shorten(str(each), 60) for each in (stored, value))
+                raise SpikeloopError(
+                    f"{self.path.parent} holds an unfinished run whose {name} is {stored}, not {value}. "
+                    "Repeat its command to resume it, choose another --out, or replace it with --overwrite."
+                )
+        if "world" in contents:
+            self._refuse_change(self.identity.change_since(WorldIdentity.from_text(contents["world"])))
+        return contents, tensors
+
+    def _refuse_change(self, change: str | None) -> None:
+        if change:
+            raise SpikeloopError(
+                f"The world has changed since the unfinished run in {self.path.parent} began, in its "
+                f"{change}. Undo the change to resume it, choose another --out, or replace it with "
+                "--overwrite."
+            )

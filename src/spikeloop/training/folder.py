@@ -1,7 +1,6 @@
 """A run's folder: the log, a checkpoint while the run is unfinished, and the controller once it is done."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,64 +10,68 @@ from typing import Any
 import filelock
 
 from spikeloop.controller import Controller, save
-from spikeloop.controller.locate import FILE_NAME
+from spikeloop.controller.locate import CHECKPOINT_NAME, FILE_NAME
 from spikeloop.errors import SpikeloopError
-from spikeloop.files import discard_drafts
+from spikeloop.files import discard_drafts, naming, require_writable
 from spikeloop.recipe import Recipe
-from spikeloop.training.checkpoint import Progress, read_checkpoint, restore, write_checkpoint
+from spikeloop.training.checkpoint import Checkpoint, FirstGradient, Progress
 
 LOG_NAME = "metrics.jsonl"
+EARLIER_LOG_NAME = "metrics.earlier.jsonl"
+"""The log of a finished run, while another is on its way to replacing it."""
 LOCK_NAME = ".lock"
-CHECKPOINT_NAME = "checkpoint.safetensors"
 
 
 class RunFolder:
-    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
-        self._path = path
-        self._settings = settings
-        self._controller = path / FILE_NAME
-        self._checkpoint = path / CHECKPOINT_NAME
-        self._log = path / LOG_NAME
+    def __init__(self, checkpoint: Checkpoint, overwrite: bool) -> None:
+        """Takes up an unfinished run of these settings. Without `overwrite`, it refuses any other."""
+        self._path, self._checkpoint = checkpoint.path.parent, checkpoint
+        self._controller, self._log = self._path / FILE_NAME, self._path / LOG_NAME
+        require_writable(self._controller, self._log, checkpoint.path, overwrite=True)
         self.resumed_recipe: Recipe | None = None
-        """That of the unfinished run which is to be resumed, so that nothing is measured twice."""
-
-    def begin(self, fresh: Progress) -> Progress:
-        """The progress to carry on from: the checkpoint's if there is one, else `fresh`."""
-        if self.resumed_recipe:
-            progress = restore(self._checkpoint, self._settings, fresh)
-        else:
-            progress = fresh
-            write_checkpoint(self._checkpoint, self._settings, progress)
-            self._controller.unlink(missing_ok=True)
-        discard_drafts(self._checkpoint)
-        discard_drafts(self._controller)
-        # Lines logged after the checkpoint are about to be logged again.
-        self._log.touch()
-        os.truncate(self._log, min(progress.tally.log_bytes, self._log.stat().st_size))
-        return progress
-
-    def adopt(self) -> None:
-        """Take up an unfinished run with these settings, and refuse a folder that holds any other."""
-        if self._checkpoint.exists():
-            contents, _ = read_checkpoint(self._checkpoint, self._settings)
-            self.resumed_recipe = Recipe(**contents["recipe"])
+        if overwrite:
+            return
+        if checkpoint.path.exists():
+            self.resumed_recipe = checkpoint.recipe()
         elif self._controller.exists() or self._log.exists():
             held = "a finished run" if self._controller.exists() else f"another run's {self._log.name}"
             raise SpikeloopError(
                 f"{self._path} holds {held}. Choose another --out, or replace it with --overwrite."
             )
 
+    def begin(self, fresh: Progress, first_gradient: FirstGradient) -> Progress:
+        """The progress to carry on from: the checkpoint's if there is one, else `fresh`."""
+        progress = self._checkpoint.restore(fresh, first_gradient) if self.resumed_recipe else fresh
+        earlier_log = self._path / EARLIER_LOG_NAME
+        with naming(self._log):
+            self._log.touch()
+            if is_finished(self._path) and not earlier_log.exists():
+                self._log.replace(earlier_log)
+        self._checkpoint.write(progress)
+        discard_drafts(self._checkpoint.path)
+        discard_drafts(self._controller)
+        # Lines logged after the checkpoint are about to be logged again.
+        with naming(self._log), self._log.open("ab") as file:
+            file.truncate(min(progress.tally.log_bytes, file.tell()))
+        return progress
+
     def log(self, metrics: dict[str, Any]) -> None:
-        with self._log.open("a", encoding="utf-8") as file:
+        with naming(self._log), self._log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(metrics, allow_nan=False) + "\n")
 
     def checkpoint(self, progress: Progress) -> None:
         progress.tally.log_bytes = self._log.stat().st_size
-        write_checkpoint(self._checkpoint, self._settings, progress)
+        self._checkpoint.write(progress)
 
     def finish(self, controller: Controller) -> None:
         save(controller, self._controller, overwrite=True)
-        self._checkpoint.unlink()
+        (self._path / EARLIER_LOG_NAME).unlink(missing_ok=True)
+        self._checkpoint.path.unlink()
+
+
+def log_of_controller(path: Path) -> Path:
+    """The log of the run that made the controller in this folder."""
+    return path / EARLIER_LOG_NAME if (path / EARLIER_LOG_NAME).exists() else path / LOG_NAME
 
 
 def is_finished(path: Path) -> bool:
@@ -80,7 +83,9 @@ def locked(path: Path) -> Iterator[None]:
     """Keeps a folder from other processes. The system frees the lock of one that is killed."""
     if path.exists() and not path.is_dir():
         raise SpikeloopError(f"{path} is a file. A run needs a folder.")
-    path.mkdir(parents=True, exist_ok=True)
+    with naming(path):
+        path.mkdir(parents=True, exist_ok=True)
+        (path / LOCK_NAME).touch()
     try:
         lock = filelock.FileLock(path / LOCK_NAME).acquire(blocking=False)
     except filelock.Timeout:
@@ -92,14 +97,12 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claim_folder(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[RunFolder]:
+def claim_folder(checkpoint: Checkpoint, overwrite: bool) -> Iterator[RunFolder]:
+    path = checkpoint.path.parent
     new = not path.exists()
     try:
         with locked(path):
-            folder = RunFolder(path, settings)
-            if not overwrite:
-                folder.adopt()
-            yield folder
+            yield RunFolder(checkpoint, overwrite)
     finally:
         # A run that was refused leaves nothing behind.
         if new and path.is_dir() and {each.name for each in path.iterdir()} <= {LOCK_NAME}:

@@ -1,5 +1,6 @@
 """How the gradient grows with the window."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -24,12 +25,12 @@ class Growth(NamedTuple):
     """The mean cosine between the gradients of two batches. Near 0, a gradient is mostly noise."""
 
 
-def gradient_growth(world: World, recipe: Recipe) -> list[Growth]:
+def gradient_growth(world: World, recipe: Recipe, live_outputs: Mapping[int, np.ndarray]) -> list[Growth]:
     """Of a network that has had a few updates: an untrained one has a zero readout, and closes no loop."""
     recipe = recipe.changed(optimiser="adam", window=WINDOWS[0], updates=WARM_UP)
     updater, course = Updater(world, recipe), Course(recipe, 0)
     updater.compile(*WINDOWS)
-    first = learner = updater.first_learner(first_weights(world, recipe, 0))
+    first = learner = updater.first_learner(first_weights(world, recipe, 0, live_outputs))
     for index in range(WARM_UP):
         learner, _ = updater.update(course, learner, index)
 

@@ -2,19 +2,47 @@
 
 from collections.abc import Iterator, Sequence
 
+from spikeloop.recipe import Recipe
+
 MOST_SKIPPED_IN_A_ROW = 20
+PATIENCE = 30
+"""The updates for which a layer may be silent or saturated."""
 SILENT, SATURATED = 1e-3, 0.9
 
 
-def layer_troubles(firing_rates: Sequence[float], spiking: bool) -> Iterator[str]:
-    """A line for each layer that hardly ever fires, or hardly ever stops. A rectifier need not stop."""
-    for number, rate in enumerate(firing_rates, start=1):
-        if rate < SILENT or (spiking and rate > SATURATED):
-            kind, trouble = "LIF" if spiking else "hidden", "silent" if rate < SILENT else "saturated"
-            yield (
-                f"{kind} layer {number} is {trouble}. If it stays so, "
-                "check the readings' typical sizes or lower the learning rate."
-            )
+class LayerWatch:
+    """A healthy layer may be silent until the rate penalty wakes it, so only one that stays so is named."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._spiking, self._patience = recipe.neuron == "lif", min(PATIENCE, recipe.updates)
+        self._streaks: dict[tuple[int, str], int] = {}
+        self._named: set[tuple[int, str]] = set()
+
+    def troubles(self, firing_rates: Sequence[float]) -> Iterator[str]:
+        """Given each update's rates in turn. A rectifier need not stop firing."""
+        found = [
+            (number, "silent" if rate < SILENT else "saturated")
+            for number, rate in enumerate(firing_rates, start=1)
+            if rate < SILENT or (self._spiking and rate > SATURATED)
+        ]
+        self._streaks = {each: self._streaks.get(each, 0) + 1 for each in found}
+        for number, trouble in found:
+            if self._streaks[number, trouble] >= self._patience and (number, trouble) not in self._named:
+                self._named.add((number, trouble))
+                yield (
+                    f"{'LIF' if self._spiking else 'hidden'} layer {number} is {trouble}, and has stayed so. "
+                    "Check the readings' typical sizes, or lower the learning rate."
+                )
+
+
+def growth_warning(readings: Sequence[str]) -> str:
+    names = ", ".join(map(repr, readings[:4]))
+    subject = f"readings {names} are" if len(readings) > 1 else f"reading {names} is"
+    return (
+        f"The {subject} still growing when episodes end, so a longer run "
+        "gives the network values that it never trained on. Leave such a reading out, wrap it, or make it "
+        "a difference."
+    )
 
 
 def divergence(update: int) -> str:

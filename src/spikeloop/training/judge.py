@@ -7,11 +7,14 @@ import jax
 import numpy as np
 
 from spikeloop.evaluation.cost_trial import cost_trial
+from spikeloop.evaluation.endurance import Endurance
 from spikeloop.evaluation.examiner import Examiner
 from spikeloop.recipe import Recipe
 from spikeloop.streams import Stream
+from spikeloop.training.health import growth_warning
 from spikeloop.training.weights import as_network
 from spikeloop.trial import PASS_MARK, Score, Trial
+from spikeloop.watcher import Watcher
 
 LEAST_GAIN = 0.1
 """The share of the untrained network's cost that must be saved, where no trial has a pass mark."""
@@ -23,11 +26,15 @@ def total_penalty(scores: dict[str, Score]) -> float:
 
 
 class Judge:
-    def __init__(self, examiner: Examiner, recipe: Recipe) -> None:
+    def __init__(self, examiner: Examiner, endurance: Endurance, recipe: Recipe) -> None:
         world = examiner.world
         self._world, self._recipe, self._examiner = world, recipe, examiner
+        self._endurance = endurance
         self._cost_trial = cost_trial(world, recipe.weights)
         self._trials = world.trials() or (self._cost_trial,)
+        self._main_trial = next((trial for trial in self._trials if trial.pass_mark), self._trials[0])
+        self._outlasted = False
+        """Whether an episode of the main trial ran to its end. If all finish early, none can run longer."""
 
     def warm_up(self, weights: list[Any]) -> None:
         """Compile the programs of every trial, by running one step of it."""
@@ -36,6 +43,8 @@ class Judge:
             self._examiner.run(
                 network, replace(trial, seconds=self._world.dt), Stream.VALIDATION, 0, np.arange(1)
             )
+        if not self._main_trial.finished:
+            self._endurance.run(network, self._main_trial, 1)
 
     def validate(self, weights: list[Any]) -> dict[str, Score]:
         """Results on cases that neither training nor the final trials use."""
@@ -51,8 +60,24 @@ class Judge:
         """What `evaluate` would give."""
         return {trial.name: self._score(weights, trial, Stream.TRIAL) for trial in self._trials}
 
-    def failure(self, scores: dict[str, Score], weights: list[Any], untrained: list[Any]) -> str | None:
+    def failure(
+        self, scores: dict[str, Score], weights: list[Any], untrained: list[Any], watcher: Watcher
+    ) -> str | None:
         """Why the run did not learn, or None if it did."""
+        failure = self._shortfall(scores, weights, untrained)
+        if not self._outlasted:
+            return failure
+        network, idle = (
+            as_network(self._world, self._recipe, jax.device_get(each)) for each in (weights, untrained)
+        )
+        verdict = self._endurance.verdict(
+            network, None if failure else idle, self._main_trial, self._recipe.weights
+        )
+        if verdict.growing:
+            watcher.warned(growth_warning(verdict.growing))
+        return failure or verdict.failure
+
+    def _shortfall(self, scores: dict[str, Score], weights: list[Any], untrained: list[Any]) -> str | None:
         marks = {trial.name: trial.pass_mark for trial in self._trials if trial.pass_mark}
         for name, mark in marks.items():
             if not (success := scores[name].success) >= mark:
@@ -71,4 +96,7 @@ class Judge:
 
     def _score(self, weights: list[Any], trial: Trial, stream: Stream, silence: int = 0) -> Score:
         network = as_network(self._world, self._recipe, jax.device_get(weights))
-        return self._examiner.score(network, trial, stream, silence=silence)
+        episodes = self._examiner.episodes(network, trial, stream, 0, silence)
+        if trial is self._main_trial and stream is Stream.TRIAL:
+            self._outlasted |= bool(episodes.running[:, -1].any())
+        return trial.score(episodes)

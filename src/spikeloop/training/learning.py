@@ -11,7 +11,7 @@ from spikeloop.training.checkpoint import Progress
 from spikeloop.training.course import Course
 from spikeloop.training.devices import gathered
 from spikeloop.training.folder import RunFolder
-from spikeloop.training.health import layer_troubles
+from spikeloop.training.health import LayerWatch
 from spikeloop.training.judge import total_penalty
 from spikeloop.training.preparation import Prepared
 from spikeloop.watcher import Watcher
@@ -34,7 +34,7 @@ def learn(
     `together` is whether other processes take part.
     """
     recipe, updater, tally = progress.recipe, prepared.updater, progress.tally
-    course, warned, saved_at = Course(recipe, seed), set[str](), time.monotonic()
+    course, layers, saved_at = Course(recipe, seed), LayerWatch(recipe), time.monotonic()
     validate_at = {
         math.ceil(recipe.updates * (1 + n) / recipe.validations) for n in range(recipe.validations)
     }
@@ -67,8 +67,7 @@ def learn(
             scores = prepared.bench.result().judge.validate(progress.learner.weights)
             progress.keep_if_best(total_penalty(scores))
             metrics["validation"] = {name: score.as_json() for name, score in scores.items()}
-        for trouble in sorted(set(layer_troubles(measured["firing_rates"], recipe.neuron == "lif")) - warned):
-            warned.add(trouble)
+        for trouble in layers.troubles(measured["firing_rates"]):
             watcher.warned(f"At update {tally.updates}, {trouble}")
         if folder:
             folder.log(metrics)

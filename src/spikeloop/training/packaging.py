@@ -10,6 +10,7 @@ from jax import Array
 
 from spikeloop.compiling import jit_once
 from spikeloop.controller import Network, Origin, Recording
+from spikeloop.identity import WorldIdentity
 from spikeloop.rollout import Loop, at_rest, control_step
 from spikeloop.streams import Stream, numbered_key
 from spikeloop.world import World
@@ -38,10 +39,11 @@ def _first_readings(world: World, network: Network, words: Array) -> Array:
     return jax.lax.scan(step, start, jnp.arange(RECORDED_STEPS))[1]
 
 
-def origin_in(world: World) -> Origin:
+def origin_in(world: World, identity: WorldIdentity) -> Origin:
     return Origin(
         world=world.name,
         built_in=is_built_in(world),
         parameters={name: str(value) for name, value in world.parameters().items()},
-        versions={package: version(package) for package in ("spikeloop", "jax", "optax", "numpy")},
+        versions={package: version(package) for package in ("spikeloop", "jax", "optax", "numpy")}
+        | {"world": identity.as_text()},
     )

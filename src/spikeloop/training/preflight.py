@@ -8,7 +8,7 @@ from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.machine import machine_of
 from spikeloop.recipe import VARIANTS, Recipe
-from spikeloop.training.symmetry import reflections_of
+from spikeloop.symmetry import reflections_of
 from spikeloop.training.window import WINDOWS
 from spikeloop.world import World
 

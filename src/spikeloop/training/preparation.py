@@ -1,32 +1,32 @@
 """Between a recipe and the first update: measure what it leaves open, and stop a world that cannot learn."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from spikeloop.checks.finiteness import non_finite
-from spikeloop.checks.reach import unreached_actions
-from spikeloop.checks.starts import poor_starts
 from spikeloop.cluster import Peers
 from spikeloop.controller import Network
 from spikeloop.errors import SpikeloopError
 from spikeloop.recipe import Recipe
-from spikeloop.survey import Survey, survey
-from spikeloop.training.checkpoint import Progress, Tally
+from spikeloop.signals import scaled_readings
+from spikeloop.training.checkpoint import FirstGradient, Progress, Tally
 from spikeloop.training.course import Course
 from spikeloop.training.devices import Team
 from spikeloop.training.judge import total_penalty
-from spikeloop.training.scales import with_scales
 from spikeloop.training.start import weights_of
-from spikeloop.training.update import Updater
-from spikeloop.training.weights import first_weights, scaled_readings
-from spikeloop.training.window import WINDOWS, Choice, choose_window
+from spikeloop.training.update import Learner, Updater
+from spikeloop.training.weights import first_weights
+from spikeloop.training.window import SETTLING, WINDOWS, Choice, choose_window
 from spikeloop.training.workshop import Bench, Workshop
 from spikeloop.watcher import Watcher
 from spikeloop.world import World
+from spikeloop.worlds import is_built_in
+
+MOST_PROBES = 1000
 
 
 class Prepared(NamedTuple):
@@ -34,6 +34,7 @@ class Prepared(NamedTuple):
     bench: Future[Bench]
     untrained: list[Any]
     progress: Progress
+    first_gradient: FirstGradient
 
 
 def prepare(
@@ -43,14 +44,18 @@ def prepare(
     given: Network | None,
     team_for: Callable[[Recipe], Team],
     peers: Peers,
+    resuming: bool,
 ) -> Prepared:
     """The recipe in the progress leaves nothing to measure."""
     world, (recipe, seed) = workshop.world, course
-    trained_in, surveyed = world.under(recipe.conditions), None
-    if "scales" in recipe.measure:
-        surveyed = workshop.survey(recipe)
-        recipe = peers.leads_recipe(with_scales(trained_in, recipe, surveyed))
-        watcher.chose(_describe_scales(world, recipe))
+    screening = workshop.screening(recipe)
+    measured = "scales" in recipe.measure
+    # The tests hold the built-in worlds to these checks, and a run that resumes has passed them.
+    if not resuming and (measured or not is_built_in(world)):
+        asked, recipe = recipe, peers.leads_recipe(recipe.changed(**screening.measured))
+        if measured or recipe != asked:
+            watcher.chose(_describe_scales(world, recipe))
+        screening.refuse_untrue_physics(watcher)
     # Windows are tried side by side, each on one device.
     measuring = "window" in recipe.measure
     if measuring:
@@ -68,8 +73,19 @@ def prepare(
         gradient, _, metrics = updater.gradient(Course(recipe, seed), updater.place(learner), 0)
         return jax.device_get(gradient), float(metrics["loss"])
 
-    gradient, loss = first_gradient()
-    _screen(trained_in, recipe, surveyed, gradient, loss, watcher)
+    if not resuming:
+        gradient, loss = first_gradient()
+        spoiled = not (np.isfinite(loss) and all(np.isfinite(each).all() for each in gradient))
+        if measured or spoiled or not gradient[-1].any(axis=0).all() or screening.has_dead_band:
+            screening.refuse_unlearnable(spoiled, watcher)
+            if screening.live_outputs and not given:
+                best = weights = first_weights(world, recipe, seed, screening.live_outputs)
+                learner = learner._replace(weights=weights)
+                gradient, _ = first_gradient()
+        if not gradient[-1].any():
+            _require_movement(
+                updater, recipe.changed(window=max(WINDOWS)) if measuring else recipe, seed, learner
+            )
     if measuring:
         watcher.trying_windows()
         choice = choose_window(updater, bench.result().judge, recipe, seed, learner)
@@ -82,49 +98,48 @@ def prepare(
         if (team := team_for(recipe)).size > 1:
             updater = workshop.updater(recipe, team)
             updater.compile(recipe.window)
-        gradient, loss = first_gradient()
 
-    # A world whose code has changed since a checkpoint gives other numbers.
-    fingerprint = [loss, float(np.linalg.norm(np.concatenate(gradient, axis=None).astype(float)))]
-    progress = Progress(
-        recipe.changed(measure=()), learner._replace(weights=weights), best, tally, fingerprint
-    )
-    return Prepared(updater, bench, untrained, progress)
+    progress = Progress(recipe.changed(measure=()), learner._replace(weights=weights), best, tally)
+    return Prepared(updater, bench, untrained, progress, first_gradient)
 
 
-def _screen(
-    world: World,
-    recipe: Recipe,
-    surveyed: Survey | None,
-    gradient: list[np.ndarray],
-    loss: float,
-    watcher: Watcher,
-) -> None:
-    """The checks that need a survey, if there is one or the first gradient gives cause for one."""
-    spoiled = not (np.isfinite(loss) and all(np.isfinite(each).all() for each in gradient))
-    if not (surveyed or spoiled or not gradient[-1].any(axis=0).all()):
+def settled_fields(asked: Recipe, made: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that a run of `asked` ends with, given what it measured in `made`."""
+    fields = asked.model_dump() | {"measure": ()}
+    fields |= {name: made[name] | fields[name] for name in ("scales", "centres")}
+    if "scales" in asked.measure:
+        fields["cost_scale"] = made["cost_scale"]
+    if "window" in asked.measure:
+        fields |= {"window": made["window"], "learning_rate": SETTLING * asked.learning_rate}
+    return fields
+
+
+def _require_movement(updater: Updater, recipe: Recipe, seed: int, learner: Learner) -> None:
+    """The first window gave the readout no gradient. A later one may, as when a goal comes late."""
+    if (windows := 1 + math.ceil(recipe.episode / recipe.window)) > MOST_PROBES:
         return
-    surveyed = surveyed or survey(world)
-    for finding in poor_starts(world, surveyed):
-        watcher.warned(finding.message)
-    blemishes = list(non_finite(world, recipe, surveyed))
-    if spoiled and blemishes:
-        raise SpikeloopError(blemishes[0].message)
-    # Some actions may matter only in states that the others have to learn to reach.
-    unreached = list(unreached_actions(world, recipe, surveyed))
-    if len(unreached) == len(world.actions):
-        raise SpikeloopError(unreached[0].message)
-    for finding in (*blemishes, *unreached):
-        watcher.warned(finding.message)
+    updater.compile(recipe.window)
+    learner, ramped = updater.place(learner), math.ceil(recipe.ramp * recipe.updates)
+    for index in range(ramped, ramped + windows):
+        gradient, loops, _ = updater.gradient(Course(recipe, seed), learner, index)
+        if jax.device_get(gradient[-1]).any():
+            return
+        learner = learner._replace(loops=loops)
+    raise SpikeloopError(
+        f"The weights cannot move: in whole episodes of {recipe.episode} steps, no gradient reaches the "
+        f"readout within a window of {recipe.window}. If the cost answers an action later, raise --window, "
+        "and if it begins later, --episode. Otherwise it is flat wherever an untrained network goes, so "
+        "add a smooth term."
+    )
 
 
 def _describe_scales(world: World, recipe: Recipe) -> str:
     sizes = [
         f"{reading.name} "
         + (f"{recipe.centres[reading.name]:g} +/- " if reading.name in recipe.centres else "")
-        + f"{reading.typical:g} {reading.unit}".strip()
+        + f"{reading.scale:g} {reading.unit}".strip()
         + ("" if reading.name in recipe.scales else " (declared)")
-        for reading in scaled_readings(world, recipe)
+        for reading in scaled_readings(world.readings, recipe)
     ]
     return f"Chose the reading scales: {', '.join(sizes)}. The cost's scale is {recipe.cost_scale:g}."
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from spikeloop.recipe import Recipe
 from spikeloop.rollout import Loop
-from spikeloop.streams import DAMAGE_KEY, numbered_key
+from spikeloop.streams import DAMAGE_KEY, numbered_key, with_key_data
 from spikeloop.training.course import Draws
 from spikeloop.world import World
 
@@ -46,4 +46,4 @@ def restarted(world: World, recipe: Recipe, loops: Loop, numbers: Array, draws: 
 
 
 def all_finite(tree: Any) -> Array:
-    return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))
+    return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(with_key_data(tree))]))

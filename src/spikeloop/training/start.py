@@ -15,8 +15,7 @@ from spikeloop.errors import SpikeloopError
 from spikeloop.evaluation.setting import world_for
 from spikeloop.imperfections import imperfections_for
 from spikeloop.recipe import Recipe
-from spikeloop.signals import action_map
-from spikeloop.training.weights import scaled_centres, scaled_readings
+from spikeloop.signals import action_map, scaled_centres, scaled_readings
 from spikeloop.world import World
 
 FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus", "symmetry")
@@ -65,8 +64,8 @@ def digest_of(start: Network) -> str:
 def weights_of(start: Network, world: World, recipe: Recipe) -> list[np.ndarray]:
     """The same network in the recipe's scales and centres, and with thresholds of 1."""
     matrices, biases = start.weights_for_si, [layer.bias.astype(float) for layer in start.layers]
-    matrices[0] *= replace(start, readings=scaled_readings(world, recipe)).typical_sizes[:, None]
-    biases[0] += scaled_centres(world, recipe) @ matrices[0]
+    matrices[0] *= replace(start, readings=scaled_readings(world.readings, recipe)).typical_sizes[:, None]
+    biases[0] += scaled_centres(world.readings, recipe) @ matrices[0]
     units = [*(layer.thresholds for layer in start.hidden), 1.0]
     return [
         (np.vstack([matrix, bias]) / unit).astype(np.float32)

@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 
 import jax
 
+from spikeloop.checks.differentiability import explaining_gradients
 from spikeloop.circuits import TrackSource
 from spikeloop.cluster import Peers
 from spikeloop.compiling import training_arithmetic
 from spikeloop.controller import Controller, Network, Source
+from spikeloop.controller.locate import CHECKPOINT_NAME, FILE_NAME
 from spikeloop.errors import SpikeloopError
 from spikeloop.recipe import Recipe
 from spikeloop.resolution import Size
 from spikeloop.streams import checked_seed
-from spikeloop.training.checkpoint import Progress, Tally, settings_of
+from spikeloop.training.checkpoint import Checkpoint, Progress, Tally
 from spikeloop.training.course import Course
 from spikeloop.training.devices import Team, choose_team, offer_cores
 from spikeloop.training.folder import RunFolder, claim_folder
@@ -32,7 +34,6 @@ from spikeloop.training.weights import as_network
 from spikeloop.training.workshop import Workshop
 from spikeloop.trial import Score
 from spikeloop.watcher import Watcher
-from spikeloop.world import World
 from spikeloop.worlds import WorldSource, find_world, fitted
 from spikeloop.worlds.whereabouts import remember, whereabouts_of
 
@@ -93,7 +94,7 @@ def train(
         team_for = partial(choose_team, world, wanted=devices)
         run = run_course(Workshop(world), Course(recipe, seed), place, watcher, start, team_for)
         if out is not None and whereabouts:
-            remember(run.controller, whereabouts)
+            remember(run.controller, whereabouts, Path(out, FILE_NAME))
     if run.failure:
         watcher.failed(f"This run did not learn: {run.failure}.")
     return run
@@ -110,23 +111,35 @@ def run_course(
     """With no `team_for`, the run keeps to one device, even in a cluster."""
     world, (recipe, seed) = workshop.world, course
     peers = Peers(together=team_for is not None and jax.process_count() > 1)
-    settings = settings_of(world, recipe, seed) | {"start": start and digest_of(start)}
-    peers.require_agreement(settings, world)
+    settings = {"world": world.name, "seed": seed, **recipe.model_dump(mode="json")}
+    settings["start"] = start and digest_of(start)
+    peers.require_agreement(settings, workshop.identity)
     with ExitStack() as stack:
 
         def claim() -> RunFolder | None:
             if place.folder is None or not peers.lead:
                 return None
-            return stack.enter_context(claim_folder(place.folder, settings, place.overwrite))
+            checkpoint = Checkpoint(place.folder / CHECKPOINT_NAME, settings, world, workshop.identity)
+            return stack.enter_context(claim_folder(checkpoint, place.overwrite))
 
         folder = peers.all_or_none(claim)
-        recipe = peers.leads_recipe((folder and folder.resumed_recipe) or recipe)
+        resumed = folder and folder.resumed_recipe
+        recipe, resuming = peers.leads_recipe(resumed or recipe), peers.from_the_lead(bool(resumed))
         watcher.compiling()
         # A world that cannot run fails here, before the folder is touched.
-        prepared = prepare(
-            workshop, Course(recipe, seed), watcher, start, team_for or (lambda _: Team()), peers
+        with explaining_gradients(world.under(recipe.conditions), recipe.detach):
+            prepared = prepare(
+                workshop,
+                Course(recipe, seed),
+                watcher,
+                start,
+                team_for or (lambda _: Team()),
+                peers,
+                resuming,
+            )
+        progress = peers.all_or_none(
+            lambda: folder.begin(prepared.progress, prepared.first_gradient) if folder else prepared.progress
         )
-        progress = peers.all_or_none(lambda: folder.begin(prepared.progress) if folder else prepared.progress)
         progress.tally = Tally(**peers.from_the_lead(vars(progress.tally)))
         progress.learner, progress.best_weights = peers.arrays_from_the_lead(
             (progress.learner, progress.best_weights)
@@ -135,23 +148,23 @@ def run_course(
         watcher.started(progress.tally.updates, progress.recipe.updates)
         learn(prepared, seed, progress, folder, watcher, peers.together)
         watcher.examining()
-        run = _conclude(world, seed, prepared, progress)
+        run = _conclude(workshop, seed, prepared, progress, watcher)
         peers.all_or_none(lambda: folder.finish(run.controller) if folder else None)
     return run
 
 
-def _conclude(world: World, seed: int, prepared: Prepared, progress: Progress) -> Run:
+def _conclude(workshop: Workshop, seed: int, prepared: Prepared, progress: Progress, watcher: Watcher) -> Run:
     tally, weights, (judge, recorder) = progress.tally, progress.best_weights, prepared.bench.result()
-    scores = judge.examine(weights)
+    world, scores = workshop.world, judge.examine(weights)
     origin = replace(
-        origin_in(world),
+        origin_in(world, workshop.identity),
         seed=seed,
         recipe=progress.recipe.model_dump(mode="json"),
         update=tally.best_update,
         scores={name: score.as_json() for name, score in scores.items()},
         failure=divergence(tally.updates)
         if tally.diverged
-        else judge.failure(scores, weights, prepared.untrained),
+        else judge.failure(scores, weights, prepared.untrained, watcher),
     )
     network = as_network(world, progress.recipe, jax.device_get(weights))
     return Run(Controller(network, world.dt, recorder.record(network), origin), scores)

@@ -18,14 +18,14 @@ from jax import Array
 from spikeloop.compiling import in_threads, jit, jit_once
 from spikeloop.recipe import Recipe
 from spikeloop.rollout import Loop
-from spikeloop.streams import Stream, numbered_key, stream_key
+from spikeloop.streams import Stream, numbered_key, stream_key, with_key_data
+from spikeloop.symmetry import symmetric
 from spikeloop.training.course import Course, as_dials, as_draws
 from spikeloop.training.devices import SHARED_OUT, WHOLE, Team
 from spikeloop.training.gradient import window_gradient
 from spikeloop.training.memory import require_room
 from spikeloop.training.restarts import all_finite, fresh_loop, restarted
 from spikeloop.training.soap import scale_by_soap
-from spikeloop.training.symmetry import symmetric
 from spikeloop.training.weights import weight_shapes
 from spikeloop.world import World
 
@@ -53,7 +53,9 @@ class Updater:
         self._world, self._recipe, self._team, self._rivals = world, recipe, team or Team(), rivals
         weights = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in weight_shapes(world, recipe)]
         self._begin = jit_once(_optimiser(recipe, recipe).init)
-        loop = jax.eval_shape(lambda: fresh_loop(world, recipe, stream_key(Stream.TRAINING, 0)))
+        loop = jax.eval_shape(
+            lambda: with_key_data(fresh_loop(world, recipe, stream_key(Stream.TRAINING, 0)))
+        )
         loops = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((recipe.batch, *leaf.shape), leaf.dtype), loop)
         learner = Learner(weights, jax.eval_shape(self._begin, weights), loops)
         self._shapes = Learner(*map(self._team.shapes, learner, LAYOUT))

@@ -8,16 +8,19 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 
 from spikeloop.compiling import in_background
+from spikeloop.evaluation.endurance import Endurance
 from spikeloop.evaluation.examiner import Examiner
+from spikeloop.identity import WorldIdentity
 from spikeloop.machine import machine_of
 from spikeloop.recipe import Recipe
-from spikeloop.survey import Survey, survey
+from spikeloop.signals import scaled_readings
 from spikeloop.training.course import compiled_part
 from spikeloop.training.devices import Team
 from spikeloop.training.judge import Judge
 from spikeloop.training.packaging import Recorder
+from spikeloop.training.screening import Screening
 from spikeloop.training.update import Updater
-from spikeloop.training.weights import as_network, first_weights, scaled_readings
+from spikeloop.training.weights import as_network, first_weights
 from spikeloop.world import World
 
 Tool = TypeVar("Tool")
@@ -34,13 +37,14 @@ class Workshop:
     def __init__(self, world: World, rivals: int = 1) -> None:
         """`rivals` runs use it at once."""
         self.world, self._rivals = world, rivals
+        self.identity = WorldIdentity.of(world)
         self._tools: dict[Any, Any] = {}
         self._lock = threading.RLock()
 
-    def survey(self, recipe: Recipe) -> Survey:
-        return self._shared(
-            ("survey", str(recipe.conditions)), lambda: survey(self.world.under(recipe.conditions))
-        )
+    def screening(self, recipe: Recipe) -> Screening:
+        """The survey and what follows from it, which hold for every seed."""
+        key = "screening", compiled_part(recipe), recipe.measure, str(recipe.weights), recipe.cost_scale
+        return self._shared(key, lambda: Screening(self.world, recipe))
 
     def updater(self, recipe: Recipe, team: Team) -> Updater:
         key = "updater", compiled_part(recipe), team.size
@@ -50,10 +54,11 @@ class Workshop:
         """It compiles on another core, while the first updates run."""
         machine = self._machine(recipe)
         examiner = self._shared(("examiner", id(machine)), lambda: Examiner(machine))
+        endurance = self._shared(("endurance", id(machine)), lambda: Endurance(examiner))
         recorder = self._shared(("recorder", id(machine)), lambda: Recorder(machine))
 
         def warmed() -> Bench:
-            judge, weights = Judge(examiner, recipe), first_weights(machine, recipe, 0)
+            judge, weights = Judge(examiner, endurance, recipe), first_weights(machine, recipe, 0)
             judge.warm_up(weights)
             recorder.record(as_network(machine, recipe, weights))
             return Bench(judge, recorder)
@@ -61,7 +66,7 @@ class Workshop:
         return in_background(warmed)
 
     def _machine(self, recipe: Recipe) -> World:
-        readings = scaled_readings(self.world, recipe)
+        readings = scaled_readings(self.world.readings, recipe)
         key = "machine", str(recipe.present()), readings
         return self._shared(key, lambda: machine_of(self.world, recipe, readings))
 

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from spikeloop.blame import blaming
 from spikeloop.errors import SpikeloopError, require_known
 from spikeloop.world import World
@@ -54,10 +56,14 @@ def _run(path: Path) -> dict[str, Any]:
     # As for a script, its neighbours can be imported. What it prints must not end up among the results.
     folder, loaded = path.resolve().parent, set(sys.modules)
     sys.path.insert(0, str(folder))
+    # Python would take an old .pyc for a neighbour that was edited within the second, to the same length.
+    writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        with blaming(str(path)), contextlib.redirect_stdout(sys.stderr):
-            return runpy.run_path(str(path), run_name=MODULE_NAME)
+        # Its arrays have the precision of training, whichever command runs it.
+        with blaming(str(path)), contextlib.redirect_stdout(sys.stderr), jax.enable_x64(False):
+            return runpy.run_path(str(path.absolute()), run_name=MODULE_NAME)
     finally:
+        sys.dont_write_bytecode = writing
         sys.path.remove(str(folder))
         # Forget the neighbours, or another world's `params.py`, or an edited one, would get these.
         for name in set(sys.modules) - loaded:

@@ -143,6 +143,8 @@ def sweep(
         )
     if lead:
         print_sweep(result, as_json=json)
+    if not any(run.scores for run in result.runs):
+        return status.BAD_INPUT
     return status.FAILED if any(run.failure for run in result.runs) else status.OK
 
 

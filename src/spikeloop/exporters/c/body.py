@@ -14,7 +14,7 @@ LARGEST_CURRENT = 1e30
 """A float32 stops growing at 2**24 times what is added to it, which is then still finite."""
 
 
-def float_body(network: Network, name: str) -> str:
+def float_body(network: Network, centres: np.ndarray, name: str) -> str:
     layers = [
         LayerNumbers(
             weight,
@@ -27,7 +27,14 @@ def float_body(network: Network, name: str) -> str:
     ]
     most_reading = LARGEST_CURRENT / max(1.0, np.abs(layers[0].weight).sum(axis=0).max())
     numbers = filled("float_numbers.c", name, most_reading=literal(float(f"{most_reading:.0e}")))
-    return _body(name, layers, numbers, filled("float_step.c", name, outputs=table([*network.action_map])))
+    step = filled(
+        "float_step.c",
+        name,
+        outputs=table([*network.action_map]),
+        centring=filled("float_centres.c", name, centres=listed(centres)) if centres.any() else "",
+        advance="advance_centred" if centres.any() else "advance",
+    )
+    return _body(name, layers, numbers, step)
 
 
 def fixed_body(fixed: FixedNetwork, name: str) -> str:

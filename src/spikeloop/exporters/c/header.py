@@ -25,7 +25,7 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
     if origin.failure:
         about.append(f"Its run did not learn: {origin.failure}.")
 
-    readings = [f"Typically {each.typical:g} in size." for each in network.readings]
+    readings = [f"Typically {each.scale:g} in size." for each in network.readings]
     if fixed:
         for index, (centre, scale) in enumerate(zip(fixed.centres, fixed.scales, strict=True)):
             reach, value = fixed.most_reading / scale, f"(value - {centre!s})" if centre else "value"

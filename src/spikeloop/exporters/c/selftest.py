@@ -8,6 +8,7 @@ import numpy as np
 
 from spikeloop.controller import Controller, Network, Pilot
 from spikeloop.errors import SpikeloopError
+from spikeloop.exporters.c.centring import centred
 from spikeloop.exporters.c.text import braced, filled, listed, literal
 from spikeloop.fixed import FixedNetwork, FixedPilot
 
@@ -25,8 +26,8 @@ class Step(NamedTuple):
 
 def float_selftest(controller: Controller, name: str) -> tuple[str, str]:
     """With what was checked, in words."""
-    network, rows = controller.network, controller.recording.readings.astype(np.float32)
-    steps = list(_steps_clear_of_thresholds(network, rows))
+    (network, centres), rows = centred(controller), controller.recording.readings.astype(np.float32)
+    steps = list(_steps_clear_of_thresholds(network, centres, rows))
     check = f"Float32 is sure to give the same spikes in {len(steps)} of the {len(rows)} recorded steps"
     if len(steps) < len(rows) / 2:
         raise SpikeloopError(
@@ -47,13 +48,13 @@ def fixed_selftest(controller: Controller, fixed: FixedNetwork, name: str) -> st
     return _selftest(name, steps, "int64_t", _last_digits(*controller.network.action_map[:2]))
 
 
-def _steps_clear_of_thresholds(network: Network, rows: np.ndarray) -> Iterator[Step]:
+def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.ndarray) -> Iterator[Step]:
     """A step is left out if float32 could tip one of its spikes, so that no sound target ever fails."""
     pilot, errors = Pilot(network), [np.zeros(layer.bias.shape) for layer in network.layers]
     for row in rows:
-        before = pilot.membranes
-        actions, next_errors, clear = pilot.step(row), [], True
-        inputs = row.astype(float), *pilot.spikes
+        before, offsets = pilot.membranes, row.astype(float) - centres
+        actions, next_errors, clear = pilot.step(offsets), [], True
+        inputs = offsets, *pilot.spikes
         for layer, weight, signal, membrane, error in zip(
             network.layers, network.weights_for_si, inputs, before, errors, strict=True
         ):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from spikeloop.controller import Controller
 from spikeloop.errors import WorldNotFound
 from spikeloop.exporters.c.body import fixed_body, float_body
+from spikeloop.exporters.c.centring import centred
 from spikeloop.exporters.c.header import header
 from spikeloop.exporters.c.selftest import fixed_selftest, float_selftest
 from spikeloop.fixed import fixed_point
@@ -20,7 +21,7 @@ FILES = ("controller.h", "controller.c", "selftest.c")
 
 def float_sources(controller: Controller, name: str) -> tuple[list[str], str]:
     """With what was checked, in words."""
-    body, (selftest, check) = float_body(controller.network, name), float_selftest(controller, name)
+    body, (selftest, check) = float_body(*centred(controller), name), float_selftest(controller, name)
     return [header(controller, name, [], None), body, selftest], check
 
 

@@ -30,7 +30,7 @@ def score_recovery(flights: Episodes) -> Score:
     half_second = round(0.5 / flights.dt)
     first, last = flights.spikes[:, :half_second], flights.spikes[:, -half_second:]
     figures = {
-        "upright_s": Figure("upright at", upright, "{:.2f} s"),
+        "upright_s": Figure("first upright", upright, "{:.2f} s"),
         "arrived_s": Figure("arrived at", arrival, "{:.2f} s"),
         "rotors_near_limit": Figure(
             f"rotors within {NEAR_LIMIT} N of a limit",

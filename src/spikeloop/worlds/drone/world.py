@@ -49,8 +49,8 @@ class Drone(World):
         Reading("way_y", "m", SIGHT, meaning=f"Target minus position, upward, clipped to ±{SIGHT}."),
         Reading("velocity_x", "m/s", 4.0, meaning="Rightward, in the world's frame."),
         Reading("velocity_y", "m/s", 4.0, meaning="Upward, in the world's frame."),
-        Reading("sin_angle", meaning="The angle runs anticlockwise from upright."),
-        Reading("cos_angle", meaning="1 is upright."),
+        Reading("sin_angle", typical=1.0, meaning="The angle runs anticlockwise from upright."),
+        Reading("cos_angle", typical=1.0, meaning="1 is upright."),
         Reading("spin", "rad/s", 8.0, meaning="Anticlockwise."),
     )
     actions = tuple(

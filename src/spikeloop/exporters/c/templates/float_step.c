@@ -1,4 +1,4 @@
-static const struct {
+${centring}static const struct {
     float low, high, gain, offset;
 } outputs[${NAME}_ACTIONS] = {
 $outputs
@@ -8,7 +8,7 @@ int ${name}_step(${name}_state *state, const float *readings, float *actions)
 {
     if (!all_finite(readings))
         return ${NAME}_NOT_FINITE;
-    advance(state, readings);
+    $advance(state, readings);
     for (int i = 0; i < ${NAME}_ACTIONS; i++) {
         const float drive = outputs[i].gain * state->membranes[${NAME}_NEURONS + i] + outputs[i].offset;
         /* The logistic function, in a form for which expf neither overflows nor underflows. */

@@ -17,6 +17,10 @@ class Reflection(NamedTuple):
     source: np.ndarray
     sign: np.ndarray
 
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """The image of the last axis."""
+        return self.sign * values[..., self.source]
+
 
 def reflections_of(world: World) -> tuple[Reflection, Reflection] | None:
     """Of the readings and of the actions. They are found by mirroring values that are numbered from 1."""

@@ -1,0 +1,72 @@
+"""JAX's cache of compiled programs: where it is kept, and mending what a killed process left in it."""
+
+import contextlib
+import importlib
+import os
+import zlib
+from functools import cache
+from pathlib import Path
+
+import filelock
+import jax
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+
+CACHE_BYTES = 2**28
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+LOCK_SECONDS = 10
+
+
+@cache
+def open_cache() -> None:
+    """Keep programs in the user's cache folder, unless JAX has been given another or told to keep none."""
+    settings = jax.config.values
+    if not settings["jax_enable_compilation_cache"]:
+        return
+    # With a home that cannot be written, everything is compiled each time.
+    with contextlib.suppress(OSError):
+        if not settings["jax_compilation_cache_dir"]:
+            folder = platformdirs.user_cache_path("spikeloop", ensure_exists=True) / "programs"
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if not os.access(folder, os.W_OK):
+                return
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+            compilation_cache.reset_cache()
+        if (folder := Path(jax.config.values["jax_compilation_cache_dir"])).is_dir():
+            _mend(folder)
+
+
+def _mend(folder: Path) -> None:
+    """JAX writes an entry in place and never replaces it, so one that was cut short would stay for good."""
+    record = folder / ".verified"
+    with filelock.FileLock(folder / ".lockfile", timeout=LOCK_SECONDS):
+        before = set(record.read_text(errors="replace").splitlines() if record.exists() else ())
+        verified = set()
+        for entry in folder.glob("*-cache"):
+            last_used, status = entry.with_name(entry.name.removesuffix("cache") + "atime"), entry.stat()
+            line = f"{entry.name} {status.st_size} {status.st_mtime_ns}"
+            if line in before or _is_whole(entry.read_bytes()):
+                verified.add(line)
+                # JAX 0.10 stores nothing more while any entry lacks this file.
+                if not last_used.exists():
+                    last_used.touch()
+            else:
+                entry.unlink()
+                last_used.unlink(missing_ok=True)
+        if verified != before:
+            record.write_text("\n".join(verified))
+
+
+def _is_whole(entry: bytes) -> bool:
+    # JAX uses the first of these that is installed.
+    for codec in ("compression.zstd", "zstandard") if entry.startswith(ZSTD_MAGIC) else ():
+        with contextlib.suppress(ImportError):
+            zstd = importlib.import_module(codec)
+            with contextlib.suppress(zstd.ZstdError):
+                return bool(zstd.decompress(entry))
+            return False
+    with contextlib.suppress(zlib.error):
+        return bool(zlib.decompress(entry))
+    return entry.startswith(ZSTD_MAGIC)
