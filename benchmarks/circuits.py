@@ -17,8 +17,8 @@ from measure import measure_command
 from targets import Column, print_header, print_row, print_table
 
 import spikeloop
-from spikeloop.evaluation.examiner import Examiner
-from spikeloop.streams import Stream
+from spikeloop._util.streams import Stream
+from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.worlds import Racer
 
 SEEDS, DRIVES, SECONDS = range(5), 16, 20.0
@@ -44,12 +44,12 @@ def step_costs(folder: str) -> None:
         start = time.perf_counter()
         world = Racer().on(path)
         trial = replace(world.trials()[1], seconds=SECONDS)
-        runs[points, length] = Examiner(world), trial, time.perf_counter() - start
+        runs[points, length] = TrialRunner(world), trial, time.perf_counter() - start
     costs: dict[Any, list[float]] = {case: [] for case in runs}
     for _ in range(5):
-        for case, (examiner, trial, _) in runs.items():
+        for case, (runner, trial, _) in runs.items():
             start = time.perf_counter()
-            drives = examiner.run(network, trial, Stream.TRIAL, 0, np.arange(DRIVES))
+            drives = runner.run(network, trial, Stream.TRIAL, 0, np.arange(DRIVES))
             costs[case].append(1e6 * (time.perf_counter() - start) / drives.running.sum())
     print_header("points", "length", "a step in a trial", "reading the file")
     for (points, length), each in costs.items():

@@ -13,7 +13,7 @@ from rotorpy.vehicles.crazyflie_params import quad_params
 from targets import print_header, print_row
 
 import spikeloop
-from spikeloop.simulators.rotorpy_flights import State, as_rotorpy, flight, readings_of
+from spikeloop.interop.simulators.rotorpy_flights import State, as_rotorpy, flight, readings_of
 from spikeloop.worlds.quadrotor import Quadrotor, QuadrotorState
 from spikeloop.worlds.quadrotor.world import HOVER_SPEED
 

@@ -10,7 +10,7 @@ from measure import SPIKELOOP, measure_process, measure_training
 from targets import print_header, print_row
 
 from spikeloop import Recipe
-from spikeloop.signals import value_count
+from spikeloop.controller.signals import value_count
 from spikeloop.worlds import find_world
 
 SWEPT_SEEDS = 6

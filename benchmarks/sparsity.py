@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from study import Job, Result, each_seed, run_groups
 from targets import print_header, print_row
 
-from spikeloop.style import as_svg
+from spikeloop._util.style import as_svg
 
 SEEDS = range(2)
 WEIGHTS = (0, 1, 3, 10, 30)

@@ -19,10 +19,10 @@ from measure import flattened
 
 import spikeloop
 from spikeloop import Score
-from spikeloop.files import write_atomically
+from spikeloop._util.files import write_atomically
 from spikeloop.training.folder import LOG_NAME, is_finished
-from spikeloop.training.judge import total_penalty
-from spikeloop.training.preflight import choose_recipe
+from spikeloop.training.resolve import choose_recipe
+from spikeloop.training.validation import total_penalty
 from spikeloop.worlds import find_world
 
 FOLDER = Path("runs", "studies")

@@ -7,9 +7,9 @@ import numpy as np
 
 from firmware.host import HERE, STRICT
 from spikeloop.controller import Controller
-from spikeloop.evaluation.examiner import Examiner
-from spikeloop.evaluation.setting import trials_for, world_for
+from spikeloop.evaluation.setup import trials_for, world_for
 from spikeloop.evaluation.tracing import Tracer
+from spikeloop.evaluation.trial_runner import TrialRunner
 
 GCC = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", *STRICT]
 QEMU = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting", "-icount", "shift=10", "-kernel"]
@@ -44,7 +44,7 @@ def readings_in_flight(controller: Controller) -> np.ndarray:
     """Of the first episodes of the `standard` trial, each after a row of NaN."""
     world = world_for(controller, None)
     (trial,) = trials_for(controller, world, "standard", None)
-    episodes = Tracer(Examiner(world)).trace(
+    episodes = Tracer(TrialRunner(world)).trace(
         controller.network, trial, range(EPISODES), trial.steps(world.dt)
     )
     return np.vstack([np.insert(episode.readings, 0, np.nan, axis=0) for episode in episodes])

@@ -12,7 +12,7 @@ import numpy as np
 import spikeloop
 from spikeloop.controller import Controller, Network
 from spikeloop.evaluation.outside import score_outside
-from spikeloop.evaluation.setting import trials_for, world_for
+from spikeloop.evaluation.setup import trials_for, world_for
 
 HERE = Path(__file__).parent
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wdouble-promotion", "-Werror"]

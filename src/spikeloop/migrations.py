@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.compiling import jit_once
-from spikeloop.recipe import AUTOMATIC, Recipe
-from spikeloop.rollout import squash
-from spikeloop.signals import action_map
-from spikeloop.streams import Stream, numbered_key
-from spikeloop.world import World
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.streams import Stream, numbered_key
+from spikeloop.controller.signals import action_map
+from spikeloop.core.recipe import AUTOMATIC, Recipe
+from spikeloop.core.rollout import squash
+from spikeloop.core.world import World
 
 SIGNATURE_EPISODES, SIGNATURE_STEPS = 4, 8
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from spikeloop.errors import require_known
-from spikeloop.keeping import kept
+from spikeloop._util.errors import require_known
+from spikeloop._util.remat import kept
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate, spike
 
 Reset = Literal["subtract", "zero"]

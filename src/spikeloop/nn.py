@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from spikeloop.errors import SpikeloopError
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.neurons import Reset, li_step, lif_step
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
 

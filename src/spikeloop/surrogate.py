@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from spikeloop.errors import SpikeloopError
+from spikeloop._util.errors import SpikeloopError
 
 __all__ = ["ATan", "FastSigmoid", "Gaussian", "Rectangle", "Sigmoid", "Surrogate", "Triangle", "spike"]
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Literal
 
-from spikeloop.blame import blaming
-from spikeloop.checks.indexing import refuse_stray_indices
-from spikeloop.checks.purity import refuse_frozen_draws
-from spikeloop.errors import SpikeloopError
-from spikeloop.signals import Action, Reading
-from spikeloop.streams import KEY_SHAPE
-from spikeloop.trial import Trial
-from spikeloop.world import World
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.streams import KEY_SHAPE, is_key
+from spikeloop._util.user_errors import place_of, user_errors
+from spikeloop.controller.signals import Action, Reading
+from spikeloop.core.trial import Trial
+from spikeloop.core.world import World
 
 LARGEST_ACTION = 1e15
 """The square of a larger one, with a few factors, is past float32."""
@@ -52,7 +52,7 @@ def check_contract(world: World, varying: Collection[str] = ()) -> list[str]:
     The parameters in `varying` are traced, as they are when a recipe ramps or spreads them.
     """
     check_declarations(world)
-    with blaming(f"{type(world).__name__}.trials"):
+    with user_errors(f"{type(world).__name__}.trials"):
         trials = world.trials()
     if not (isinstance(trials, tuple | list) and all(isinstance(trial, Trial) for trial in trials)):
         raise SpikeloopError(f"{type(world).__name__}.trials must return a tuple, as in (Trial(...),).")
@@ -108,7 +108,7 @@ class _Tracer:
 
 def _trace(culprit: str, function: Callable[..., Any], *arguments: Any) -> Any:
     def afresh() -> Any:
-        with blaming(culprit):
+        with user_errors(culprit):
             return jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
 
     program, shapes = afresh()
@@ -185,3 +185,35 @@ def _check_trial(trial: Trial, state: Any, action: jax.ShapeDtypeStruct) -> None
         raise SpikeloopError(f"{owner} measure must return single numbers by name.")
     if trial.finished:
         _check_verdict(f"{owner} finished", _trace(f"{owner} finished", trial.finished, state))
+
+
+def refuse_frozen_draws(culprit: str, first: ClosedJaxpr, second: ClosedJaxpr) -> None:
+    if _constants(first) != _constants(second):
+        raise SpikeloopError(
+            f"{culprit} gives other numbers each time that it is traced, as with np.random or random. JAX "
+            "would keep one draw for every step and episode. Draw with jax.random, from the key of reset or "
+            "disturb: step gets what disturb returns."
+        )
+
+
+def _constants(program: ClosedJaxpr) -> list[bytes]:
+    used: list[Any] = [each for equation in program.jaxpr.eqns for each in equation.invars]
+    literals = [each.val for each in (*used, *program.jaxpr.outvars) if isinstance(each, Literal)]
+    return [np.asarray(value).tobytes() for value in (*program.consts, *literals) if not is_key(value)]
+
+
+def refuse_stray_indices(culprit: str, program: ClosedJaxpr) -> None:
+    # JAX wraps such an index with a select_n, in case it is negative, and then takes a dynamic_slice.
+    fixed = {}
+    for equation in program.jaxpr.eqns:
+        if equation.primitive.name == "select_n" and isinstance(index := equation.invars[1], Literal):
+            fixed[equation.outvars[0]] = index.val
+        elif equation.primitive.name == "dynamic_slice":
+            array, *starts = equation.invars
+            for start, size in zip(starts, getattr(array.aval, "shape", ()), strict=False):
+                if not isinstance(start, Literal) and start in fixed and not -size <= fixed[start] < size:
+                    trace = equation.source_info.traceback
+                    raise SpikeloopError(
+                        f"{culprit} fails{place_of(trace and trace.as_python_traceback())}: the index "
+                        f"{int(fixed[start])} is outside an array of size {size}. Indices count from 0."
+                    )

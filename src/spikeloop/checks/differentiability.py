@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from spikeloop.blame import is_library, place_of
-from spikeloop.errors import SpikeloopError
-from spikeloop.streams import KEY_SHAPE
-from spikeloop.world import World
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.streams import KEY_SHAPE
+from spikeloop._util.user_errors import is_library, place_of
+from spikeloop.core.world import World
 
 WAYS_OUT = {
     "while_loop": "JAX has no gradient through a loop whose length varies, such as a while_loop or MJX's "

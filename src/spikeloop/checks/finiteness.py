@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array
 from jax.extend.core import Literal, jaxpr_as_fun
 
-from spikeloop.blame import place_of
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.streams import with_keys
+from spikeloop._util.user_errors import place_of
 from spikeloop.checks.contract import too_wide
 from spikeloop.checks.finding import Finding
-from spikeloop.compiling import jit_once
-from spikeloop.recipe import Recipe
-from spikeloop.streams import with_keys
-from spikeloop.survey import RESTING, STEPS, Survey
-from spikeloop.world import World, total_cost
+from spikeloop.checks.survey import RESTING, STEPS, Survey
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World, total_cost
 
 RUNAWAY = 1e6
 """A state this many times larger than any start is no longer a sample of the machine at work."""

@@ -14,16 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.state_values import StateValues
+from spikeloop._util.streams import Stream, is_key, stream_key
 from spikeloop.checks.finding import Finding
-from spikeloop.compiling import jit_once
-from spikeloop.recipe import Recipe
-from spikeloop.rollout import squash
-from spikeloop.signals import action_map, scaled_centres, scaled_readings, value_names
-from spikeloop.state_values import StateValues
-from spikeloop.streams import Stream, is_key, stream_key
-from spikeloop.survey import EPISODES, PUSH, Survey
-from spikeloop.symmetry import Reflection, reflections_of
-from spikeloop.world import World, total_cost
+from spikeloop.checks.survey import EPISODES, PUSH, Survey
+from spikeloop.controller.signals import action_map, scaled_centres, scaled_readings, value_names
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.rollout import squash
+from spikeloop.core.symmetry import Reflection, reflections_of
+from spikeloop.core.world import World, total_cost
 
 CASES, GUESSES, STEPS, LATEST_START = 32, 6, 8, 60
 DRAWS = 64

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.state_values import StateValues
 from spikeloop.checks.finding import Finding
-from spikeloop.compiling import jit_once
-from spikeloop.recipe import Recipe
-from spikeloop.state_values import StateValues
-from spikeloop.survey import STEPS, Survey
-from spikeloop.world import World, total_cost
+from spikeloop.checks.survey import STEPS, Survey
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World, total_cost
 
 FEW = 2
 """A change of so many of float32's smallest steps is mostly rounding."""

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.state_values import StateValues
 from spikeloop.checks.finding import Finding
-from spikeloop.compiling import jit_once
-from spikeloop.recipe import Recipe
-from spikeloop.state_values import StateValues
-from spikeloop.survey import RESTING, Survey
-from spikeloop.world import World, total_cost
+from spikeloop.checks.survey import RESTING, Survey
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World, total_cost
 
 NUDGE = 0.002
 CAUSES = "rounding, sign, a comparison, a cast to int or stop_gradient"
@@ -94,3 +94,18 @@ def _judged_against_state(world: World, recipe: Recipe, survey: Survey) -> np.nd
     other_states = jax.tree.map(lambda leaf: np.roll(leaf, (1, 1), (0, 1)), survey.states)
     here, there = (np.asarray(slopes(states, survey.actions)) for states in (survey.states, other_states))
     return (~np.isclose(here, there, atol=0) & np.isfinite(here) & np.isfinite(there)).any(axis=(0, 1))
+
+
+def poor_starts(world: World, survey: Survey) -> Iterator[Finding]:
+    owner, lost = type(world).__name__, 1 - survey.running[:, 1].mean()
+    if lost > 0.5:
+        yield Finding(
+            f"{owner}.lost is true of {lost:.0%} of the starts, which ends those episodes at once. It should "
+            "be true only when the machine is past saving: check the direction of its comparison."
+        )
+    if all((leaf == leaf[0]).all() for leaf in jax.tree.leaves(survey.starts)):
+        yield Finding(
+            f"{owner}.reset gives the same start for every key, so the controller will know "
+            "no other. Draw with jax.random: NumPy's and Python's generators run only once, when JAX traces.",
+            fatal=False,
+        )

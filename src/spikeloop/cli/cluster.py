@@ -11,10 +11,10 @@ from typing import Annotated
 
 from tyro.conf import arg
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.cli import status
 from spikeloop.cli.listening import confine_collectives, require_free
 from spikeloop.cli.supervisor import continue_supervised
-from spikeloop.errors import SpikeloopError
 
 JOIN_SECONDS, SILENCE_SECONDS = 120, 20
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import tyro
 from pydantic.fields import FieldInfo
 
-from spikeloop.errors import SpikeloopError
-from spikeloop.imperfections import Imperfections
-from spikeloop.recipe import Recipe
+from spikeloop._util.errors import SpikeloopError
+from spikeloop.core.imperfections import Imperfections
+from spikeloop.core.recipe import Recipe
 
 _BY_NAME = [name for name, field in Recipe.model_fields.items() if get_origin(field.annotation) is dict]
 _LISTS: dict[str, tuple[Any, str]] = {

@@ -5,7 +5,7 @@ import os
 import socket
 from functools import partial
 
-from spikeloop.errors import SpikeloopError
+from spikeloop._util.errors import SpikeloopError
 
 
 def require_free(host: str, port: int) -> None:

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 
 import spikeloop
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.cli import status
 from spikeloop.cli.parsing import overview, parse
-from spikeloop.errors import SpikeloopError
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from spikeloop.errors import SpikeloopError
+from spikeloop._util.errors import SpikeloopError
 
 COMMANDS = {
     "new": ("worlds.new", "Write a small world that trains as it stands."),

@@ -10,7 +10,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from spikeloop.watcher import Watcher
+from spikeloop.training.watcher import Watcher
 
 LINES_IN_A_LOG = 10
 

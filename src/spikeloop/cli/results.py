@@ -11,12 +11,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from spikeloop.imperfections import describe
+from spikeloop.core.imperfections import describe
 
 if TYPE_CHECKING:
-    from spikeloop.checkup import Checkup
+    from spikeloop.core.trial import Score
     from spikeloop.evaluation import Point
-    from spikeloop.trial import Score
+    from spikeloop.training.checkup import Checkup
 
 MOST_COLUMNS = 4
 """More trials than this get a row each."""

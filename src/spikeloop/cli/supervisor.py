@@ -8,8 +8,8 @@ import tempfile
 import threading
 from typing import NoReturn
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.cli import status
-from spikeloop.errors import SpikeloopError
 
 
 def continue_supervised() -> None:

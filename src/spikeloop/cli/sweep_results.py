@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from spikeloop.cli.results import print_json, print_table
 
 if TYPE_CHECKING:
-    from spikeloop.sweeping import Outcome, Sweep
-    from spikeloop.trial import Figure
+    from spikeloop.core.trial import Figure
+    from spikeloop.training.sweep import Outcome, Sweep
 
 
 def tell_of(run: "Outcome", left: int) -> None:

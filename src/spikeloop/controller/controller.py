@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.network import Network
 from spikeloop.controller.pilot import Pilot
-from spikeloop.errors import SpikeloopError
 
 
 @dataclass(frozen=True)

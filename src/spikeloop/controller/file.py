@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pydantic
 
-from spikeloop.archive import Format
+from spikeloop._util.archive import Format
+from spikeloop._util.errors import SpikeloopError, first_problem
 from spikeloop.controller.controller import Controller, Origin, Recording
 from spikeloop.controller.network import Layer, Network, RectifierLayer, Reset, SpikingLayer
-from spikeloop.errors import SpikeloopError, first_problem
-from spikeloop.signals import Action, Reading, value_count
+from spikeloop.controller.signals import Action, Reading, value_count
 
 FORMAT = Format("controller", version=3)
 

@@ -4,9 +4,9 @@ import warnings
 from os import PathLike
 from pathlib import Path
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.controller import Controller
 from spikeloop.controller.file import read
-from spikeloop.errors import SpikeloopError
 
 FILE_NAME = "controller.safetensors"
 CHECKPOINT_NAME = "checkpoint.safetensors"

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from spikeloop.errors import SpikeloopError
-from spikeloop.signals import Action, Reading, action_map
+from spikeloop._util.errors import SpikeloopError
+from spikeloop.controller.signals import Action, Reading, action_map
 
 Reset = Literal["subtract", "zero", "subtract-late", "fire-late"]
 LATE_RESETS = ("subtract-late", "fire-late")

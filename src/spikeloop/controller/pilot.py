@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.network import LATE_RESETS, Network, SpikingLayer
-from spikeloop.errors import SpikeloopError
-from spikeloop.signals import Reading, summarise, value_count, value_names
+from spikeloop.controller.signals import Reading, summarise, value_count, value_names
 
 
 class Pilot:

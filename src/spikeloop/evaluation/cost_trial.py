@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from spikeloop.trial import Episodes, Figure, Score, Trial
-from spikeloop.world import World, total_cost
+from spikeloop.core.trial import Episodes, Figure, Score, Trial
+from spikeloop.core.world import World, total_cost
 
 STEPS = 500
 LOSS_WEIGHT = 10

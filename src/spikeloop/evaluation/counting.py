@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikeloop.controller import Network, Source, SpikingLayer, load
-from spikeloop.evaluation.examiner import Examiner
-from spikeloop.evaluation.setting import machine_for, trials_for, world_for
+from spikeloop.controller.signals import value_count
+from spikeloop.core.trial import Trial
+from spikeloop.evaluation.setup import machine_for, trials_for, world_for
 from spikeloop.evaluation.tracing import Episode, Tracer
-from spikeloop.signals import value_count
-from spikeloop.trial import Trial
+from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.worlds import WorldSource
 
 BYTES_PER_NUMBER = 4
@@ -47,7 +47,7 @@ def operations(controller: Source, *, world: WorldSource | None = None) -> Opera
     machine = machine_for(controller, world_for(controller, world))
     trial = trials_for(controller, machine, (), None)[0]
     return count_operations(
-        controller.network, sample_episodes(Tracer(Examiner(machine)), controller.network, trial)
+        controller.network, sample_episodes(Tracer(TrialRunner(machine)), controller.network, trial)
     )
 
 

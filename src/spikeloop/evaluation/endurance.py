@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from jax import Array
 
-from spikeloop.compiling import jit, jit_once
+from spikeloop._util.compiling import jit, jit_once
+from spikeloop._util.state_values import StateValues
+from spikeloop._util.streams import Stream
 from spikeloop.controller.network import Network
-from spikeloop.evaluation.examiner import Examiner
+from spikeloop.controller.signals import value_names
+from spikeloop.core.trial import Episodes, Trial
+from spikeloop.core.world import World, total_cost, weighted_sum
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Measure, Trace, run_block, step_case
-from spikeloop.signals import value_names
-from spikeloop.state_values import StateValues
-from spikeloop.streams import Stream
-from spikeloop.trial import Episodes, Trial
-from spikeloop.world import World, total_cost, weighted_sum
+from spikeloop.evaluation.trial_runner import TrialRunner
 
 LENGTHS, EPISODES = 10, 16
 FAILING = 0.25
@@ -48,8 +48,8 @@ class _LongRun(NamedTuple):
 class Endurance:
     """Holds the compiled program for one world."""
 
-    def __init__(self, examiner: Examiner) -> None:
-        self._examiner, self._world = examiner, examiner.world
+    def __init__(self, runner: TrialRunner) -> None:
+        self._runner, self._world = runner, runner.world
         self._advance = jit(partial(_advance, self._world), effort=1, static_argnums=(0, 1))
 
     def verdict(
@@ -73,7 +73,7 @@ class Endurance:
         return Verdict(names, failure and f"over {seconds:g} s, ten times its {trial.name} trial, {failure}")
 
     def run(self, network: Network, trial: Trial, steps: int) -> _LongRun:
-        given, cases, _ = self._examiner.begin(network, trial, Stream.ENDURANCE, 0, np.arange(EPISODES))
+        given, cases, _ = self._runner.begin(network, trial, Stream.ENDURANCE, 0, np.arange(EPISODES))
         firsts, blocks = range(0, steps, BLOCK_STEPS), []
         moments = [0, len(firsts) // LENGTHS, len(firsts) // 2, len(firsts) - 1]
         seen = {}

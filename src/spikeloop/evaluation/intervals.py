@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from spikeloop.blame import blaming
-from spikeloop.compiling import in_threads
-from spikeloop.trial import Episodes, Figure, Score, Trial
+from spikeloop._util.compiling import in_threads
+from spikeloop._util.user_errors import user_errors
+from spikeloop.core.trial import Episodes, Figure, Score, Trial
 
 RESAMPLES, TAIL = 400, 0.025
 
@@ -52,6 +52,6 @@ def badness(score: Score) -> tuple[float, ...]:
 @contextmanager
 def _scoring_parts(trial: Trial) -> Iterator[None]:
     """A part of a trial may lack a kind of episode, whose mean is then rightly NaN."""
-    with blaming(f"Given some of its episodes, the score of {trial.name!r}"), warnings.catch_warnings():
+    with user_errors(f"Given some of its episodes, the score of {trial.name!r}"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         yield

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.streams import Stream, checked_seed
 from spikeloop.controller import Network, Source, load
-from spikeloop.errors import SpikeloopError
-from spikeloop.evaluation.examiner import Examiner
-from spikeloop.evaluation.setting import machine_for, trials_for, world_for
-from spikeloop.streams import Stream, checked_seed
-from spikeloop.trial import Score, Trial
+from spikeloop.core.trial import Score, Trial
+from spikeloop.evaluation.setup import machine_for, trials_for, world_for
+from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.worlds import WorldSource
 
 EPISODES_AT_ONCE = 2048
@@ -43,12 +43,12 @@ def lesion(
     chosen = trials_for(controller, machine, trial or (), episodes)[0]
     cases = range(chosen.episodes)
     return score_lesions(
-        Examiner(machine), controller.network, chosen, [(each, cases) for each in sets], seed
+        TrialRunner(machine), controller.network, chosen, [(each, cases) for each in sets], seed
     )
 
 
 def score_lesions(
-    examiner: Examiner,
+    runner: TrialRunner,
     network: Network,
     trial: Trial,
     lesions: Sequence[tuple[Collection[int], range]],
@@ -61,7 +61,7 @@ def score_lesions(
         sets, cases = zip(*lesions[first : first + at_once], strict=True)
         counts = np.array([len(each) for each in cases])
         working = np.repeat([~np.isin(neurons, list(each)) for each in sets], counts, axis=0)
-        episodes = examiner.run(network, trial, Stream.TRIAL, seed, np.concatenate(cases), working)
+        episodes = runner.run(network, trial, Stream.TRIAL, seed, np.concatenate(cases), working)
         scores += [
             trial.score(episodes.only(slice(end - count, end)))
             for count, end in zip(counts, counts.cumsum(), strict=True)

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.compiling import jit
+from spikeloop._util.compiling import jit
+from spikeloop._util.streams import Stream
 from spikeloop.controller.network import Network
-from spikeloop.evaluation.examiner import as_episodes, blank_trace, put_rows
+from spikeloop.core.trial import Score, Trial
+from spikeloop.core.world import World
 from spikeloop.evaluation.programs import (
     BLOCK_STEPS,
     Case,
@@ -22,9 +24,7 @@ from spikeloop.evaluation.programs import (
     is_over,
     variants_of,
 )
-from spikeloop.streams import Stream
-from spikeloop.trial import Score, Trial
-from spikeloop.world import World
+from spikeloop.evaluation.trial_runner import as_episodes, blank_trace, put_rows
 
 Steer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a row of readings for each case to its actions, and the number of its spikes."""

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.compiling import jit_once
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.streams import GENERATOR, Stream, stream_key
 from spikeloop.controller.network import Network
-from spikeloop.rollout import Activity, Loop, act, at_rest, control_step
-from spikeloop.streams import GENERATOR, Stream, stream_key
-from spikeloop.trial import Trial
-from spikeloop.world import World
+from spikeloop.core.rollout import Activity, Loop, act, at_rest, control_step
+from spikeloop.core.trial import Trial
+from spikeloop.core.world import World
 
 BLOCK_STEPS = 50
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.streams import Stream
 from spikeloop.controller import Controller, Network
-from spikeloop.errors import SpikeloopError
-from spikeloop.evaluation.examiner import Examiner
+from spikeloop.controller.fixed import FixedNetwork
+from spikeloop.core.trial import Score
+from spikeloop.core.world import World
 from spikeloop.evaluation.outside import Steer, score_outside
-from spikeloop.evaluation.setting import machine_for, trials_for
-from spikeloop.fixed import FixedNetwork
-from spikeloop.streams import Stream
-from spikeloop.trial import Score
-from spikeloop.world import World
+from spikeloop.evaluation.setup import machine_for, trials_for
+from spikeloop.evaluation.trial_runner import TrialRunner
 
 SUCCESS_SLACK = 0.02
 """Beyond two standard errors."""
@@ -25,10 +25,10 @@ LEARNED_SLACK = 0.01
 def score_rounded(controller: Controller, fixed: FixedNetwork, world: World) -> dict[str, Score]:
     """Both forms' results in the trials that validate, or an error if the fixed one's are clearly worse."""
     machine, network = machine_for(controller, world), controller.network
-    trials, examiner = trials_for(controller, machine, (), None), Examiner(machine)
+    trials, runner = trials_for(controller, machine, (), None), TrialRunner(machine)
     scores: dict[str, Score] = {}
     for trial in [trial for trial in trials if trial.validation_episodes] or trials:
-        before = examiner.score(network, trial, Stream.TRIAL)
+        before = runner.score(network, trial, Stream.TRIAL)
         after = score_outside(machine, trial, network, _steering(fixed))
         scores |= {f"{trial.name}, float": before, f"{trial.name}, fixed": after}
 
@@ -39,7 +39,7 @@ def score_rounded(controller: Controller, fixed: FixedNetwork, world: World) -> 
                 f"it succeeds on {after.success:.1%} of the {trial.name} trial, against {before.success:.1%}"
             )
         elif math.isfinite(before.penalty) and not rise <= PENALTY_SLACK * abs(before.penalty):
-            learned = examiner.score(_idle(network), trial, Stream.TRIAL).penalty - before.penalty
+            learned = runner.score(_idle(network), trial, Stream.TRIAL).penalty - before.penalty
             if math.isfinite(learned) and rise <= LEARNED_SLACK * learned:
                 continue
             loss = (

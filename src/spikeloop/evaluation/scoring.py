@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from spikeloop.circuits import TrackSource
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.streams import Stream, checked_seed
 from spikeloop.controller import Source, load
-from spikeloop.errors import SpikeloopError
-from spikeloop.evaluation.examiner import Examiner
-from spikeloop.evaluation.setting import machine_for, trials_for, world_for
-from spikeloop.streams import Stream, checked_seed
-from spikeloop.trial import Score
+from spikeloop.core.trial import Score
+from spikeloop.evaluation.setup import machine_for, trials_for, world_for
+from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.worlds import WorldSource, fitted
+from spikeloop.worlds.racer.circuits import TrackSource
 
 
 def evaluate(
@@ -43,9 +43,9 @@ def evaluate(
     if not 0 <= silence <= neurons:
         raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
     machine = machine_for(controller, world, perfect, imperfections)
-    examiner, scores = Examiner(machine), {}
+    runner, scores = TrialRunner(machine), {}
     for trial in trials_for(controller, machine, trials, episodes):
-        run = examiner.episodes(controller.network, trial, Stream.TRIAL, seed, silence)
+        run = runner.episodes(controller.network, trial, Stream.TRIAL, seed, silence)
         scores[trial.name] = trial.score(run)
         if (count := len(trial.variants)) > 1:
             for number, name in zip(range(trial.episodes), trial.variants, strict=False):

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from spikeloop.circuits import TrackSource
+from spikeloop._util.errors import SpikeloopError, require_known
 from spikeloop.controller import Controller, Source, load
-from spikeloop.errors import SpikeloopError, require_known
+from spikeloop.core.imperfect_world import with_imperfections
+from spikeloop.core.imperfections import TIMES, Imperfections, imperfections_for
+from spikeloop.core.trial import PASS_MARK, Score, Trial
+from spikeloop.core.world import World
 from spikeloop.evaluation.scoring import evaluate
-from spikeloop.evaluation.setting import trials_for, world_for
-from spikeloop.imperfections import TIMES, Imperfections, imperfections_for
-from spikeloop.machine import machine_of
-from spikeloop.trial import PASS_MARK, Score, Trial
-from spikeloop.world import World
+from spikeloop.evaluation.setup import trials_for, world_for
 from spikeloop.worlds import WorldSource, fitted
+from spikeloop.worlds.racer.circuits import TrackSource
 
 STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 NOISES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2)
@@ -84,7 +84,7 @@ def stress(
     settings: dict[float, tuple[World, Imperfections]] = {}
     for value in map(float, values if len(values) else ladders[name]):
         try:
-            machine_of(*setting(value), world.readings)
+            with_imperfections(*setting(value), world.readings)
         except SpikeloopError:
             # Our own ladder just ends at the world's limits.
             if len(values) or len(settings) < 2:

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.compiling import jit
+from spikeloop._util.compiling import jit
+from spikeloop._util.streams import Stream
 from spikeloop.controller.network import Network
-from spikeloop.evaluation.examiner import SMALLEST_BLOCK, Examiner, in_blocks
+from spikeloop.core.imperfect_world import own_state
+from spikeloop.core.trial import Trial
+from spikeloop.core.world import World
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, run_block, step_case
-from spikeloop.machine import own_state
-from spikeloop.streams import Stream
-from spikeloop.trial import Trial
-from spikeloop.world import World
+from spikeloop.evaluation.trial_runner import SMALLEST_BLOCK, TrialRunner, in_blocks
 
 
 class Episode(NamedTuple):
@@ -34,9 +34,9 @@ class Episode(NamedTuple):
 class Tracer:
     """Holds one compiled program for all of a world's trials."""
 
-    def __init__(self, examiner: Examiner) -> None:
-        self._examiner, self.dt = examiner, examiner.world.dt
-        self._watch = jit(partial(_watch, examiner.world), static_argnums=0)
+    def __init__(self, runner: TrialRunner) -> None:
+        self._runner, self.dt = runner, runner.world.dt
+        self._watch = jit(partial(_watch, runner.world), static_argnums=0)
 
     def trace(
         self,
@@ -52,7 +52,7 @@ class Tracer:
         `keep` picks from the world's own states before each step, whose arrays are `[episode, step, ...]`.
         """
         steps, blocks = min(trial.steps(self.dt), most_steps), []
-        given, cases, _ = self._examiner.begin(network, trial, Stream.TRIAL, seed, np.array(numbers))
+        given, cases, _ = self._runner.begin(network, trial, Stream.TRIAL, seed, np.array(numbers))
         for first in range(0, steps, BLOCK_STEPS):
             watch = partial(self._watch, trial.finished, *given, first)
             cases, (rows, states, running, lost) = in_blocks(watch, cases, SMALLEST_BLOCK, trial.float64)

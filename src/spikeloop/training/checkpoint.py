@@ -11,13 +11,13 @@ import jax
 import numpy as np
 
 from spikeloop import migrations
-from spikeloop.archive import Format
-from spikeloop.errors import SpikeloopError
-from spikeloop.identity import WorldIdentity
-from spikeloop.recipe import Recipe
+from spikeloop._util.archive import Format
+from spikeloop._util.errors import SpikeloopError
+from spikeloop.core.identity import WorldIdentity
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World
 from spikeloop.training.health import MOST_SKIPPED_IN_A_ROW
-from spikeloop.training.update import Learner
-from spikeloop.world import World
+from spikeloop.training.step import TrainState
 
 FORMAT = Format("checkpoint", version=4)
 
@@ -47,7 +47,7 @@ class Progress:
 
     recipe: Recipe
     """With all that was measured filled in."""
-    learner: Learner
+    learner: TrainState
     best_weights: list[Any]
     tally: Tally
 

@@ -10,11 +10,11 @@ from jax import Array
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from spikeloop.compiling import cores
-from spikeloop.errors import SpikeloopError
-from spikeloop.recipe import Recipe
-from spikeloop.signals import value_count
-from spikeloop.world import World
+from spikeloop._util.compiling import cores
+from spikeloop._util.errors import SpikeloopError
+from spikeloop.controller.signals import value_count
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World
 
 AXIS = "worlds"
 WHOLE, SHARED_OUT = PartitionSpec(), PartitionSpec(AXIS)
@@ -23,7 +23,7 @@ LEAST_SHARE = {"cpu": 1_000_000, "other": 100_000_000}
 """The readings and neurons, over the steps of one update, that make another device worth waiting for."""
 
 
-class Team:
+class DeviceMesh:
     """With one device, nothing is sharded and programs run on the default one."""
 
     def __init__(self, devices: Sequence[Any] = ()) -> None:
@@ -82,7 +82,7 @@ def offer_cores(wanted: int | None, only: bool = False) -> None:
             )
 
 
-def choose_team(world: World, recipe: Recipe, wanted: int | None) -> Team:
+def choose_mesh(world: World, recipe: Recipe, wanted: int | None) -> DeviceMesh:
     """`wanted` devices of each process, or as many as the work keeps busy."""
     processes, here = jax.process_count(), jax.local_device_count()
     if wanted is None:
@@ -99,4 +99,4 @@ def choose_team(world: World, recipe: Recipe, wanted: int | None) -> Team:
             f"A batch of {recipe.batch} cannot be shared evenly among {wanted * processes} devices. "
             "Change --batch."
         )
-    return Team([each for rank in range(processes) for each in jax.local_devices(rank)[:wanted]])
+    return DeviceMesh([each for rank in range(processes) for each in jax.local_devices(rank)[:wanted]])

@@ -9,11 +9,11 @@ from typing import Any
 
 import filelock
 
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.files import discard_drafts, naming, require_writable
 from spikeloop.controller import Controller, save
 from spikeloop.controller.locate import CHECKPOINT_NAME, FILE_NAME
-from spikeloop.errors import SpikeloopError
-from spikeloop.files import discard_drafts, naming, require_writable
-from spikeloop.recipe import Recipe
+from spikeloop.core.recipe import Recipe
 from spikeloop.training.checkpoint import Checkpoint, FirstGradient, Progress
 
 LOG_NAME = "metrics.jsonl"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from spikeloop.recipe import Recipe
+from spikeloop.core.recipe import Recipe
 
 MOST_SKIPPED_IN_A_ROW = 20
 PATIENCE = 30

@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 import psutil
 
-from spikeloop.errors import SpikeloopError
+from spikeloop._util.errors import SpikeloopError
 
 CGROUPS = Path("/sys/fs/cgroup")
 OVERHEAD = 600_000_000

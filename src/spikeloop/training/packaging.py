@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.compiling import jit_once
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.streams import Stream, numbered_key
 from spikeloop.controller import Network, Origin, Recording
-from spikeloop.identity import WorldIdentity
-from spikeloop.rollout import Loop, at_rest, control_step
-from spikeloop.streams import Stream, numbered_key
-from spikeloop.world import World
+from spikeloop.core.identity import WorldIdentity
+from spikeloop.core.rollout import Loop, at_rest, control_step
+from spikeloop.core.world import World
 from spikeloop.worlds import is_built_in
 
 RECORDED_STEPS = 50

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from spikeloop.checks.finding import Finding
-from spikeloop.recipe import Recipe
-from spikeloop.signals import Reading, scaled_readings
-from spikeloop.survey import Survey
-from spikeloop.symmetry import reflections_of
+from spikeloop.checks.survey import Survey
+from spikeloop.controller.signals import Reading, scaled_readings
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.symmetry import reflections_of
+from spikeloop.core.world import World, total_cost
 from spikeloop.training.health import growth_warning
-from spikeloop.world import World, total_cost
 
 FIRST_STEPS, USUAL_STEPS = 10, 100
 """Later than this, a machine under random actions has drifted far from where a controller would keep it."""

@@ -5,19 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.finiteness import non_finite, range_too_wide
 from spikeloop.checks.mirror import untrue_mirror
 from spikeloop.checks.precision import swallowed_motion
-from spikeloop.checks.reach import action_slopes, ignores_a_nudge, live_outputs, unreached_actions
-from spikeloop.checks.starts import poor_starts
-from spikeloop.errors import SpikeloopError
+from spikeloop.checks.reach import (
+    action_slopes,
+    ignores_a_nudge,
+    live_outputs,
+    poor_starts,
+    unreached_actions,
+)
+from spikeloop.checks.survey import Survey
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import STEPS
-from spikeloop.recipe import Recipe
-from spikeloop.survey import Survey
 from spikeloop.training.scales import with_scales
-from spikeloop.watcher import Watcher
-from spikeloop.world import World
+from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import is_built_in
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Network, Source, load
 from spikeloop.controller.locate import FILE_NAME
-from spikeloop.errors import SpikeloopError
-from spikeloop.evaluation.setting import world_for
-from spikeloop.imperfections import imperfections_for
-from spikeloop.recipe import Recipe
-from spikeloop.signals import action_map, scaled_centres, scaled_readings
-from spikeloop.world import World
+from spikeloop.controller.signals import action_map, scaled_centres, scaled_readings
+from spikeloop.core.imperfections import imperfections_for
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World
+from spikeloop.evaluation.setup import world_for
 
 FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus", "symmetry")
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from spikeloop._util.streams import Stream
 from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
-from spikeloop.recipe import Recipe
-from spikeloop.signals import scaled_centres, scaled_readings, value_count
-from spikeloop.streams import Stream
-from spikeloop.symmetry import symmetric
-from spikeloop.world import World
+from spikeloop.controller.signals import scaled_centres, scaled_readings, value_count
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.symmetry import symmetric
+from spikeloop.core.world import World
 
 LIVELY_GAIN = 2.0
 """Large enough that every layer fires from the first step, and so passes a gradient on."""

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from jax import Array
 
-from spikeloop.compiling import in_threads
-from spikeloop.recipe import Recipe
-from spikeloop.training.course import Course
-from spikeloop.training.judge import Judge, total_penalty
-from spikeloop.training.update import Learner, Updater
+from spikeloop._util.compiling import in_threads
+from spikeloop.core.recipe import Recipe
+from spikeloop.training.schedule import Schedule
+from spikeloop.training.step import TrainState, TrainStep
+from spikeloop.training.validation import Validator, total_penalty
 
 WINDOWS = (16, 32, 64, 128)
 RIVALS = {16: (8, 24), 32: (48,), 64: (48, 96)}
@@ -41,15 +41,17 @@ class Choice(NamedTuple):
     rounds: list[list[Tryout]]
 
 
-def choose_window(updater: Updater, judge: Judge, recipe: Recipe, seed: int, first: Learner) -> Choice:
+def choose_window(
+    updater: TrainStep, judge: Validator, recipe: Recipe, seed: int, first: TrainState
+) -> Choice:
     updates = max(1, min(LONGEST_TRYOUT, round(TRYOUT_SHARE * recipe.updates)))
     settled_rate = SETTLING * recipe.learning_rate
 
     def try_out(weights: list[Array], learning_rate: float, window: int) -> Tryout:
         learner = first._replace(weights=weights)
-        course = Course(recipe.changed(window=window, updates=updates, learning_rate=learning_rate), seed)
+        schedule = Schedule(recipe.changed(window=window, updates=updates, learning_rate=learning_rate), seed)
         for index in range(updates):
-            learner, metrics = updater.update(course, learner, index)
+            learner, metrics = updater.update(schedule, learner, index)
             metrics["skipped"].block_until_ready()
         return Tryout(total_penalty(judge.validate(learner.weights)), window, learner.weights)
 

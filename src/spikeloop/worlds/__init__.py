@@ -1,17 +1,19 @@
 """The built-in worlds, which use nothing that a user's own cannot, and the way from a name to any world."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
+from typing import Any
 
-from spikeloop.circuits import TrackSource
-from spikeloop.errors import SpikeloopError
-from spikeloop.resolution import RESOLUTION, Size, checked_resolution
-from spikeloop.world import World
+from spikeloop._util.errors import SpikeloopError
+from spikeloop.core.world import World
 from spikeloop.worlds.drone import Drone
 from spikeloop.worlds.file import read_world, split_reference
 from spikeloop.worlds.quadrotor import Quadrotor
 from spikeloop.worlds.racer import Racer
+from spikeloop.worlds.racer.circuits import TrackSource
+from spikeloop.worlds.racer.resolution import RESOLUTION, Size, checked_resolution
 
 __all__ = ["Drone", "Quadrotor", "Racer", "WorldSource", "file_of", "find_world"]
 
@@ -31,6 +33,13 @@ def find_world(world: WorldSource) -> World:
     if world not in BUILT_IN:
         raise SpikeloopError(f"Unknown world {world!r}. Choose from: {', '.join(BUILT_IN)}, or a .py file.")
     return BUILT_IN[str(world)]
+
+
+def open_world(source: WorldSource, keywords: Mapping[str, Any]) -> tuple[World, dict[str, Any]]:
+    """The world with its options among `keywords` applied, and the other keywords."""
+    rest = dict(keywords)
+    options = {name: rest.pop(name, None) for name in ("track", "scale", "resolution")}
+    return fitted(find_world(source), **options), rest
 
 
 def file_of(world: WorldSource) -> str | None:

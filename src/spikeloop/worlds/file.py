@@ -9,9 +9,9 @@ from typing import Any
 
 import jax
 
-from spikeloop.blame import blaming
-from spikeloop.errors import SpikeloopError, require_known
-from spikeloop.world import World
+from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.user_errors import user_errors
+from spikeloop.core.world import World
 
 MODULE_NAME = "spikeloop_world_file"
 
@@ -60,7 +60,7 @@ def _run(path: Path) -> dict[str, Any]:
     writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         # Its arrays have the precision of training, whichever command runs it.
-        with blaming(str(path)), contextlib.redirect_stdout(sys.stderr), jax.enable_x64(False):
+        with user_errors(str(path)), contextlib.redirect_stdout(sys.stderr), jax.enable_x64(False):
             return runpy.run_path(str(path.absolute()), run_name=MODULE_NAME)
     finally:
         sys.dont_write_bytecode = writing
@@ -81,5 +81,5 @@ def _instance(world: Any, path: Path) -> World:
         return world
     if missing := sorted(world.__abstractmethods__):
         raise SpikeloopError(f"{world.__name__} in {path} needs the methods: {', '.join(missing)}.")
-    with blaming(f"{world.__name__}() in {path}"):
+    with user_errors(f"{world.__name__}() in {path}"):
         return world()

@@ -15,7 +15,7 @@ from spikeloop.cli.arguments import (
     load_controller,
 )
 from spikeloop.cli.results import Circumstances, print_results
-from spikeloop.imperfections import imperfections_for
+from spikeloop.core.imperfections import imperfections_for
 
 
 def export(

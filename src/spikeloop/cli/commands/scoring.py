@@ -7,6 +7,8 @@ from typing import Annotated
 from tyro.conf import OmitArgPrefixes, Positional, UseAppendAction, arg
 
 import spikeloop
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.files import require_writable
 from spikeloop.cli import status
 from spikeloop.cli.arguments import (
     ControllerName,
@@ -17,9 +19,7 @@ from spikeloop.cli.arguments import (
 )
 from spikeloop.cli.field_flags import ImperfectionFlags, given_fields
 from spikeloop.cli.results import Circumstances, print_results, print_stress
-from spikeloop.errors import SpikeloopError
-from spikeloop.files import require_writable
-from spikeloop.imperfections import imperfections_for
+from spikeloop.core.imperfections import imperfections_for
 
 
 def evaluate(
@@ -130,7 +130,7 @@ def report(
         episodes: The most episodes in any trial or lesion, for a world that is slow.
         overwrite: Replace the files if they exist.
     """
-    from spikeloop.reporting import files_beside
+    from spikeloop.viz.report import files_beside
 
     require_writable(out, overwrite=overwrite)
     print("Running the trials and the lesions, which takes up to a minute", file=sys.stderr)

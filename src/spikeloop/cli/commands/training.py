@@ -21,7 +21,7 @@ from spikeloop.cli.interrupt import farewell_on_interrupt
 from spikeloop.cli.progress import ProgressDisplay
 from spikeloop.cli.results import Circumstances, print_results
 from spikeloop.cli.sweep_results import print_sweep, tell_of
-from spikeloop.imperfections import imperfections_for
+from spikeloop.core.imperfections import imperfections_for
 
 
 def train(

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Circle, Rectangle
 
-from spikeloop.style import GREEN, INK, LINE, MUTED, ORANGE
+from spikeloop._util.style import GREEN, INK, LINE, MUTED, ORANGE
 from spikeloop.worlds.arrival import ARRIVAL_RADIUS
 
 STROBE = 0.1

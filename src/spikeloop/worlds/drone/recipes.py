@@ -1,7 +1,7 @@
 """The drone's recipes."""
 
 from spikeloop import Recipe
-from spikeloop.recipe import tough
+from spikeloop.core.recipe import tough
 
 PUBLISHED = Recipe(
     hidden=(64, 64),

@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Circle
 
-from spikeloop.style import GREEN, INK, ORANGE
+from spikeloop._util.style import GREEN, INK, ORANGE
 from spikeloop.worlds.arrival import ARRIVAL_RADIUS
 
 VIEWS = {"from above": (0, 1), "from the side": (0, 2), "from the front": (1, 2)}

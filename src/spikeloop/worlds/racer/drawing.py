@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import SubFigure
 
-from spikeloop.style import BLUE, INK, LINE, ORANGE
+from spikeloop._util.style import BLUE, INK, LINE, ORANGE
 from spikeloop.worlds.racer.state import TOP_SPEED
 
 MOMENTS = "ABC"

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from spikeloop.circuits import HALF_WIDTH
+from spikeloop.worlds.racer.circuits import HALF_WIDTH
 from spikeloop.worlds.racer.track import Track, make_track
 
 POINTS = 128

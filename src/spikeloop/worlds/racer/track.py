@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from spikeloop.circuits import HALF_WIDTH
+from spikeloop.worlds.racer.circuits import HALF_WIDTH
 from spikeloop.worlds.racer.segment import Segment, segments_through
 
 SEGMENTS_PER_PASS = 8

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from spikeloop import Episodes, Figure, Score, Trial
-from spikeloop.circuits import Circuit
+from spikeloop.worlds.racer.circuits import Circuit
 from spikeloop.worlds.racer.state import SPEED_LAG, TOP_SPEED, RacerState
 
 SHORTEST_TIME, SLOWEST_LAP = 30.0, 2.0

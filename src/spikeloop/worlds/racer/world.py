@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array
 
 from spikeloop import Action, EventCamera, Reading, Recipe, Trial, World, kept
-from spikeloop.circuits import TrackSource, read_circuits
-from spikeloop.resolution import RESOLUTION, checked_resolution
-from spikeloop.worlds.racer.atlas import Atlas, CircuitRoad
+from spikeloop.worlds.racer.circuit_table import CircuitRoad, CircuitTable
+from spikeloop.worlds.racer.circuits import TrackSource, read_circuits
 from spikeloop.worlds.racer.recipes import RECIPES
+from spikeloop.worlds.racer.resolution import RESOLUTION, checked_resolution
 from spikeloop.worlds.racer.road import Road, place_on
 from spikeloop.worlds.racer.segment import wrap
 from spikeloop.worlds.racer.shapes import POINTS, random_track
@@ -53,7 +53,7 @@ class Racer(World):
     resolution: tuple[int, int] = RESOLUTION
     """The camera's columns and rows."""
 
-    circuits: Atlas | None = None
+    circuits: CircuitTable | None = None
     """From files, in place of random tracks."""
     circuit: float = -1.0
     """Which of them a drive is on, from 0. Below 0, a random one."""
@@ -100,7 +100,7 @@ class Racer(World):
 
     def on(self, track: TrackSource, scale: float | None = None) -> Self:
         """This racer on the circuit in a file, or on those in a folder."""
-        return replace(self, circuits=Atlas(read_circuits(track, scale)))
+        return replace(self, circuits=CircuitTable(read_circuits(track, scale)))
 
     def road(self, track: Any) -> Road:
         return CircuitRoad(self.circuits, track) if self.circuits else track

@@ -1,0 +1,112 @@
+"""A world under random actions: the states that it reaches, and the sizes of its readings and cost."""
+
+import math
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from spikeloop._util.compiling import jit_once
+from spikeloop._util.streams import Stream, stream_key
+from spikeloop.controller.signals import action_map
+from spikeloop.core.rollout import squash
+from spikeloop.core.world import World
+
+EPISODES, STEPS = 64, 256
+RESTING = np.arange(EPISODES) % 8 == 0
+"""These episodes get the action of an untrained network, which is where training begins."""
+PUSH = 1.5
+"""The standard deviation of the other episodes' readout."""
+MOST_STRETCHES = 40
+"""Whole episodes are followed for at most so many times `STEPS`."""
+
+
+class Stretch(NamedTuple):
+    """`STEPS` of every episode. Each array is `[episode, step, ...]`."""
+
+    states: Any
+    """Before the step."""
+    readings: dict[str, np.ndarray]
+    actions: np.ndarray
+    disturbances: Any
+    costs: dict[str, Any]
+    """After it."""
+    running: np.ndarray
+    """True up to and including the first state that is lost."""
+
+
+class WholeEpisodes(NamedTuple):
+    """At `STEPS` moments, evenly spread."""
+
+    readings: dict[str, np.ndarray]
+    otherwise: dict[str, np.ndarray]
+    """With the same starts and disturbances, and other actions."""
+    running: np.ndarray
+
+
+class Survey:
+    """Some episodes change their actions every step and some never, to stir fast and slow parts alike."""
+
+    def __init__(self, world: World, episode_steps: int = STEPS) -> None:
+        """`episode_steps` is the length of the longest episode that a controller will meet."""
+        self._stretches = min(math.ceil(episode_steps / STEPS), MOST_STRETCHES)
+        self._advance = jit_once(jax.vmap(partial(_advance, world)))
+        self._keys, self.starts = jax.device_get(jit_once(partial(_starts, world))())
+        self._random = np.random.default_rng(Stream.SURVEY)
+        self.outputs = _random_outputs(self._random, len(world.actions))
+        """The readout membranes that the actions are made from."""
+        first = self.run_from(self.starts)
+        self.states, self.readings, self.actions, self.disturbances, self.costs, self.running = first
+
+    def run_from(self, starts: Any, push: np.ndarray | float = 0.0) -> Stretch:
+        """The survey's own episodes, from other starts or with `push` added to the readout."""
+        return jax.device_get(
+            self._advance((starts, np.ones(EPISODES, bool)), self._keys, self.outputs + push)[1]
+        )
+
+    @cached_property
+    def whole(self) -> WholeEpisodes:
+        outputs = [_random_outputs(self._random, self.outputs.shape[-1]) for _ in range(self._stretches)]
+        readings, running = self._follow(outputs)
+        return WholeEpisodes(readings, self._follow([-each for each in outputs])[0], running)
+
+    def _follow(self, outputs: list[np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        carry, kept = (self.starts, np.ones(EPISODES, bool)), []
+        for number, each in enumerate(outputs):
+            keys = replace(self._keys, words=self._keys.words + np.uint32(number))
+            carry, rows = self._advance(carry, keys, each)
+            kept.append(
+                jax.tree.map(
+                    lambda leaf: np.asarray(leaf)[:, :: len(outputs)].copy(), (rows.readings, rows.running)
+                )
+            )
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *kept)
+
+
+def _random_outputs(random: np.random.Generator, actions: int) -> np.ndarray:
+    holds = np.geomspace(1, STEPS, EPISODES).round().astype(int)
+    draws = PUSH * random.normal(size=(EPISODES, STEPS, actions))
+    outputs = np.take_along_axis(draws, (np.arange(STEPS) // holds[:, None])[..., None], axis=1)
+    outputs[RESTING] = 0
+    return outputs
+
+
+def _starts(world: World) -> tuple[Array, Any]:
+    keys = jax.random.split(stream_key(Stream.SURVEY, 0), EPISODES)
+    return keys, jax.vmap(lambda key: world.reset(jax.random.split(key, STEPS + 1)[0]))(keys)
+
+
+def _advance(world: World, carry: tuple[Any, Array], key: Array, outputs: Array) -> tuple[Any, Stretch]:
+    def step(carry: tuple[Any, Array], given: tuple[Array, Any]) -> tuple[tuple[Any, Array], Stretch]:
+        (state, running), (action, disturbance) = carry, given
+        after = world.step(state, action, disturbance)
+        readings, costs = dict(world.observe(state)), dict(world.cost(after, action))
+        row = state, readings, action, disturbance, costs, running
+        return (after, running & ~jnp.asarray(world.lost(state))), Stretch._make(row)
+
+    disturbances = jax.vmap(world.disturb)(jax.random.split(key, STEPS + 1)[1:])
+    return jax.lax.scan(step, carry, (squash(action_map(world.actions), outputs), disturbances))

@@ -1,0 +1,1 @@
+"""What a world is, and the closed loop that runs in one."""

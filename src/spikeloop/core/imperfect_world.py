@@ -1,0 +1,230 @@
+"""A world with imperfections. It is a world too, so whatever takes one takes the other."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.streams import CAMERA_KEY, NOISE_KEY, SPREAD_KEY, Stream, stream_key
+from spikeloop._util.user_errors import user_errors
+from spikeloop.controller.signals import Reading
+from spikeloop.core.camera import Defects
+from spikeloop.core.camera_flaws import (
+    DRAWS_PER_PIXEL,
+    cameras_in,
+    defects_of,
+    shot_of,
+    with_flaws,
+    without_flaws,
+)
+from spikeloop.core.imperfections import CAMERA_FLAWS, TIMES, Imperfections
+from spikeloop.core.trial import Trial
+from spikeloop.core.world import World, require_parameters
+
+LONGEST_DELAY = 200
+"""In steps."""
+
+
+class ImperfectState(NamedTuple):
+    inner: Any
+    """The world's own state."""
+    commands: Array
+    """The latest actions, newest first."""
+    applied: Array
+    """What the actuators last did."""
+    sensed: dict[str, Array]
+    """The latest readings, newest first."""
+    factors: dict[str, Array]
+    """What the parameters are multiplied by in this episode."""
+    defects: tuple[Defects, ...]
+    """Of each event camera."""
+
+
+@dataclass(frozen=True)
+class ImperfectWorld(World):
+    world: World
+    flaws: Imperfections
+    sized: tuple[Reading, ...]
+    """The readings with the typical sizes that the controller uses."""
+    cameras: tuple[tuple[int, ...], ...] = ()
+    """The shape of each event camera, if they have flaws."""
+
+    def __post_init__(self) -> None:
+        for member in ("name", "dt", "readings", "actions", "limits"):
+            object.__setattr__(self, member, getattr(self.world, member))
+
+    def parameters(self) -> dict[str, Any]:
+        return self.world.parameters()
+
+    def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
+        return replace(self, world=self.world.under(conditions))
+
+    def reset(self, key: Array, start: Callable[[Array], Any] | None = None) -> ImperfectState:
+        """The queues start full: of the first readings, and of the action of a network at rest."""
+        shapes = {name: jnp.shape(self.parameters()[name]) for name in self.flaws.spread}
+        draws = _draw(partial(jax.random.uniform, minval=-1), jax.random.fold_in(key, SPREAD_KEY), shapes)
+        factors = {name: 1 + self.flaws.spread[name] * draw for name, draw in draws.items()}
+        world = self._varied(factors)
+        inner = (start or world.reset)(key)
+        resting = jnp.array([action.resting for action in self.actions])
+        sensed = self._sense(world, inner, self._noise(key))
+        sensed = {name: self._queue(value, self.flaws.reading_delay) for name, value in sensed.items()}
+        commands = self._queue(resting, self.flaws.action_delay)
+        draws_by_camera = self._pixel_draws(key, DRAWS_PER_PIXEL)
+        defects = tuple(defects_of(self.flaws, self.dt, each) for each in draws_by_camera)
+        return ImperfectState(inner, commands, resting, sensed, factors, defects)
+
+    def disturb(self, key: Array) -> tuple[Any, dict[str, Array], list[Array]]:
+        shots = [shot_of(self.flaws, self.dt, each[0]) for each in self._pixel_draws(key, 1)]
+        return self.world.disturb(key), self._noise(key), shots
+
+    def observe(self, state: ImperfectState) -> dict[str, Array]:
+        return {name: self._late(queue, self.flaws.reading_delay) for name, queue in state.sensed.items()}
+
+    def step(self, state: ImperfectState, action: Array, disturbance: Any) -> ImperfectState:
+        (upset, noise, shots), world = disturbance, self._varied(state.factors)
+        commands = _push(state.commands, action)
+        kept = math.exp(-self.dt / self.flaws.action_lag) if self.flaws.action_lag else 0.0
+        applied = kept * state.applied + (1 - kept) * self._late(commands, self.flaws.action_delay)
+        if self.cameras:
+            inner = without_flaws(world.step(with_flaws(state.inner, state.defects, shots), applied, upset))
+        else:
+            inner = world.step(state.inner, applied, upset)
+        sensed = jax.tree.map(_push, state.sensed, self._sense(world, inner, noise))
+        return ImperfectState(inner, commands, applied, sensed, state.factors, state.defects)
+
+    def cost(self, state: ImperfectState, action: Array) -> Mapping[str, Array]:
+        return self._varied(state.factors).cost(state.inner, state.applied)
+
+    def lost(self, state: ImperfectState) -> Array:
+        return self._varied(state.factors).lost(state.inner)
+
+    def mirror(
+        self, readings: dict[str, np.ndarray], action: np.ndarray
+    ) -> tuple[Mapping[str, Any], Any] | None:
+        return self.world.mirror(readings, action)
+
+    def gauges(self, state: ImperfectState) -> Mapping[str, Array]:
+        return self._varied(state.factors).gauges(state.inner)
+
+    def trials(self) -> tuple[Trial, ...]:
+        return tuple(
+            replace(
+                trial,
+                measure=_Unwrapping(trial.measure),
+                finished=trial.finished and _Unwrapping(trial.finished),
+                start=trial.start and partial(self.under(trial.conditions).reset, start=trial.start),
+            )
+            for trial in self.world.trials()
+        )
+
+    def _varied(self, factors: Mapping[str, Array]) -> World:
+        values = self.parameters()
+        return self.world.under({name: jnp.asarray(values[name]) * each for name, each in factors.items()})
+
+    def _noise(self, key: Array) -> dict[str, Array]:
+        sizes = {
+            each.name: math.hypot(self.flaws.noise.get(each.name, 0), self.flaws.relative_noise * each.scale)
+            for each in self.sized
+        }
+        shapes = {each.name: (each.count,) for each in self.sized if sizes[each.name]}
+        draws = _draw(jax.random.normal, jax.random.fold_in(key, NOISE_KEY), shapes)
+        return {name: sizes[name] * draw for name, draw in draws.items()}
+
+    def _pixel_draws(self, key: Array, count: int) -> list[Array]:
+        shapes = {str(number): (count, *shape) for number, shape in enumerate(self.cameras)}
+        draws = _draw(jax.random.uniform, jax.random.fold_in(key, CAMERA_KEY), shapes)
+        return [draws[name] for name in shapes]
+
+    def _sense(self, world: World, inner: Any, noise: Mapping[str, Array]) -> dict[str, Array]:
+        return {
+            name: jnp.asarray(value, float).ravel() + noise.get(name, 0)
+            for name, value in world.observe(inner).items()
+        }
+
+    def _steps(self, delay: float) -> float:
+        return round(delay / self.dt, 6)
+
+    def _queue(self, value: Array, delay: float) -> Array:
+        return jnp.tile(value, (1 + math.ceil(self._steps(delay)), 1))
+
+    def _late(self, queue: Array, delay: float) -> Array:
+        """What went in `delay` ago. Between two steps it is a blend of both."""
+        newer = -self._steps(delay) % 1
+        return newer * queue[-2] + (1 - newer) * queue[-1] if newer else queue[-1]
+
+
+@dataclass(frozen=True)
+class _Unwrapping:
+    """A trial's function, given the world's own state and the applied action.
+
+    Equal functions make equal wrappers, so trials still share their compiled programs.
+    """
+
+    function: Callable[..., Any]
+
+    def __call__(self, state: ImperfectState, *action: Array) -> Any:
+        return self.function(state.inner, state.applied) if action else self.function(state.inner)
+
+
+def with_imperfections(world: World, imperfections: Imperfections, readings: tuple[Reading, ...]) -> World:
+    """`world` with these imperfections, or itself if there are none."""
+    require_known(imperfections.noise, [each.name for each in world.readings], f"{world.name} reading")
+    require_parameters(world, imperfections.spread)
+    flaws = Imperfections(**imperfections.present())
+    for name in TIMES:
+        if (seconds := getattr(flaws, name)) > LONGEST_DELAY * world.dt:
+            raise SpikeloopError(
+                f"The {name} is in seconds, and {seconds:g} s is past the limit of {LONGEST_DELAY} steps "
+                f"({LONGEST_DELAY * world.dt:g} s)."
+            )
+    for name, share in flaws.spread.items():
+        value = np.asarray(world.parameters()[name])
+        if value.dtype.kind not in "fi" or not value.any():
+            raise SpikeloopError(f"The spread multiplies {name}, which is {value}, so it would do nothing.")
+        for factor in (1 - share, 1 + share):
+            world.within_limits({name: value * factor})
+    return ImperfectWorld(world, flaws, readings, _flawed_cameras(world, flaws)) if flaws.present() else world
+
+
+def _flawed_cameras(world: World, flaws: Imperfections) -> tuple[tuple[int, ...], ...]:
+    if not (given := [name for name in CAMERA_FLAWS if getattr(flaws, name)]):
+        return ()
+    if max(flaws.shot_rate, flaws.leak_rate) * world.dt > 1:
+        raise SpikeloopError(
+            f"A pixel fires at most once a step, so its rates can be {1 / world.dt:g} at most."
+        )
+    with user_errors(f"{type(world).__name__}.reset"):
+        state = jax.eval_shape(lambda: world.reset(stream_key(Stream.SURVEY, 0)))
+    if not (cameras := cameras_in(state)):
+        raise SpikeloopError(f"The {given[0]} is that of an event camera, and {world.name} has none.")
+    return tuple(pixels.level.shape for pixels in cameras)
+
+
+def own_state(state: Any) -> Any:
+    """The world's own, whether or not it has imperfections."""
+    return state.inner if isinstance(state, ImperfectState) else state
+
+
+def _push(queue: Array, value: Array) -> Array:
+    return jnp.concatenate([value[None], queue[:-1]])
+
+
+def _draw(
+    sample: Callable[..., Array], key: Array, shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, Array]:
+    """All in one call, because each call of the generator is slow to compile."""
+    if not shapes:
+        return {}
+    names = sorted(shapes)
+    ends = np.cumsum([math.prod(shapes[name]) for name in names])
+    parts = jnp.split(sample(key, (int(ends[-1]),)), ends[:-1])
+    return {name: part.reshape(shapes[name]) for name, part in zip(names, parts, strict=True)}

@@ -1,0 +1,147 @@
+"""A recipe: everything about a training run but its world and its seed."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from spikeloop.core.imperfections import Imperfections
+
+Width = Annotated[int, Field(ge=1, le=4096)]
+
+
+class Recipe(Imperfections, frozen=True):
+    """How to train. Each field is also a flag of `spikeloop train`."""
+
+    kind: ClassVar[str] = "recipe"
+
+    measure: tuple[Literal["scales", "window"], ...] = Field(
+        default=(), description="What the trainer chooses by measuring the world: scales, window, or both."
+    )
+
+    hidden: tuple[Width, ...] = Field(
+        default=(64, 64), min_length=1, max_length=8, description="Neurons in each hidden layer."
+    )
+    neuron: Literal["lif", "relu"] = Field(
+        default="lif", description="Spiking neurons, or leaky rectifiers for a non-spiking baseline."
+    )
+    tau: float = Field(default=3.0, gt=0, description="Time constant of the hidden layers, in steps.")
+    readout_tau: float = Field(default=4.0, gt=0, description="Time constant of the readout, in steps.")
+    neuron_taus: tuple[tuple[float, ...], ...] = Field(
+        default=(),
+        description="Not a flag: each neuron's, by layer, of the controller that a run starts from.",
+    )
+    init: Literal["lively", "flax"] = Field(
+        default="lively",
+        description="First weights: lively fires at once, with a zero readout; flax is Flax's.",
+    )
+    symmetry: Literal["mirror", "none"] = Field(
+        default="none", description="Whether neurons come in mirrored pairs, in a world that has a mirror."
+    )
+    scales: dict[str, Annotated[float, Field(gt=0)]] = Field(
+        default={}, description="Typical size of a reading, by name, in place of the declared one."
+    )
+    centres: dict[str, float] = Field(
+        default={}, description="What is taken off a reading before it is scaled, by name."
+    )
+
+    updates: int = Field(default=1000, ge=1, le=10**8, description="Number of gradient updates.")
+    batch: int = Field(default=32, ge=1, le=65536, description="Worlds that run side by side.")
+    window: int = Field(default=50, ge=1, le=10000, description="Steps that one gradient reaches over.")
+    episode: int = Field(
+        default=300, ge=1, le=10**6, description="Steps until a world restarts, rounded up to whole windows."
+    )
+    when_lost: Literal["run", "hold"] = Field(
+        default="run", description="Whether a lost world runs on or holds still, until the window ends."
+    )
+
+    optimiser: Literal["soap", "adam"] = Field(default="soap", description="SOAP is Adam in a rotated basis.")
+    learning_rate: float = Field(
+        default=0.003, gt=0, description="The peak, from which it falls on a cosine."
+    )
+    warmup: float = Field(
+        default=0.05, ge=0, lt=1, description="Share of the run in which the learning rate rises."
+    )
+    beta1: float = Field(default=0.9, ge=0, lt=1, description="Decay of the gradient's running mean.")
+    beta2: float = Field(default=0.99, ge=0, lt=1, description="Decay of the gradient's running square.")
+    clip: float = Field(default=1.0, gt=0, description="The gradient is clipped to this norm.")
+
+    weights: dict[str, float] = Field(
+        default={}, description="Weight of each of the world's cost terms, by name. One left out weighs 1."
+    )
+    cost_scale: float = Field(default=1.0, gt=0, description="The weighted cost is divided by this.")
+    rate_weight: float = Field(default=10.0, ge=0, description="Weight of the penalty on firing rates.")
+    rate_band: tuple[float, float] = Field(
+        default=(0.02, 0.3), description="Lowest and highest spikes per step that go unpenalised."
+    )
+    sparsity: float = Field(default=0.0, ge=0, description="Weight of the spikes per neuron and step.")
+    damage: float = Field(
+        default=0.0,
+        ge=0,
+        lt=1,
+        description="Each episode silences a random share of the neurons, up to this.",
+    )
+    detach: tuple[str, ...] = Field(
+        default=(), description="Readings that no gradient passes through, by name."
+    )
+
+    conditions: dict[str, float] = Field(
+        default={}, description="The world's parameters during training, by name. Trials are not affected."
+    )
+    ramp_from: dict[str, float] = Field(
+        default={}, description="Parameters that start at these values and move to the conditions."
+    )
+    ramp: float = Field(default=0.3, gt=0, le=1, description="Share of the run that the move takes.")
+
+    validations: int = Field(
+        default=4,
+        ge=1,
+        le=1000,
+        description="Closed-loop tests, spread over the run, that choose the controller.",
+    )
+
+    @pydantic.field_validator("rate_band")
+    @classmethod
+    def _check_band(cls, band: tuple[float, float]) -> tuple[float, float]:
+        if not 0 <= band[0] <= band[1] <= 1:
+            raise ValueError("should be a low and a high rate between 0 and 1")
+        return band
+
+    @pydantic.model_validator(mode="after")
+    def _check_sparsity(self) -> Self:
+        if self.sparsity and self.neuron != "lif":
+            raise ValueError("sparsity weighs spikes, and a non-spiking network has none")
+        return self
+
+    def changed(self, **changes: Any) -> Self:
+        """A window that is set is no longer measured."""
+        if "window" in changes:
+            changes["measure"] = [each for each in changes.get("measure", self.measure) if each != "window"]
+        return super().changed(**changes)
+
+
+AUTOMATIC = Recipe(
+    measure=("scales", "window"),
+    symmetry="mirror",
+    when_lost="hold",
+    readout_tau=2,
+    learning_rate=0.015,
+    beta1=0.95,
+)
+"""For a world that has no recipe of its own."""
+
+
+def tough(default: Recipe) -> Recipe:
+    # Damage makes the gradient noisy, so it takes more and smaller steps.
+    return default.changed(
+        damage=0.4, updates=5 * default.updates, learning_rate=0.3 * default.learning_rate, rate_weight=0
+    )
+
+
+def non_spiking(default: Recipe) -> Recipe:
+    # With no reset, a long time constant only makes a neuron late.
+    return default.changed(neuron="relu", tau=0.3, sparsity=0)
+
+
+VARIANTS = {"tough": tough, "non-spiking": non_spiking}
+"""The recipes that every world has, made from its default, unless it tunes its own."""

@@ -1,0 +1,70 @@
+"""Ties each neuron to a mirror image of itself, so that what is learned on one side holds on the other."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.user_errors import user_errors
+from spikeloop.controller.signals import value_count
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World
+
+
+class Reflection(NamedTuple):
+    """Value i of the mirror image is `sign[i]` times value `source[i]`."""
+
+    source: np.ndarray
+    sign: np.ndarray
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """The image of the last axis."""
+        return self.sign * values[..., self.source]
+
+
+def reflections_of(world: World) -> tuple[Reflection, Reflection] | None:
+    """Of the readings and of the actions. They are found by mirroring values that are numbered from 1."""
+    # A world may have a parameter of that name.
+    if not callable(world.mirror):
+        return None
+    numbers = 1.0 + np.arange(value_count(world.readings))
+    parts = np.split(numbers, np.cumsum([each.count for each in world.readings])[:-1])
+    readings = {each.name: part for each, part in zip(world.readings, parts, strict=True)}
+    actions, owner = 1.0 + np.arange(len(world.actions)), f"{type(world).__name__}.mirror"
+    with user_errors(owner):
+        if (image := world.mirror(dict(readings), actions.copy())) is None:
+            return None
+        seen = np.concatenate([np.ravel(image[0][name]) for name in readings])
+        done = np.ravel(image[1])
+    return _reflection(owner, "readings", numbers, seen), _reflection(owner, "actions", actions, done)
+
+
+def symmetric(world: World, recipe: Recipe, matrices: list[Any]) -> list[Any]:
+    """The mean of weights, or of their gradient, and their mirror image. A matrix's last row is its bias."""
+    if recipe.symmetry == "none" or not (ends := reflections_of(world)):
+        return matrices
+    sides = [ends[0], *map(_pairs, recipe.hidden), ends[1]]
+    means = []
+    for matrix, rows, columns in zip(matrices, sides, sides[1:], strict=False):
+        signs = np.outer([*rows.sign, 1], columns.sign).astype(np.float32)
+        means.append(
+            (matrix + signs * matrix[np.append(rows.source, len(rows.source))][:, columns.source]) / 2
+        )
+    return means
+
+
+def _pairs(neurons: int) -> Reflection:
+    """The first half with the second. An odd one out is its own image."""
+    source, half = np.arange(neurons), neurons // 2
+    source[: 2 * half] = np.roll(source[: 2 * half], half)
+    return Reflection(source, np.ones(neurons))
+
+
+def _reflection(owner: str, what: str, numbers: np.ndarray, image: np.ndarray) -> Reflection:
+    if np.array_equal(np.sort(np.abs(image)), numbers):
+        source, sign = np.abs(image).astype(int) - 1, np.sign(image)
+        if np.array_equal(sign * image[source], numbers):
+            return Reflection(source, sign)
+    raise SpikeloopError(
+        f"{owner} may only swap {what} in pairs and change their signs, so that twice undoes it."
+    )

@@ -1,0 +1,121 @@
+"""Runs trials, in blocks of one shape: one program then serves them all, and ended episodes drop out."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from spikeloop._util.compiling import in_threads, jit, jit_once
+from spikeloop._util.streams import Stream
+from spikeloop.controller.network import Network
+from spikeloop.controller.signals import value_count
+from spikeloop.core.trial import Episodes, Score, Trial
+from spikeloop.core.world import World
+from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of, variants_of
+
+# Episodes in a block: many where a step is light, few where a camera makes it heavy.
+BLOCK_READINGS = 2048
+SMALLEST_BLOCK, LARGEST_BLOCK = 16, 128
+
+
+class TrialRunner:
+    """Holds the compiled programs for one world."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        readings = value_count(world.readings)
+        self._block = int(np.clip(BLOCK_READINGS // readings, SMALLEST_BLOCK, LARGEST_BLOCK))
+        self._begin = jit_once(partial(begin, world), static_argnums=(0, 1))
+        self._advance = jit(partial(advance, world), static_argnums=(0, 1))
+
+    def score(self, network: Network, trial: Trial, stream: Stream, seed: int = 0, silence: int = 0) -> Score:
+        return trial.score(self.episodes(network, trial, stream, seed, silence))
+
+    def episodes(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
+        """`silence` neurons are drawn anew for each episode, from all hidden layers together."""
+        episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
+        draws = np.random.default_rng(identity_of(trial, stream, seed))
+        ranks = draws.random((episodes, sum(network.hidden_sizes))).argsort(axis=1)
+        return self.run(network, trial, stream, seed, np.arange(episodes), ranks >= silence)
+
+    def run(
+        self,
+        network: Network,
+        trial: Trial,
+        stream: Stream,
+        seed: int,
+        numbers: np.ndarray,
+        working: np.ndarray | bool = True,
+    ) -> Episodes:
+        """The cases of these numbers. `working` is `[episode, neuron]`, and false for a silenced one."""
+        episodes = len(numbers)
+        masks = network.by_layer(np.ones((episodes, sum(network.hidden_sizes))) * working)
+        steps = trial.steps(self.world.dt)
+        given, cases, at_start = self.begin(network, trial, stream, seed, numbers)
+        cases = cases._replace(loop=cases.loop._replace(working=tuple(masks)))
+        whole = blank_trace(at_start, episodes, steps)
+        for first in range(0, steps, BLOCK_STEPS):
+            live = np.flatnonzero(~cases.ended)
+            if not live.size:
+                break
+            carry_on = partial(self._advance, trial.finished, trial.measure, *given, first)
+            after, trace = in_blocks(carry_on, _rows(cases, live), self._block, trial.float64)
+            put_rows(cases, live, after)
+            put_rows(whole, np.s_[live, first : first + BLOCK_STEPS], _rows(trace, np.s_[:, : steps - first]))
+        return as_episodes(self.world.dt, whole, at_start)
+
+    def begin(
+        self, network: Network, trial: Trial, stream: Stream, seed: int, numbers: np.ndarray
+    ) -> tuple[tuple[Network, dict[str, float]], Case, dict[str, np.ndarray]]:
+        """The network and conditions as the programs take them, the cases, and what is measured of them."""
+        with jax.enable_x64(trial.float64):
+            network = jax.device_put(jax.tree.map(lambda leaf: np.array(leaf, float), network))
+        given = network, self._conditions(trial)
+        identity = identity_of(trial, stream, seed)
+        start = partial(
+            self._begin, trial.start, trial.measure, *given, variants_of(self.world, trial), identity
+        )
+        cases, at_start = in_blocks(start, numbers.astype(np.uint32), self._block, trial.float64)
+        return given, cases, at_start
+
+    def _conditions(self, trial: Trial) -> dict[str, float]:
+        """This trial's value of every parameter that any trial sets, so that all share their programs."""
+        values = self.world.under(trial.conditions).parameters()
+        return {
+            name: float(values[name]) for each in (trial, *self.world.trials()) for name in each.conditions
+        }
+
+
+def in_blocks(program: Callable[[Any], Any], rows: Any, size: int, float64: bool) -> Any:
+    """Apply `program` to the rows of a pytree, block by block, filling the last with repeats."""
+    count = len(jax.tree.leaves(rows)[0])
+
+    def run(first: int) -> Any:
+        block = jax.device_get(program(_rows(rows, np.arange(first, first + size).clip(max=count - 1))))
+        return _rows(block, np.s_[: count - first])
+
+    results = in_threads(run, range(0, count, size), float64)
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+
+def blank_trace(at_start: Mapping[str, Any], episodes: int, steps: int) -> Trace:
+    measured = {name: np.zeros((episodes, steps), value.dtype) for name, value in at_start.items()}
+    return Trace(measured, np.zeros((episodes, steps)), np.zeros((episodes, steps), bool))
+
+
+def as_episodes(dt: float, whole: Trace, at_start: Mapping[str, np.ndarray]) -> Episodes:
+    """With each episode's last state held after its end."""
+    last_run = np.minimum(np.arange(whole.running.shape[1]), whole.running.sum(axis=1, keepdims=True) - 1)
+    held = {name: np.take_along_axis(values, last_run, axis=1) for name, values in whole.measured.items()}
+    return Episodes(dt, held, at_start, whole.spikes * whole.running, whole.running)
+
+
+def _rows(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def put_rows(tree: Any, index: Any, values: Any) -> None:
+    for leaf, value in zip(jax.tree.leaves(tree), jax.tree.leaves(values), strict=True):
+        leaf[index] = value

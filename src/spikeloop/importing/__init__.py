@@ -1,1 +1,0 @@
-"""From a NIR graph to a controller."""

@@ -1,0 +1,1 @@
+"""Other tools and machines: C, NIR, event files and simulators."""

@@ -1,0 +1,97 @@
+"""controller.c: one event-driven step, with the numbers of either form."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spikeloop.controller import Controller, Network
+from spikeloop.controller.fixed import FixedNetwork
+from spikeloop.controller.fixed import network as arithmetic
+from spikeloop.controller.fixed.network import LayerNumbers
+from spikeloop.controller.fixed.rounding import FAR_FROM_ZERO
+from spikeloop.interop.c.text import filled, listed, literal, table
+
+LARGEST_CURRENT = 1e30
+"""A float32 stops growing at 2**24 times what is added to it, which is then still finite."""
+
+
+def float_body(network: Network, centres: np.ndarray, name: str) -> str:
+    layers = [
+        LayerNumbers(
+            weight,
+            layer.bias.astype(float),
+            layer.decay,
+            layer.thresholds,
+            subtracts=getattr(layer, "reset", None) == "subtract",
+        )
+        for layer, weight in zip(network.layers, network.weights_for_si, strict=True)
+    ]
+    most_reading = LARGEST_CURRENT / max(1.0, np.abs(layers[0].weight).sum(axis=0).max())
+    numbers = filled("float_numbers.c", name, most_reading=literal(float(f"{most_reading:.0e}")))
+    step = filled(
+        "float_step.c",
+        name,
+        outputs=table([*network.action_map]),
+        centring=filled("float_centres.c", name, centres=listed(centres)) if centres.any() else "",
+        advance="advance_centred" if centres.any() else "advance",
+    )
+    return _body(name, layers, numbers, step)
+
+
+def fixed_body(fixed: FixedNetwork, name: str) -> str:
+    numbers = filled(
+        "fixed_numbers.c",
+        name,
+        one=fixed.one,
+        most_reading=fixed.most_reading,
+        decay_bits=arithmetic.DECAY_BITS,
+        most_membrane=arithmetic.MOST_MEMBRANE,
+    )
+    step = filled(
+        "fixed_step.c",
+        name,
+        factor_one=arithmetic.FACTOR_ONE,
+        drive_per_entry=arithmetic.DRIVE_PER_ENTRY,
+        entries=len(arithmetic.CURVE),
+        full_action=arithmetic.FULL_ACTION,
+        curve=listed(arithmetic.CURVE),
+        drives=table([fixed.factors, fixed.offsets]),
+        inputs=table([[reading.count for reading in fixed.readings], fixed.centres, fixed.scales]),
+        outputs=table([*fixed.action_steps]),
+    )
+    return _body(name, fixed.layers, numbers, step)
+
+
+def _body(name: str, layers: Sequence[LayerNumbers], numbers: str, step: str) -> str:
+    titles = [*(f"LIF layer {number}" for number in range(1, len(layers))), "The readout"]
+    neurons, weights = [], []
+    for title, layer in zip(titles, layers, strict=True):
+        neurons += [f"    /* {title} */", table([layer.bias, layer.decay, layer.threshold])]
+        weights += [f"    /* {title}: {len(layer.weight)} rows of {len(layer.bias)} */"]
+        weights += map(listed, layer.weight)
+    return filled(
+        "controller.c",
+        name,
+        numbers=numbers,
+        layers=len(layers),
+        sizes=", ".join(str(len(layer.bias)) for layer in layers),
+        subtracts=", ".join(str(int(layer.subtracts)) for layer in layers),
+        neurons="\n".join(neurons),
+        weights="\n".join(weights),
+        step=step.rstrip(),
+    )
+
+
+class Centred(NamedTuple):
+    network: Network
+    """Gives the controller's results when it reads each value less its centre."""
+    centres: np.ndarray
+    """For each value, in float32. Most are 0."""
+
+
+def centred(controller: Controller) -> Centred:
+    network, middle = controller.network, np.median(controller.recording.readings, axis=0)
+    centres = np.where(np.abs(middle) > FAR_FROM_ZERO * network.typical_sizes, middle, 0).astype(np.float32)
+    first, *rest = (layer.bias for layer in network.layers)
+    return Centred(network.with_biases([first + centres @ network.weights_for_si[0], *rest]), centres)

@@ -1,0 +1,71 @@
+"""Flies the quadrotor's trials in RotorPy's Crazyflie, with nothing but the controller's pilot."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from rotorpy.vehicles.crazyflie_params import quad_params
+from rotorpy.vehicles.multirotor import Multirotor
+from scipy.spatial.transform import Rotation
+
+from spikeloop.controller import Controller
+from spikeloop.core.trial import Episodes, Score, Trial
+from spikeloop.evaluation.programs import starts_of
+from spikeloop.evaluation.setup import trials_for, world_for
+from spikeloop.interop.simulators.compatibility import check_ranges
+from spikeloop.worlds.quadrotor import Quadrotor, QuadrotorState
+from spikeloop.worlds.quadrotor.world import SIGHT
+
+State = dict[str, np.ndarray]
+"""RotorPy's."""
+
+
+def as_rotorpy(state: QuadrotorState) -> State:
+    names = "x", "v", "q", "w", "rotor_speeds"
+    return {name: np.array(value, float) for name, value in zip(names, state, strict=True)} | {
+        "wind": np.zeros(3)
+    }
+
+
+def readings_of(state: State, target: ArrayLike = 0.0, target_velocity: ArrayLike = 0.0) -> np.ndarray:
+    """What the controller reads. Given the velocity of a moving target, it reads its own relative to that."""
+    way, axes = target - state["x"], Rotation.from_quat(state["q"]).as_matrix()
+    way = way / max(1.0, float(np.linalg.norm(way)) / SIGHT)
+    return np.concatenate([way @ axes, (state["v"] - target_velocity) @ axes, axes[2], state["w"]])
+
+
+def flight(state: State, steer: Callable[[float, State], np.ndarray]) -> Iterator[State]:
+    """The state after each step. `steer` gives the rotor speed commands for a time and a state."""
+    vehicle = Multirotor(quad_params, state, control_abstraction="cmd_motor_speeds", aero=True)
+    for step in count():
+        state = vehicle.step(state, {"cmd_motor_speeds": steer(step * Quadrotor.dt, state)}, Quadrotor.dt)
+        yield state
+
+
+def score_in_rotorpy(
+    controller: Controller, trials: str | Sequence[str], seed: int, episodes: int | None
+) -> dict[str, Score]:
+    """On the same cases as `evaluate`."""
+    world = world_for(controller, Quadrotor())
+    limits = quad_params["rotor_speed_min"], quad_params["rotor_speed_max"]
+    check_ranges(controller.network.actions, *limits, "RotorPy")
+    return {
+        trial.name: trial.score(_fly_trial(controller, trial, starts_of(world, trial, seed)))
+        for trial in trials_for(controller, world, trials, episodes)
+    }
+
+
+def _fly_trial(controller: Controller, trial: Trial, starts: QuadrotorState) -> Episodes:
+    shape, pilot = (trial.episodes, trial.steps(controller.dt)), controller.start()
+    distances, spikes = np.zeros(shape), np.zeros(shape)
+    for episode in range(trial.episodes):
+        pilot.reset()
+        start = as_rotorpy(jax.tree.map(lambda leaf, row=episode: leaf[row], starts))
+        states = flight(start, lambda _, state: pilot.step(readings_of(state)))
+        for step, state in enumerate(islice(states, shape[1])):
+            distances[episode, step] = np.linalg.norm(state["x"])
+            spikes[episode, step] = sum(layer.sum() for layer in pilot.spikes)
+    at_start = {"distance": np.linalg.norm(starts.position, axis=1)}
+    return Episodes(controller.dt, {"distance": distances}, at_start, spikes, np.ones(shape, bool))

@@ -1,0 +1,90 @@
+"""What came of each run of a sweep, and of each setting over its seeds."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from spikeloop.core.trial import Figure, Score
+
+
+@dataclass(frozen=True)
+class Outcome:
+    setting: str
+    seed: int
+    folder: str
+    """Within the sweep's."""
+    failure: str | None
+    """Why the run did not learn, or could not be made."""
+    scores: dict[str, Score] = field(default_factory=dict)
+    """Empty if it could not be made."""
+
+    def as_plain(self) -> dict[str, Any]:
+        """For `of_plain`, by way of Python's JSON."""
+        return _plain(asdict(self))
+
+    @classmethod
+    def of_plain(cls, plain: dict[str, Any]) -> Self:
+        def figure(interval: list[float] | None, **fields: Any) -> Figure:
+            return Figure(**fields, interval=None if interval is None else (interval[0], interval[1]))
+
+        def score(figures: dict[str, Any], **fields: Any) -> Score:
+            return Score({name: figure(**each) for name, each in figures.items()}, **fields)
+
+        scores = {trial: score(**each) for trial, each in plain["scores"].items()}
+        return cls(plain["setting"], plain["seed"], plain["folder"], plain["failure"], scores)
+
+
+@dataclass(frozen=True)
+class Summary:
+    setting: str
+    runs: int
+    learned: Figure
+    means: dict[str, dict[str, Figure]]
+    """By trial and figure, over every run that has scores, failed ones too. Intervals are Student's."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    world: str
+    runs: list[Outcome]
+
+    @property
+    def summaries(self) -> list[Summary]:
+        by_setting: dict[str, list[Outcome]] = {}
+        for run in self.runs:
+            by_setting.setdefault(run.setting, []).append(run)
+        return [_summary(setting, runs) for setting, runs in by_setting.items()]
+
+
+def _summary(setting: str, runs: list[Outcome]) -> Summary:
+    scored = [run.scores for run in runs if run.scores]
+    means = {
+        trial: {name: _mean([each[trial].figures[name] for each in scored]) for name in score.figures}
+        for trial, score in (scored[0] if scored else {}).items()
+    }
+    return Summary(
+        setting, len(runs), Figure.share("learned", np.array([not run.failure for run in runs])), means
+    )
+
+
+def _mean(figures: list[Figure]) -> Figure:
+    values, first = np.array([each.value for each in figures], float), figures[0]
+    mean, interval = float(values.mean()), None
+    if len(values) > 1 and np.isfinite(values).all():
+        half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
+        interval = float(mean - half), float(mean + half)
+    style = (
+        first.style.replace(".0f", ".1f")
+        if np.ptp(np.nan_to_num(values, posinf=0, neginf=0))
+        else first.style
+    )
+    return Figure(first.label, mean, style, first.factor, first.infinite, interval)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    return value if value is None or isinstance(value, str) else np.asarray(value).tolist()

@@ -1,0 +1,142 @@
+"""The runs of a sweep, each checked before any begins."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from spikeloop import migrations
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.files import write_atomically
+from spikeloop._util.streams import checked_seed
+from spikeloop.controller import load
+from spikeloop.core.identity import WorldIdentity
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import World
+from spikeloop.training.autotune import settled_fields
+from spikeloop.training.folder import LOG_NAME, is_finished
+from spikeloop.training.resolve import choose_recipe
+
+MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
+PLAN_NAME, PLAN_VERSION = "sweep.json", 2
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+class Job(NamedTuple):
+    setting: str
+    """As in `learning_rate=0.01,hidden=32+32`. Empty with no grid."""
+    recipe: Recipe
+    seed: int
+
+    @property
+    def folder(self) -> Path:
+        return Path(quote(self.setting, safe="=,+"), f"seed-{self.seed}")
+
+
+def plan(
+    world: World, recipe: str | Recipe, changes: dict[str, Any], grid: Grid, seeds: Sequence[int]
+) -> list[Job]:
+    for name, values in grid.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise SpikeloopError(f"The grid needs a list of values for {name}, as in {name}=1,2.")
+        field, _, member = name.partition(".")
+        if field in changes and (not member or member in changes[field]):
+            raise SpikeloopError(f"{name} is both set and in the grid. Leave out one.")
+    count = math.prod(map(len, grid.values()))
+    if count > MOST_SETTINGS or not 1 <= count * len(seeds) <= MOST_RUNS:
+        raise SpikeloopError(
+            f"A sweep has at most {MOST_SETTINGS:,} settings, and from 1 to {MOST_RUNS:,} runs."
+        )
+    recipes = {}
+    for values in product(*grid.values()):
+        given = dict(zip(grid, values, strict=True))
+        chosen = choose_recipe(world, recipe, _merged(changes, given))
+        setting = ",".join(f"{name}={_shown(chosen, name, given[name])}" for name in sorted(grid))
+        if len(quote(setting, safe="=,+")) > LONGEST_NAME:
+            raise SpikeloopError(f"The grid has too many fields to name a folder after: {setting}.")
+        recipes[setting] = chosen
+    distinct = dict.fromkeys(map(checked_seed, seeds))
+    return [Job(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
+
+
+def hold_to_plan(folder: Path, world: World, identity: WorldIdentity, jobs: Sequence[Job]) -> None:
+    """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
+    path, wanted = folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
+    recipes: dict[str, Recipe] = {}
+    # A sweep that was refused, and began no run, binds nothing.
+    if path.exists() and any(folder.rglob(LOG_NAME)):
+        recipes, change = _read_plan(path, world, identity)
+        if change:
+            raise SpikeloopError(
+                f"The world has changed since the sweep in {folder} began, in its {change}. Undo the change, "
+                "or choose another --out."
+            )
+        for setting in wanted.keys() & recipes.keys():
+            if difference := _difference(recipes[setting].model_dump(), wanted[setting].model_dump()):
+                raise SpikeloopError(
+                    f"{folder} holds a sweep whose {difference}. Repeat its command to resume it, or choose "
+                    "another --out."
+                )
+    elif not path.exists() and any(not each.name.startswith(".") for each in folder.iterdir()):
+        raise SpikeloopError(f"{folder} holds other files than a sweep's. Choose another --out.")
+    for job in jobs:
+        _require_own_run(folder / job.folder, job, world, identity)
+    recipes_as_json = {setting: each.model_dump(mode="json") for setting, each in (recipes | wanted).items()}
+    noted = {"version": PLAN_VERSION, "identity": identity.as_text(), "recipes": recipes_as_json}
+    write_atomically(path, json.dumps(noted, indent=2).encode(), overwrite=True)
+
+
+def _read_plan(path: Path, world: World, identity: WorldIdentity) -> tuple[dict[str, Recipe], str | None]:
+    """The recipes by setting, and what has changed in the world."""
+    try:
+        noted = json.loads(path.read_bytes())
+        recipes = {setting: Recipe(**fields) for setting, fields in noted["recipes"].items()}
+        if noted["version"] == 1:
+            return recipes, migrations.sweep_change(noted, world)
+        return recipes, identity.change_since(WorldIdentity.from_text(noted["identity"]))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise SpikeloopError(f"{path} is damaged, or not a sweep's. Choose another --out.") from None
+
+
+def _require_own_run(folder: Path, job: Job, world: World, identity: WorldIdentity) -> None:
+    """A run that was overwritten with other settings must not be averaged with the rest."""
+    if not is_finished(folder):
+        return
+    origin = load(folder).origin
+    made = {"world": origin.world, "seed": origin.seed, **Recipe(**origin.recipe).model_dump()}
+    asked = {"world": world.name, "seed": job.seed, **settled_fields(job.recipe, made)}
+    difference = _difference(made, asked)
+    if origin.world_identity and (
+        change := identity.change_since(WorldIdentity.from_text(origin.world_identity))
+    ):
+        difference = difference or f"world differs in its {change}"
+    if difference:
+        raise SpikeloopError(
+            f"{folder} was overwritten by a run whose {difference}. Move that folder away, and the sweep "
+            "trains its own run again."
+        )
+
+
+def _difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    names = (name for name in wanted if stored.get(name) != wanted[name])
+    return next((f"{name} is {stored.get(name)}, not {wanted[name]}" for name in names), None)
+
+
+def _merged(changes: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(changes)
+    for name, value in given.items():
+        field, _, member = name.partition(".")
+        merged[field] = {**merged.get(field, {}), member: value} if member else value
+    return merged
+
+
+def _shown(recipe: Recipe, name: str, given: Any) -> str:
+    """As the recipe has it, so that 1e-2 and 0.01 are one setting."""
+    field, _, member = name.partition(".")
+    value = given if field == "camera" else getattr(recipe, field)
+    value = value[member] if member else value
+    return "+".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -1,0 +1,69 @@
+"""The report's lesions: which to try, and on how many episodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikeloop.controller import Network
+from spikeloop.core.trial import Score, Trial
+from spikeloop.evaluation.intervals import badness
+from spikeloop.evaluation.lesioning import score_lesions
+from spikeloop.evaluation.trial_runner import TrialRunner
+
+SHARES = (0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8)
+SETS, MOST_EPISODES = 5, 500
+WORK_PER_SET = 2e9
+"""Weights × steps × episodes, which keeps the report within a minute."""
+MOST_SCREENED, SHORTLIST = 160, 8
+SCREENING_SHARE = 1 / 8
+
+
+@dataclass(frozen=True)
+class Lesion:
+    neurons: list[int]
+    score: Score
+
+
+@dataclass(frozen=True)
+class Damage:
+    trial: str
+    episodes: int
+    """For each lesion."""
+    random_sets: list[Lesion]
+    intact: Score
+    single_neurons: list[Lesion]
+    """The worst to lose first. They and `intact` share their cases."""
+    screened: int
+
+
+def study_damage(runner: TrialRunner, network: Network, trial: Trial, activity: np.ndarray) -> Damage:
+    """`activity` is each neuron's mean output."""
+    work = trial.steps(runner.world.dt) * sum(layer.weight.size for layer in network.layers)
+    episodes = min(trial.episodes, MOST_EPISODES, max(1, int(WORK_PER_SET / work)))
+
+    def run(lesions: list[tuple[list[int], range]]) -> list[Lesion]:
+        scores = score_lesions(runner, network, trial, lesions)
+        return [Lesion(neurons, score) for (neurons, _), score in zip(lesions, scores, strict=True)]
+
+    def cases(turn: int, count: int = episodes) -> range:
+        return range(turn * episodes, turn * episodes + count)
+
+    def worst_first(lesions: list[Lesion]) -> list[Lesion]:
+        return sorted(lesions, key=lambda each: badness(each.score), reverse=True)
+
+    neurons, draws = activity.size, np.random.default_rng(0)
+    counts = sorted({int(np.ceil(share * neurons)) for share in SHARES})
+    random_sets = run(
+        [
+            (sorted(draws.choice(neurons, count, replace=False).tolist()), cases(turn))
+            for count in counts
+            for turn in range(SETS)
+        ]
+    )
+    reach = activity * np.concatenate([np.linalg.norm(each.weight, axis=1) for each in network.layers[1:]])
+    candidates = [int(each) for each in np.argsort(-reach, kind="stable")[:MOST_SCREENED] if reach[each] > 0]
+    # Whoever tops a noisy list was partly unlucky, so the figures come from other cases than the choice.
+    screening = cases(SETS, max(1, int(SCREENING_SHARE * episodes)))
+    shortlist = worst_first(run([([each], screening) for each in candidates]))[:SHORTLIST]
+    singles = worst_first(run([(each.neurons, cases(0)) for each in shortlist]))
+    return Damage(trial.name, episodes, random_sets, random_sets[0].score, singles, len(candidates))

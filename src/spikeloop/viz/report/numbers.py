@@ -1,0 +1,67 @@
+"""A report's numbers, as JSON can hold them."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from spikeloop.core.imperfections import imperfections_for
+from spikeloop.core.trial import Score
+from spikeloop.viz.report.damage import Lesion
+from spikeloop.viz.report.findings import Findings, Rates, Result
+
+
+def numbers_of(found: Findings) -> dict[str, Any]:
+    origin, damage = found.controller.origin, found.damage
+    return _plain(
+        {
+            "world": found.world.name,
+            "imperfections": imperfections_for(origin.recipe).present(),
+            "origin": asdict(origin),
+            "learning": found.curves and asdict(found.curves),
+            "trials": {each.trial.name: _result(each) for each in found.results},
+            "neurons": {
+                "layers": found.controller.network.hidden_sizes,
+                "in_the_episode_shown": _rates(found.rates_inside),
+                "in_the_episodes_counted": _rates(found.rates),
+            },
+            "lesions": {
+                "trial": damage.trial,
+                "episodes": damage.episodes,
+                "random_sets": [_lesion(each) for each in damage.random_sets],
+                "intact": _score(damage.intact),
+                "single_neurons": [_lesion(each) for each in damage.single_neurons],
+            },
+            "operations": asdict(found.operations),
+        }
+    )
+
+
+def _result(result: Result) -> dict[str, Any]:
+    intervals = {name: figure.interval for name, figure in result.score.figures.items()}
+    worst = {"case": result.worst_case, **_score(result.worst_score)}
+    return {"episodes": result.trial.episodes, **_score(result.score), "intervals": intervals, "worst": worst}
+
+
+def _score(score: Score) -> dict[str, Any]:
+    return {"success": float(score.success), "penalty": float(score.penalty), "figures": score.as_json()}
+
+
+def _lesion(lesion: Lesion) -> dict[str, Any]:
+    return {"neurons": lesion.neurons, **_score(lesion.score)}
+
+
+def _rates(rates: Rates) -> dict[str, Any]:
+    return {"rates": rates.values, "silent": rates.silent, "saturated": rates.saturated}
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they are null."""
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(each) for each in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

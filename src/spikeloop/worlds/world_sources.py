@@ -1,0 +1,88 @@
+"""Remembers, for this user, which world file each controller was trained from.
+
+The note is not kept in the controller or its folder: those get shared, and a file from someone else
+must never decide what code runs.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import warnings
+from pathlib import Path
+
+import platformdirs
+
+from spikeloop._util.errors import WorldNotFound
+from spikeloop._util.files import write_atomically
+from spikeloop.checks.contract import check_contract
+from spikeloop.controller import Controller
+from spikeloop.core.identity import WorldIdentity
+from spikeloop.core.world import World
+from spikeloop.worlds import WorldSource, file_of
+from spikeloop.worlds.file import read_world, split_reference
+
+HOW_TO_NAME = "Name it with --world FILE.py, or in Python with world=YourWorld()."
+
+
+def source_of(world: WorldSource) -> str | None:
+    """As WORLD, with the whole path. None unless `world` names a file."""
+    if not (reference := file_of(world)):
+        return None
+    path, name = split_reference(reference)
+    return f"{path.resolve()}:{name}" if name else str(path.resolve())
+
+
+def remember(controller: Controller, reference: str, saved_at: Path | None) -> None:
+    # Without the note the user names the world, so a home that cannot be written must not fail a run.
+    with contextlib.suppress(OSError):
+        note = json.dumps({"reference": reference}).encode()
+        write_atomically(_note_path(controller, saved_at), note, overwrite=True)
+
+
+def recall(controller: Controller) -> World | None:
+    """The world in the file that there is a note of, with a warning if it has changed."""
+    own = _note_path(controller, controller.path)
+    # A controller that was moved or copied has only the notes of its equals to go by.
+    paths = [own] if controller.path and own.exists() else own.parent.glob(f"{_digest(controller)}*.json")
+    notes = {note["reference"]: note for note in map(_read_note, paths) if note}
+    if not notes:
+        return None
+    present = sorted(each for each in notes if split_reference(each)[0].is_file())
+    if not present:
+        gone = split_reference(min(notes))[0]
+        raise WorldNotFound(f"This controller trained in {gone}, which is no longer there. {HOW_TO_NAME}")
+    if len(present) > 1:
+        raise WorldNotFound(f"Equal controllers trained in {' and in '.join(present)}. {HOW_TO_NAME}")
+    world = read_world(reference := present[0])
+    if change := _change(controller, world, notes[reference]):
+        warnings.warn(
+            f"{reference} has changed since this controller trained in it, in its {change}.", stacklevel=4
+        )
+    return world
+
+
+def _change(controller: Controller, world: World, note: dict[str, str]) -> str | None:
+    if identity := controller.origin.world_identity:
+        check_contract(world)
+        return WorldIdentity.of(world).change_since(WorldIdentity.from_text(identity))
+    # Release 0.3.0 noted the file's checksum.
+    checksum = hashlib.sha256(split_reference(note["reference"])[0].read_bytes()).hexdigest()
+    return None if note.get("sha256", checksum) == checksum else "text"
+
+
+def _read_note(path: Path) -> dict[str, str] | None:
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        if isinstance((note := json.loads(path.read_bytes()))["reference"], str):
+            return note
+    return None
+
+
+def _digest(controller: Controller) -> str:
+    weights = b"".join(layer.weight.tobytes() + layer.bias.tobytes() for layer in controller.network.layers)
+    return hashlib.sha256(weights + (controller.origin.world_identity or "").encode()).hexdigest()
+
+
+def _note_path(controller: Controller, saved_at: Path | None) -> Path:
+    place = hashlib.sha256(os.fsencode(saved_at.resolve() if saved_at else "")).hexdigest()[:16]
+    return platformdirs.user_state_path("spikeloop") / "worlds" / f"{_digest(controller)}-{place}.json"

@@ -1,0 +1,107 @@
+"""The trainer's fast gradient and its optimiser, held to plain ones."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from spikeloop.core.rollout import at_rest, control_step
+from spikeloop.training.loss import window_gradient
+from spikeloop.training.soap import scale_by_soap
+from spikeloop.training.weights import as_network, first_weights
+from spikeloop.worlds import Drone, Racer
+
+
+def published_drone_cost(state):
+    return (
+        jnp.linalg.norm(state.position - state.target)
+        + 0.05 * (1 - jnp.cos(state.angle))
+        + 0.002 * state.spin**2
+    )
+
+
+def published_racer_cost(state):
+    d, along = state.place.distance, state.speed * jnp.cos(state.heading - state.place.direction)
+    return d**2 / 0.8**2 + 4 * jnp.maximum(d - 0.8, 0) ** 2 - 0.5 * along / 6
+
+
+def setting(world, **changes):
+    recipe = world.recipes()["published"].changed(hidden=(12, 8), batch=3, window=12, **changes)
+    world = world.under(recipe.conditions)
+
+    def draw():
+        weights = [3 * jnp.asarray(each, float) for each in first_weights(world, recipe, 0)]
+        network, keys = as_network(world, recipe, weights), jax.random.split(jax.random.key(1), (12, 3))
+        loops = jax.vmap(lambda key: at_rest(network, world.reset(key)))(keys[0])
+        return weights, loops, jax.vmap(jax.vmap(world.disturb))(keys)
+
+    return world, recipe, jax.jit(draw)()
+
+
+@pytest.mark.parametrize(
+    ("world", "cost"),
+    [(Drone(), published_drone_cost), (Racer(), published_racer_cost)],
+    ids=["drone", "racer"],
+)
+def test_the_gradient_is_that_of_the_published_loss(world, cost, float64):
+    world, recipe, arguments = setting(world)
+
+    def plain_loss(weights, loops, disturbances):
+        def step(loop, disturbance):
+            loop, activity = control_step(world, as_network(world, recipe, weights), loop, disturbance)
+            return loop, (cost(loop.state), jnp.concatenate(activity.outputs))
+
+        costs, spikes = jax.lax.scan(jax.vmap(step), loops, disturbances, 12)[1]
+        rates = spikes.mean(axis=(0, 1))
+        return costs.mean() + 10 * jnp.mean(
+            jnp.maximum(rates - 0.3, 0) ** 2 + jnp.maximum(0.02 - rates, 0) ** 2
+        )
+
+    loss, expected = jax.jit(jax.value_and_grad(plain_loss))(*arguments)
+    gradient, _, metrics = jax.jit(lambda *given: window_gradient(world, recipe, *given))(*arguments)
+    assert metrics["loss"] == pytest.approx(float(loss), rel=1e-12)
+    for ours, theirs in zip(gradient, expected, strict=True):
+        assert np.abs(theirs).max() > 1e-6
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.slow
+def test_detaching_a_reading_changes_the_gradient_and_not_the_loss():
+    world, recipe, arguments = setting(Drone())
+    (whole, _, before), (cut, _, after) = (
+        jax.jit(lambda *given, each=each: window_gradient(world, each, *given))(*arguments)
+        for each in (recipe, recipe.changed(detach=["spin"]))
+    )
+    assert before["loss"] == pytest.approx(float(after["loss"]))
+    assert not np.allclose(whole[0], cut[0], rtol=0.01)
+
+
+def descend(scale, loss, shape, steps):
+    def step(carry, rate):
+        weights, state = carry
+        direction, state = scale.update([jax.grad(loss)(weights)], state)
+        return (weights - rate * direction[0], state), None
+
+    start = jnp.zeros(shape)
+    return jax.lax.scan(step, (start, scale.init([start])), jnp.linspace(0.1, 0, steps))[0][0]
+
+
+def test_soap_solves_a_rotated_narrow_valley_that_adam_cannot():
+    random = np.random.default_rng(0)
+    rotation = np.linalg.qr(random.normal(size=(12, 12)))[0]
+    stretch, goal = np.geomspace(1, 1e-3, 12)[:, None] * rotation, random.normal(size=(12, 5))
+    soap, adam = (
+        np.linalg.norm(descend(scale, lambda w: jnp.sum((stretch @ (w - goal)) ** 2), goal.shape, 400) - goal)
+        for scale in (scale_by_soap(0.9, 0.99), optax.scale_by_adam(0.9, 0.99))
+    )
+    assert soap < adam / 3
+
+
+def test_soap_is_adam_on_a_matrix_too_wide_to_rotate():
+    goal = np.random.default_rng(0).normal(size=(300, 260))
+    soap, adam = (
+        descend(scale, lambda w: jnp.sum((w - goal) ** 2), goal.shape, 12)
+        for scale in (scale_by_soap(0.9, 0.99), optax.scale_by_adam(0.9, 0.99))
+    )
+    np.testing.assert_allclose(soap, adam, atol=1e-4)
