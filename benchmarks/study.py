@@ -21,7 +21,7 @@ import spikeloop
 from spikeloop import Score
 from spikeloop._util.files import write_atomically
 from spikeloop.training.folder import LOG_NAME, is_finished
-from spikeloop.training.resolve import choose_recipe
+from spikeloop.training.job import choose_recipe
 from spikeloop.training.validation import total_penalty
 from spikeloop.worlds import find_world
 

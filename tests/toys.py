@@ -8,7 +8,9 @@ import numpy as np
 
 import spikeloop
 from spikeloop import Action, Controller, Reading, Recipe, Score, Watcher, World
-from spikeloop.controller import Layer, Network, Origin, Recording, SpikingLayer
+from spikeloop.controller import Layer, Network, Origin, Recording
+from spikeloop.controller.neurons.li import LI
+from spikeloop.controller.neurons.lif import LIF
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,20 @@ PAPER_SPIKES = {"zero": [0, 1, 0, 0, 1, 0], "subtract": [0, 1, 1, 0, 1, 0]}
 PAPER_READOUT = {"zero": [0, 1, 0.5, 0.25, 1.125, 0.5625], "subtract": [0, 1, 1.5, 0.75, 1.375, 0.6875]}
 
 
+def lif_layer(weight, bias, tau, threshold, reset):
+    return Layer(weight, bias, LIF(tau, threshold, reset))
+
+
+def li_layer(weight, bias, tau):
+    return Layer(weight, bias, LI(tau))
+
+
 def one_neuron(reset="zero", world="paper"):
     tau = np.array([HALVING_TAU])
     network = Network(
         (Reading("current", typical=2.0),),
-        (SpikingLayer(np.array([[2.0]]), np.zeros(1), tau, np.ones(1), reset),),
-        Layer(np.ones((1, 1)), np.zeros(1), tau),
+        (lif_layer(np.array([[2.0]]), np.zeros(1), tau, np.ones(1), reset),),
+        li_layer(np.ones((1, 1)), np.zeros(1), tau),
         (Action("push", "N", -1.0, 1.0, gain=2.0),),
     )
     return Controller(network, 0.01, Recording.of(network, np.array(PAPER_INPUT)[:, None]), Origin(world))
@@ -94,8 +104,8 @@ def constant_controller(world, readout):
     forgetful = np.full(len(readout), 1e-3)
     network = Network(
         world.readings,
-        (SpikingLayer(np.zeros((inputs, 4)), np.ones(4), np.ones(4), np.ones(4), "zero"),),
-        Layer(np.zeros((4, len(readout))), np.array(readout, float), forgetful),
+        (lif_layer(np.zeros((inputs, 4)), np.ones(4), np.ones(4), np.ones(4), "zero"),),
+        li_layer(np.zeros((4, len(readout))), np.array(readout, float), forgetful),
         world.actions,
     )
     return Controller(
@@ -107,8 +117,8 @@ def proportional_controller(world, gain):
     """Gives the slider a speed of -gain × position: forgetful neurons count the position like a ladder."""
     rungs, forgetful = np.linspace(-0.2, 0.2, 200), np.full(200, 1e-3)
     # The action is tanh(u / 2), and each rung is 0.002 high.
-    readout = Layer(np.full((200, 1), -2 * gain * 0.002), np.array([2 * gain * 0.2]), forgetful[:1])
-    hidden = SpikingLayer(np.ones((1, 200)), 1 - rungs, forgetful, np.ones(200), "zero")
+    readout = li_layer(np.full((200, 1), -2 * gain * 0.002), np.array([2 * gain * 0.2]), forgetful[:1])
+    hidden = lif_layer(np.ones((1, 200)), 1 - rungs, forgetful, np.ones(200), "zero")
     network = Network(world.readings, (hidden,), readout, world.actions)
     return Controller(network, world.dt, Recording.of(network, np.zeros((1, 1))), Origin(world.name))
 
@@ -132,10 +142,10 @@ def random_controller(seed, sizes=(5, 9, 6, 2), resets=("zero", "subtract"), sca
     network = Network(
         (Reading("first", "m", scale), Reading("rest", "", scale, sizes[0] - 1)),
         tuple(
-            SpikingLayer(*layer, random.uniform(0.5, 1.5, layer[1].size), reset)
+            lif_layer(*layer, random.uniform(0.5, 1.5, layer[1].size), reset)
             for layer, reset in zip(hidden, resets, strict=True)
         ),
-        Layer(*readout),
+        li_layer(*readout),
         tuple(
             Action(f"push {n}", "N", -1.0, 2.0 + n, gain=1 - 1.5 * n, offset=0.3) for n in range(sizes[-1])
         ),

@@ -5,7 +5,6 @@ checked as its own release did, and is then written again with one.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,55 +13,70 @@ from jax import Array
 
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.streams import Stream, numbered_key
+from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import action_map
-from spikeloop.core.recipe import AUTOMATIC, Recipe
+from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import squash
 from spikeloop.core.world import World
+
+Contents = Mapping[str, PyTree]
+Arrays = Mapping[str, np.ndarray]
 
 SIGNATURE_EPISODES, SIGNATURE_STEPS = 4, 8
 
 
-def checkpoint_contents(contents: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """As format 4 has them, but for the identity. `settings` are those of the run that would resume."""
+def checkpoint_contents(contents: Contents) -> dict[str, PyTree]:
+    """With every setting and field of the recipe. One that is newer than the checkpoint has its default."""
     plain = Recipe().model_dump(mode="json")
-    # A field that is newer than the checkpoint has its default there.
-    stored = plain | contents["settings"]
-    if "recipe" not in contents:
-        contents = contents | {"recipe": {name: stored[name] for name in plain}}
-        # Format 1 gave a world with no recipe the plain defaults.
-        if settings["measure"]:
-            automatic = AUTOMATIC.model_dump(mode="json")
-            unset = [
-                name for name in plain if (stored[name], settings[name]) == (plain[name], automatic[name])
-            ]
-            stored |= {name: settings[name] for name in (*unset, "measure")}
-    if _before_format_3(contents) and stored["world"] == "racer" and "cornered" in settings["conditions"]:
-        stored["conditions"] = {"cornered": 0.0} | stored["conditions"]
-        stored["weights"] = {"lane": 0.0} | stored["weights"]
-    return contents | {"settings": stored}
+    settings = {"start": None} | plain | contents["settings"]
+    # Format 1 measured nothing, and so kept no recipe beside its settings.
+    recipe = dict(contents.get("recipe") or {name: settings[name] for name in plain})
+    # Release 0.3.0 gave the racer a cost term, which would weigh 1 in a recipe that does not name it.
+    if _before_format_3(contents) and settings["world"] == "racer":
+        for fields in (settings, recipe):
+            fields["weights"] = {"lane": 0.0} | fields["weights"]
+    return {**contents, "settings": settings, "recipe": recipe}
 
 
-def checkpoint_leaves(
-    contents: Mapping[str, Any], leaves: list[np.ndarray], learned: int, fresh_loops: list[Any], layers: int
-) -> list[np.ndarray]:
-    """Formats 1 and 2 had other draws and another racer's state. The weights stay, and worlds restart."""
-    return [*leaves[:learned], *fresh_loops, *leaves[-layers:]] if _before_format_3(contents) else leaves
+def comparable_settings(contents: Contents, wanted: Contents, changes: Contents | None) -> Contents:
+    """Release 0.3.0 changed the named recipes, so an earlier run of one is not held to today's."""
+    if changes is None and _before_format_3(contents):
+        return {name: wanted[name] for name in ("world", "seed", "start", "hidden")}
+    return wanted
 
 
-def checkpoint_change(
-    contents: Mapping[str, Any], world: World, first_gradient: Callable[[], tuple[list[np.ndarray], float]]
-) -> str | None:
+def checkpoint_arrays(contents: Contents, stored: Arrays, fresh: Arrays) -> Arrays:
+    """Formats 1 to 3 numbered the leaves, which had the order that they have now."""
+    if "world" in contents:
+        return stored
+    names, leaves = list(fresh), [stored[str(index)] for index in range(len(stored))]
+    if not _before_format_3(contents):
+        return dict(zip(names, leaves, strict=True)) if len(names) == len(leaves) else {}
+    # Formats 1 and 2 had other draws and another racer's state. What was learned stays, and worlds restart.
+    best = [name for name in names if name.startswith("best")]
+    learned = [name for name in names if not name.startswith(("best", "state.loops"))]
+    return {
+        **fresh,
+        **dict(zip(learned, leaves, strict=False)),
+        **dict(zip(best, leaves[-len(best) :], strict=True)),
+    }
+
+
+def checkpoint_change(contents: Contents, world: World, first_window: Callable[[], PyTree]) -> str | None:
     """What has changed in the world of a checkpoint with no identity."""
-    if changed := _changed_parameter(contents["settings"], world):
-        return changed
-    if _before_format_3(contents):
+    if "world" in contents:
         return None
-    gradient, loss = first_gradient()
-    norm = float(np.linalg.norm(np.concatenate(gradient, axis=None).astype(float)))
-    return None if np.allclose(contents["fingerprint"], [loss, norm], 1e-3, equal_nan=True) else "behaviour"
+    if (changed := _changed_parameter(contents["settings"], world)) or _before_format_3(contents):
+        return changed
+    gradient, _, metrics = first_window()
+    norm = float(
+        np.linalg.norm(np.concatenate(jax.tree.leaves(jax.device_get(gradient)), axis=None).astype(float))
+    )
+    now = [float(metrics["loss"]), norm]
+    return None if np.allclose(contents["fingerprint"], now, 1e-3, equal_nan=True) else "behaviour"
 
 
-def sweep_change(plan: Mapping[str, Any], world: World) -> str | None:
+def sweep_change(plan: Contents, world: World) -> str | None:
     """What has changed in the world of a sweep with no identity."""
     if plan["world"]["world"] != world.name:
         return "name"
@@ -71,11 +85,11 @@ def sweep_change(plan: Mapping[str, Any], world: World) -> str | None:
     return _changed_parameter(plan["world"], world) or (None if alike else "behaviour")
 
 
-def _before_format_3(contents: Mapping[str, Any]) -> bool:
+def _before_format_3(contents: Contents) -> bool:
     return "since" not in contents and "world" not in contents
 
 
-def _changed_parameter(stored: Mapping[str, Any], world: World) -> str | None:
+def _changed_parameter(stored: Contents, world: World) -> str | None:
     now = {f"parameter {name}": str(value) for name, value in world.parameters().items()}
     return next((name for name, value in now.items() if stored.get(name, value) != value), None)
 
@@ -84,10 +98,10 @@ def _signature(world: World) -> list[float]:
     """The size of each reading and cost term in some short episodes, under fixed actions."""
     shape = SIGNATURE_EPISODES, SIGNATURE_STEPS, len(world.actions)
     outputs = np.random.default_rng(Stream.SURVEY).normal(size=shape)
-    words: Any = np.random.SeedSequence(Stream.SURVEY).generate_state(2)
+    words: PyTree = np.random.SeedSequence(Stream.SURVEY).generate_state(2)
 
-    def episode(number: Array, actions: Array) -> Any:
-        def step(state: Any, given: tuple[Array, Array]) -> tuple[Any, Any]:
+    def episode(number: Array, actions: Array) -> PyTree:
+        def step(state: PyTree, given: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
             state = world.step(state, given[1], world.disturb(numbered_key(words, given[0], number)))
             return state, (dict(world.observe(state)), dict(world.cost(state, given[1])))
 

@@ -4,7 +4,7 @@ Membranes live in the `state` collection. Apply with `{"params": p, "state": {}}
 `mutable=["state"]` to start at rest, and pass the returned collection back in to carry on.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import flax.linen as linen
 import jax
@@ -14,7 +14,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.neurons import Reset, li_step, lif_step
+from spikeloop.controller.neurons import li, lif
+from spikeloop.controller.neurons.base import Neurons
+from spikeloop.neurons import jax_backend
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
 
 __all__ = ["LI", "LIF"]
@@ -23,11 +25,18 @@ PerNeuron = ArrayLike | Sequence[float]
 
 
 class LIF(linen.Module):
-    """Leaky integrate-and-fire neurons, which output their spikes. `tau` is in steps."""
+    """Leaky integrate-and-fire neurons, which output their spikes.
+
+    Attributes:
+        tau: The time constant in steps, for all neurons or for each.
+        threshold: A membrane at or above this fires.
+        reset: Whether a spike takes the threshold off the membrane, or sets it to zero.
+        surrogate: The derivative that a spike has in the gradient.
+    """
 
     tau: PerNeuron
     threshold: PerNeuron = 1.0
-    reset: Reset = "subtract"
+    reset: lif.Reset = "subtract"
     surrogate: Surrogate = NEURON_SURROGATE
 
     @linen.compact
@@ -35,24 +44,22 @@ class LIF(linen.Module):
         currents = _as_sequence(currents)
         tau = _constant("tau", self.tau, currents)
         threshold = _constant("threshold", self.threshold, currents)
-        return _run(self, lambda v, x: lif_step(v, x, tau, threshold, self.reset, self.surrogate), currents)
+        return _run(self, lif.LIF(tau, threshold, self.reset), currents, self.surrogate)
 
 
 class LI(linen.Module):
-    """Leaky integrators, which output their membranes. `tau` is in steps."""
+    """Leaky integrators, which output their membranes.
+
+    Attributes:
+        tau: The time constant in steps, for all neurons or for each.
+    """
 
     tau: PerNeuron
 
     @linen.compact
     def __call__(self, currents: ArrayLike) -> Array:
         currents = _as_sequence(currents)
-        tau = _constant("tau", self.tau, currents)
-
-        def step(membrane: Array, current: Array) -> tuple[Array, Array]:
-            membrane = li_step(membrane, current, tau)
-            return membrane, membrane
-
-        return _run(self, step, currents)
+        return _run(self, li.LI(_constant("tau", self.tau, currents)), currents)
 
 
 def _as_sequence(currents: ArrayLike) -> Array:
@@ -78,18 +85,23 @@ def _constant(name: str, value: PerNeuron, currents: Array) -> Array:
         ) from None
 
 
-def _run(layer: linen.Module, step: Callable[[Array, Array], tuple[Array, Array]], currents: Array) -> Array:
-    rest = jnp.zeros(currents.shape[1:], currents.dtype)
+def _run(
+    layer: linen.Module, neurons: Neurons, currents: Array, surrogate: Surrogate = NEURON_SURROGATE
+) -> Array:
     if not layer.is_mutable_collection("state"):
         raise SpikeloopError('Spiking layers keep their membranes in "state": apply with mutable=["state"].')
-    membrane = layer.variable("state", "membrane", lambda: rest)
-    if membrane.value.shape != rest.shape:
+    backend, shape = jax_backend(currents.dtype, surrogate), currents.shape[1:]
+    rest = neurons.rest(backend, jnp.zeros(shape, currents.dtype))
+    variables = {name: layer.variable("state", name, rest.__getitem__, name) for name in rest}
+    if (held := variables["membrane"].value.shape) != shape:
         raise SpikeloopError(
-            f"The membranes have the shape {membrane.value.shape}, but one step of input has {rest.shape}. "
+            f"The membranes have the shape {held}, but one step of input has {shape}. "
             'Pass "state": {} to start at rest.'
         )
-    after, outputs = jax.lax.scan(step, membrane.value.astype(currents.dtype), currents)
+    state = {name: variable.value.astype(currents.dtype) for name, variable in variables.items()}
+    after, outputs = jax.lax.scan(neurons.stepper(backend), state, currents)
     # `init` gives membranes at rest: its example input must leave no trace.
     if not layer.is_initializing():
-        membrane.value = after
+        for name, variable in variables.items():
+            variable.value = after[name]
     return outputs

@@ -21,7 +21,11 @@ Surrogate = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class _Bump(ABC):
-    """A derivative of unit area that narrows as `alpha` grows."""
+    """A derivative of unit area that narrows as `alpha` grows.
+
+    Attributes:
+        alpha: The steepness.
+    """
 
     alpha: float = 2.0
 
@@ -79,10 +83,24 @@ class Rectangle(_Bump):
 
 
 NEURON_SURROGATE = ATan(alpha=2.0)
+SURROGATES: dict[str, Surrogate] = {
+    "atan": NEURON_SURROGATE,
+    "sigmoid": Sigmoid(alpha=4.0),
+    "fast-sigmoid": FastSigmoid(alpha=2.0),
+    "gaussian": Gaussian(alpha=2.5),
+    "triangle": Triangle(alpha=1.0),
+    "rectangle": Rectangle(alpha=2.0),
+}
+"""The choices of a recipe's `surrogate`. Each has a slope of about 1 at the threshold."""
 
 
 def spike(x: ArrayLike, surrogate: Surrogate = NEURON_SURROGATE) -> Array:
-    """1 where `x` ≥ 0 and 0 elsewhere, with `surrogate(x)` as its derivative."""
+    """1 where `x` ≥ 0 and 0 elsewhere, with `surrogate(x)` as its derivative.
+
+    Args:
+        x: The distance above a threshold.
+        surrogate: One of `spikeloop.surrogate`, or any function of `x`.
+    """
     return _spike(jnp.asarray(x, jnp.result_type(x, float)), surrogate)
 
 

@@ -3,11 +3,12 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import Slider
+from toys import Slider, li_layer, lif_layer
 
 import spikeloop
 from spikeloop import Controller, Reading
-from spikeloop.controller import Layer, Network, Origin, Recording, RectifierLayer, SpikingLayer
+from spikeloop.controller import Layer, Network, Origin, Recording
+from spikeloop.controller.neurons.rectifier import Rectifier
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,14 @@ FORGETFUL = np.full(3, 1e-3)
 
 
 def counted(hidden):
-    readout = Layer(np.array([[1.0], [0], [1]]), np.ones(1), np.ones(1))
+    readout = li_layer(np.array([[1.0], [0], [1]]), np.ones(1), np.ones(1))
     network = Network(Blinker.readings, (hidden,), readout, Blinker.actions)
     controller = Controller(network, Blinker.dt, Recording.of(network, np.zeros((1, 3))), Origin("blinker"))
     return spikeloop.operations(controller, world=Blinker())
 
 
 def test_only_inputs_and_weights_that_are_not_zero_count_and_events_only_accumulate():
-    found = counted(SpikingLayer(WEIGHT, np.zeros(3), FORGETFUL, np.ones(3), "zero"))
+    found = counted(lif_layer(WEIGHT, np.zeros(3), FORGETFUL, np.ones(3), "zero"))
     assert (found.accumulates, found.multiply_accumulates, found.dense) == (0.5 * 2 + 0.5 * 1, 2, 12)
     assert (found.activation_sparsity, found.connection_sparsity) == (0.5, 0.25)
     assert (found.membrane_updates, found.footprint_bytes) == (4, 4 * (12 + 3 * 4 + 3))
@@ -47,7 +48,7 @@ def test_only_inputs_and_weights_that_are_not_zero_count_and_events_only_accumul
 
 
 def test_a_rectifiers_output_multiplies():
-    found = counted(RectifierLayer(WEIGHT, np.zeros(3), FORGETFUL))
+    found = counted(Layer(WEIGHT, np.zeros(3), Rectifier(FORGETFUL)))
     assert (found.accumulates, found.multiply_accumulates) == (0.5 * 2, 2 + 0.5 * 1)
 
 

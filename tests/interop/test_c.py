@@ -80,7 +80,7 @@ def test_fixed_matches_its_model_bit_for_bit_and_stays_near_float(kind, tmp_path
 def test_the_core_saturates_under_the_worst_readings_and_never_wraps(kind, tmp_path):
     controller = random_controller(2, **CONTROLLERS[kind])
     first, *rest = controller.network.hidden
-    patient = replace(first, tau=np.full(first.tau.shape, 1e9))
+    patient = replace(first, neurons=replace(first.neurons, tau=np.full(first.size, 1e9)))
     controller = replace(controller, network=replace(controller.network, hidden=(patient, *rest)))
     pilot, against = spikeloop.fixed_point(controller).start(), first.weight[:, 0] > 0
     rows = [np.where(against, -32768, 32767)] * 100 + [np.where(against, 32767, -32768)] * 100

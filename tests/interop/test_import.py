@@ -1,7 +1,7 @@
 """NIR graphs, ours and other tools', as controllers."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def test_our_own_files_come_back_number_for_number(world, target, tmp_path):
     spikeloop.export(world, target, tmp_path / "graph.nir")
     ours, again = spikeloop.load(world), spikeloop.import_nir(tmp_path / "graph.nir", world)
     assert again.origin.built_in and again.network.readings == ours.network.readings
-    np.testing.assert_equal(*([vars(layer) for layer in each.network.layers] for each in (again, ours)))
+    np.testing.assert_equal(*([asdict(layer) for layer in each.network.layers] for each in (again, ours)))
 
 
 @pytest.mark.parametrize("target", FORMATS)

@@ -53,7 +53,7 @@ def test_each_layer_may_have_its_own_reset(tmp_path):
     nir.write(path := tmp_path / "graph.nir", nir.NIRGraph.from_list(lif(), lif()))
     for resets in ("subtract, zero", ["subtract", 0]):
         layers = spikeloop.import_nir(path, reset=resets, **EULER).network.hidden
-        assert [layer.reset for layer in layers] == ["subtract", "zero"]
+        assert [layer.neurons.reset for layer in layers] == ["subtract", "zero"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_spyx_fires_and_subtracts_a_step_after_the_crossing(tmp_path):
 def test_another_tools_neurons_run_alike_in_jax_and_are_not_exported(file, stated, tmp_path):
     controller = spikeloop.import_nir(FAULTS / f"{file}.nir", **stated)
     network, recording = controller.network, controller.recording
-    start, readings = at_rest(network, None).membranes, recording.readings
+    start, readings = at_rest(network, None).neurons, recording.readings
     _, activity = jax.lax.scan(partial(network_step, network), start, readings)
     np.testing.assert_array_equal(activity.outputs[0], recording.spikes)
     for target in ("c", "nir"):

@@ -29,16 +29,17 @@ if cluster:
     )
 from spikeloop.training.schedule import Schedule
 from spikeloop.training.devices import choose_mesh
-from spikeloop.training.step import TrainStep
-from spikeloop.training.weights import first_weights
+from spikeloop.training.parameters import initial_parameters
+from spikeloop.training.programs import ProgramCache
 from spikeloop.worlds import Drone
 
 world = Drone()
 recipe = world.recipes()["published"].changed(hidden=(8, 8), batch=8, window=10, rate_band=(0.5, 0.6))
-updater = TrainStep(world, recipe, choose_mesh(world, recipe, 1))
-updater.compile(recipe.window)
-learner = updater.place(updater.first_learner([4 * each for each in first_weights(world, recipe, 0)]))
-np.save(out, np.concatenate(jax.device_get(updater.gradient(Schedule(recipe, 0), learner, 0)[0]), axis=None))
+step = ProgramCache(world).train_step(recipe, choose_mesh(world, recipe, 1, jax.process_count()))
+lively = jax.tree.map(lambda each: 4 * each, initial_parameters(world, recipe, 0))
+state = step.place(step.first_state(lively))
+gradient = jax.device_get(step.window(Schedule(recipe, 0), state, 0).gradient)
+np.save(out, np.concatenate(jax.tree.leaves(gradient), axis=None))
 """
 
 

@@ -7,9 +7,9 @@ import optax
 import pytest
 
 from spikeloop.core.rollout import at_rest, control_step
-from spikeloop.training.loss import window_gradient
+from spikeloop.training.gradient import LossWeights, backpropagate
+from spikeloop.training.parameters import as_network, initial_parameters
 from spikeloop.training.soap import scale_by_soap
-from spikeloop.training.weights import as_network, first_weights
 from spikeloop.worlds import Drone, Racer
 
 
@@ -26,12 +26,18 @@ def published_racer_cost(state):
     return d**2 / 0.8**2 + 4 * jnp.maximum(d - 0.8, 0) ** 2 - 0.5 * along / 6
 
 
+def window_gradient(world, recipe, *arguments):
+    return backpropagate(world, recipe, *arguments, LossWeights.of(recipe), pooled=lambda means: means)
+
+
 def setting(world, **changes):
     recipe = world.recipes()["published"].changed(hidden=(12, 8), batch=3, window=12, **changes)
     world = world.under(recipe.conditions)
 
     def draw():
-        weights = [3 * jnp.asarray(each, float) for each in first_weights(world, recipe, 0)]
+        weights = jax.tree.map(
+            lambda each: 3 * jnp.asarray(each, float), initial_parameters(world, recipe, 0)
+        )
         network, keys = as_network(world, recipe, weights), jax.random.split(jax.random.key(1), (12, 3))
         loops = jax.vmap(lambda key: at_rest(network, world.reset(key)))(keys[0])
         return weights, loops, jax.vmap(jax.vmap(world.disturb))(keys)
@@ -61,7 +67,7 @@ def test_the_gradient_is_that_of_the_published_loss(world, cost, float64):
     loss, expected = jax.jit(jax.value_and_grad(plain_loss))(*arguments)
     gradient, _, metrics = jax.jit(lambda *given: window_gradient(world, recipe, *given))(*arguments)
     assert metrics["loss"] == pytest.approx(float(loss), rel=1e-12)
-    for ours, theirs in zip(gradient, expected, strict=True):
+    for ours, theirs in zip(jax.tree.leaves(gradient), jax.tree.leaves(expected), strict=True):
         assert np.abs(theirs).max() > 1e-6
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
 
@@ -74,7 +80,7 @@ def test_detaching_a_reading_changes_the_gradient_and_not_the_loss():
         for each in (recipe, recipe.changed(detach=["spin"]))
     )
     assert before["loss"] == pytest.approx(float(after["loss"]))
-    assert not np.allclose(whole[0], cut[0], rtol=0.01)
+    assert not np.allclose(whole[0]["affine"], cut[0]["affine"], rtol=0.01)
 
 
 def descend(scale, loss, shape, steps):
@@ -105,3 +111,21 @@ def test_soap_is_adam_on_a_matrix_too_wide_to_rotate():
         for scale in (scale_by_soap(0.9, 0.99), optax.scale_by_adam(0.9, 0.99))
     )
     np.testing.assert_allclose(soap, adam, atol=1e-4)
+
+
+def test_soap_takes_any_pytree():
+    random = np.random.default_rng(0)
+    gradients = {
+        "kernel": jnp.array(random.normal(size=(3, 3, 4))),
+        "more": (jnp.array([1.0, -2]), jnp.array(3.0)),
+    }
+
+    def direction(scale, tree):
+        return jax.jit(lambda tree: scale.update(tree, scale.init(tree))[0])(tree)
+
+    found = direction(scale_by_soap(0.9, 0.99), gradients)
+    as_matrix = direction(scale_by_soap(0.9, 0.99), gradients["kernel"].reshape(9, 4))
+    np.testing.assert_allclose(found["kernel"], as_matrix.reshape(3, 3, 4), atol=1e-5)
+    adam = direction(optax.scale_by_adam(0.9, 0.99), gradients["more"])
+    for ours, theirs in zip(found["more"], adam, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, strict=True)

@@ -86,6 +86,24 @@ def test_other_settings_do_not_touch_an_unfinished_run(killed, world, change, ca
     assert contents(killed) == before
 
 
+def test_a_run_resumes_with_the_recipe_that_it_began_with_though_the_default_has_changed(whole, killed):
+    class Retuned(Slider):
+        def recipes(self):
+            return {"default": super().recipes()["default"].changed(learning_rate=0.5)}
+
+    log = Log()
+    run = spikeloop.train(Retuned(), out=killed, seed=3, watcher=log)
+    assert "carries on with the recipe that it began with" in log.messages[0]
+    np.testing.assert_array_equal(
+        run.controller.network.readout.weight, spikeloop.load(whole).network.readout.weight
+    )
+
+
+def test_a_checkpoint_names_its_leaves(killed):
+    names = safetensors.numpy.load_file(killed / "checkpoint.safetensors")
+    assert {"state.parameters[0]['affine']", "state.loops.neurons[1]['membrane']"} <= set(names)
+
+
 def test_a_damaged_checkpoint_is_refused(killed):
     checkpoint = killed / "checkpoint.safetensors"
     checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
@@ -120,12 +138,11 @@ def test_a_racers_checkpoint_of_version_2_resumes_with_what_it_had_learned(tmp_p
     stored = Path(__file__).parents[1] / "stored" / "checkpoint-version-2.safetensors"
     shutil.copy(stored, tmp_path / "checkpoint.safetensors")
     own = {"hidden": (2,), "batch": 2, "updates": 20, "validations": 2, "optimiser": "adam"}
-    as_in_the_changelog = {
-        **{"symmetry": "none", "window": 8, "episode": 300, "learning_rate": 0.005, "beta1": 0.9, "clip": 1},
-        **{"detach": ("on", "off"), "conditions": {"cornered": 0}, "weights": {"edge": 15, "lane": 0}},
-    }
     log = Log()
-    run = spikeloop.train("racer", out=tmp_path, watcher=log, **own, **as_in_the_changelog)
+    run = spikeloop.train("racer", out=tmp_path, watcher=log, **own)
     assert log.resumed_after == 10 and [row["skipped_updates"] for row in log.metrics] == [0] * 10
+    assert (
+        run.controller.origin.recipe["weights"]["lane"] == 0 and run.controller.origin.recipe["window"] == 8
+    )
     before = safetensors.numpy.load_file(stored)["0"][:-1]
     assert np.abs(run.controller.network.hidden[0].weight - before).max() < 0.05

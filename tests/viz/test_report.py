@@ -11,11 +11,12 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import Slider, constant_controller, episodes_of
+from toys import Slider, constant_controller, episodes_of, li_layer
 
 import spikeloop
 from spikeloop import Action, Controller, Figure, Score, SpikeloopError, Trial
-from spikeloop.controller import Layer, Network, Origin, Recording, RectifierLayer
+from spikeloop.controller import Layer, Network, Origin, Recording
+from spikeloop.controller.neurons.rectifier import Rectifier
 
 MARKUP = "<script>$\\nonsense{$ & {{ 1 }}"
 
@@ -164,9 +165,9 @@ class Cliff(Slider):
 
 
 def test_a_failure_is_worst_whatever_its_penalty_and_a_long_log_is_thinned(tmp_path):
-    layer = RectifierLayer(np.zeros((1, 2)), np.ones(2), np.ones(2))
+    layer = Layer(np.zeros((1, 2)), np.ones(2), Rectifier(np.ones(2)))
     network = Network(
-        Slider.readings, (layer,), Layer(np.ones((2, 1)), np.zeros(1), np.ones(1)), Slider.actions
+        Slider.readings, (layer,), li_layer(np.ones((2, 1)), np.zeros(1), np.ones(1)), Slider.actions
     )
     controller = Controller(network, Slider.dt, Recording.of(network, np.zeros((1, 1))), Origin("cliff"))
     spikeloop.save(controller, tmp_path / "controller.safetensors")

@@ -3,7 +3,9 @@
 import contextlib
 import importlib
 import os
+import threading
 import zlib
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -17,24 +19,64 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 LOCK_SECONDS = 10
 
 
-@cache
-def open_cache() -> None:
-    """Keep programs in the user's cache folder, unless JAX has been given another or told to keep none."""
-    settings = jax.config.values
-    if not settings["jax_enable_compilation_cache"]:
-        return
-    # With a home that cannot be written, everything is compiled each time.
+class _ProgramCacheScope:
+    """JAX's settings are the whole process's, so the first call in sets them and the last restores them."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._before: dict[str, object] = {}
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._before = _exchange(_own_settings())
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    _exchange(self._before)
+
+
+cached_programs = _ProgramCacheScope()
+"""Within `with cached_programs():`, compiled programs are kept in the user's cache folder."""
+
+
+def _own_settings() -> dict[str, object]:
+    """There are none if JAX has a folder or is told to keep nothing, or if the home cannot be written."""
     with contextlib.suppress(OSError):
-        if not settings["jax_compilation_cache_dir"]:
+        if given := jax.config.values["jax_compilation_cache_dir"]:
+            _mend_once(Path(given))
+        elif jax.config.values["jax_enable_compilation_cache"]:
             folder = platformdirs.user_cache_path("spikeloop", ensure_exists=True) / "programs"
             folder.mkdir(mode=0o700, exist_ok=True)
-            if not os.access(folder, os.W_OK):
-                return
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-            compilation_cache.reset_cache()
-        if (folder := Path(jax.config.values["jax_compilation_cache_dir"])).is_dir():
+            if os.access(folder, os.W_OK):
+                _mend_once(folder)
+                return {
+                    "jax_compilation_cache_dir": str(folder),
+                    "jax_compilation_cache_max_size": CACHE_BYTES,
+                    "jax_persistent_cache_min_compile_time_secs": 0.1,
+                }
+    return {}
+
+
+def _exchange(settings: dict[str, object]) -> dict[str, object]:
+    """Make these settings, and return those that they replace."""
+    before = {name: jax.config.values[name] for name in settings}
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    if settings:
+        compilation_cache.reset_cache()
+    return before
+
+
+@cache
+def _mend_once(folder: Path) -> None:
+    if folder.is_dir():
+        with contextlib.suppress(OSError):
             _mend(folder)
 
 

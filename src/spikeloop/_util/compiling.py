@@ -11,7 +11,7 @@ import psutil
 import scipy.linalg  # noqa: F401 (JAX takes its LAPACK from here, and only a loaded one can be limited)
 from threadpoolctl import threadpool_limits
 
-from spikeloop._util.compile_cache import open_cache
+from spikeloop._util.compile_cache import cached_programs
 from spikeloop._util.streams import with_key_data, with_keys
 
 Item = TypeVar("Item")
@@ -19,11 +19,10 @@ Result = TypeVar("Result")
 
 
 def jit(function: Callable[..., Any], effort: int = 2, **options: Any) -> Any:
-    """`jax.jit`, kept on disk, whose results NumPy can hold even if a world keeps random keys in its state.
+    """`jax.jit`, tuned, whose results NumPy can hold even if a world keeps random keys in its state.
 
     `effort` is LLVM's: at 3 it compiles for longer, and runs no faster.
     """
-    open_cache()
 
     def program(*arguments: Any) -> Any:
         # A GPU would multiply in TF32, whose rounding changes which neurons fire.
@@ -51,9 +50,9 @@ def cores() -> int:
 
 
 @contextlib.contextmanager
-def training_arithmetic() -> Iterator[None]:
+def training_context() -> Iterator[None]:
     """Float32 whatever the caller has set, and one BLAS thread: idle ones spin on cores that XLA needs."""
-    with jax.enable_x64(False), threadpool_limits(1, user_api="blas"):
+    with cached_programs(), jax.enable_x64(False), threadpool_limits(1, user_api="blas"):
         yield
 
 

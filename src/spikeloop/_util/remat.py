@@ -12,5 +12,9 @@ POLICY = jax.checkpoint_policies.save_only_these_names(NAME)
 
 
 def kept(values: Values) -> Values:
-    """`values`, marked as cheaper to store for the gradient than to work out again."""
+    """`values`, marked as cheaper to store for the gradient than to work out again.
+
+    Args:
+        values: A result in a world's `step` that is small but slow to find, such as the index of a search.
+    """
     return checkpoint_name(values, NAME)

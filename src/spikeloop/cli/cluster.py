@@ -52,11 +52,12 @@ def joined(flags: ClusterFlags, devices: int | None = None) -> Iterator[bool]:
     continue_supervised()
     import jax
 
-    from spikeloop.training.devices import offer_cores
+    from spikeloop.training.devices import checked_devices
 
     # A failure must not leave by way of Python's exit, where JAX waits minutes for the others.
     try:
-        offer_cores(devices or 1, only=True)
+        if jax.config.values["jax_num_cpu_devices"] < 0:
+            jax.config.update("jax_num_cpu_devices", checked_devices(devices) or 1)
         jax.distributed.initialize(
             flags.coordinator,
             flags.processes,

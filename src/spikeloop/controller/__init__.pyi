@@ -6,6 +6,4 @@ from .locate import Source as Source
 from .locate import load as load
 from .network import Layer as Layer
 from .network import Network as Network
-from .network import RectifierLayer as RectifierLayer
-from .network import SpikingLayer as SpikingLayer
 from .pilot import Pilot as Pilot

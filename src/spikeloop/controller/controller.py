@@ -41,7 +41,7 @@ class Recording:
 
     readings: np.ndarray
     spikes: np.ndarray
-    """Of all LIF layers, side by side."""
+    """Of all hidden layers, side by side."""
     actions: np.ndarray
 
     @classmethod
@@ -61,15 +61,21 @@ class Recording:
 
 @dataclass(frozen=True, eq=False)
 class Controller:
-    """All that is needed to run a trained network. It holds no state: `start` gives a pilot that does."""
+    """All that is needed to run a trained network. It holds no state: `start` gives a pilot that does.
+
+    Attributes:
+        network: Its `readings`, `hidden` layers, `readout` and `actions`.
+        dt: Seconds between steps.
+        recording: A short episode, for self-tests.
+        origin: Its `world`, `seed`, `recipe`, `scores`, and the `failure` of a run that did not learn.
+        path: The file that it was loaded from, if any.
+    """
 
     network: Network = field(repr=False)
     dt: float
-    """Seconds between steps."""
     recording: Recording = field(repr=False)
     origin: Origin
     path: Path | None = field(default=None, repr=False)
-    """The file that it was loaded from, if any."""
 
     def start(self) -> Pilot:
         """A new pilot, at rest."""

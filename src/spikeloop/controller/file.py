@@ -4,17 +4,28 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pydantic
 
 from spikeloop._util.archive import Format
-from spikeloop._util.errors import SpikeloopError, first_problem
+from spikeloop._util.errors import SpikeloopError, first_problem, require_known
 from spikeloop.controller.controller import Controller, Origin, Recording
-from spikeloop.controller.network import Layer, Network, RectifierLayer, Reset, SpikingLayer
+from spikeloop.controller.network import Layer, Network
+from spikeloop.controller.neurons import NEURON_MODELS, neuron_model
 from spikeloop.controller.signals import Action, Reading, value_count
 
 FORMAT = Format("controller", version=3)
+
+Model = dict[str, str | bool | float]
+"""The `kind` of a layer's neurons, and their options."""
+MODELS_BY_RESET: dict[str | None, Model] = {
+    "zero": {"kind": "lif", "reset": "zero"},
+    "subtract": {"kind": "lif", "reset": "subtract"},
+    None: {"kind": "relu"},
+}
+"""Version 2 names a model by its reset. It is still written wherever it serves, as more readers know it."""
 
 
 class Contents(pydantic.BaseModel, extra="forbid"):
@@ -23,33 +34,41 @@ class Contents(pydantic.BaseModel, extra="forbid"):
     dt: float = pydantic.Field(gt=0, allow_inf_nan=False)
     readings: tuple[Reading, ...] = pydantic.Field(min_length=1)
     actions: tuple[Action, ...] = pydantic.Field(min_length=1)
-    resets: tuple[Reset | None, ...] = pydantic.Field(min_length=1)
-    """None for a layer that does not spike."""
+    resets: tuple[Literal["zero", "subtract"] | None, ...] = ()
+    neurons: tuple[Model, ...] = ()
     origin: Origin
 
 
 def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-    """Write `controller` to `path`, atomically."""
+    """Write a controller file, atomically.
+
+    Args:
+        controller: What to write.
+        path: The file. Its folder is made if need be.
+        overwrite: Replace the file if it exists.
+    """
     network = controller.network
-    contents = Contents(
-        dt=controller.dt,
-        readings=network.readings,
-        actions=network.actions,
-        resets=tuple(layer.reset if isinstance(layer, SpikingLayer) else None for layer in network.hidden),
-        origin=controller.origin,
+    tensors = {f"recording.{name}": values for name, values in vars(controller.recording).items()}
+    for prefix, layer in zip(_prefixes(len(network.hidden)), network.layers, strict=True):
+        named = {"weight": layer.weight, "bias": layer.bias, **layer.neurons.parameters()}
+        tensors |= {f"{prefix}.{name}": np.asarray(values) for name, values in named.items()}
+    models = [{"kind": layer.neurons.kind, **layer.neurons.options()} for layer in network.hidden]
+    resets = [reset for model in models for reset, known in MODELS_BY_RESET.items() if model == known]
+    plain = len(resets) == len(models) and all(layer.neurons.initial is None for layer in network.layers)
+    contents = Contents.model_validate(
+        {
+            "dt": controller.dt,
+            "readings": network.readings,
+            "actions": network.actions,
+            "origin": controller.origin,
+        }
+        | ({"resets": resets} if plain else {"neurons": models})
     )
-    parts: dict[str, object] = {f"hidden.{index}": layer for index, layer in enumerate(network.hidden)}
-    parts |= {"readout": network.readout, "recording": controller.recording}
-    tensors = {
-        f"{prefix}.{name}": np.asarray(value)
-        for prefix, part in parts.items()
-        for name, value in vars(part).items()
-        if name != "reset" and value is not None
-    }
-    _assemble(contents, tensors)  # Never write what could not be read back.
-    # Earlier releases can open whatever needs nothing from version 3.
-    written = FORMAT if network.foreign else replace(FORMAT, version=2)
-    written.write(Path(path), contents.model_dump(mode="json"), tensors, overwrite=overwrite)
+    _assemble(contents, tensors)  # What could not be read back is never written.
+    header = contents.model_dump(mode="json", exclude={"neurons" if plain else "resets"})
+    replace(FORMAT, version=2 if plain else FORMAT.version).write(
+        Path(path), header, tensors, overwrite=overwrite
+    )
 
 
 def read(path: Path) -> Controller:
@@ -79,29 +98,29 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
             raise SpikeloopError(f"The tensor {name} is not finite.")
         return tensor
 
-    def take_layer(prefix: str, inputs: int, size: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        weight = take(f"{prefix}.weight", inputs, size)
-        tau = take(f"{prefix}.tau", weight.shape[1])
-        if (tau <= 0).any():
+    def take_layer(prefix: str, model: Model, inputs: int, size: int | None) -> Layer:
+        options, weight = dict(model), take(f"{prefix}.weight", inputs, size)
+        require_known([kind := str(options.pop("kind", None))], NEURON_MODELS, "neuron model")
+        parameters = {
+            each.name: take(f"{prefix}.{each.name}", weight.shape[1])
+            for each in neuron_model(kind).parameter_fields()
+            if each.default is not None or f"{prefix}.{each.name}" in tensors
+        }
+        if (parameters["tau"] <= 0).any():
             raise SpikeloopError(f"The tensor {prefix}.tau is not positive.")
-        return weight, take(f"{prefix}.bias", tau.size), tau
+        try:
+            neurons = neuron_model(kind)(**parameters | options)
+        except TypeError:
+            raise SpikeloopError(f"The options of {prefix} are not those of a {kind} layer.") from None
+        return Layer(weight, take(f"{prefix}.bias", weight.shape[1]), neurons)
 
-    def take_initial(prefix: str, size: int) -> np.ndarray | None:
-        return take(f"{prefix}.initial", size) if f"{prefix}.initial" in tensors else None
-
-    sizes = [value_count(contents.readings)]
-    hidden: list[SpikingLayer | RectifierLayer] = []
-    for index, reset in enumerate(contents.resets):
-        weight, bias, tau = take_layer(f"hidden.{index}", sizes[-1], None)
-        if reset is None:
-            hidden.append(RectifierLayer(weight, bias, tau))
-        else:
-            threshold = take(f"hidden.{index}.threshold", tau.size)
-            initial = take_initial(f"hidden.{index}", tau.size)
-            hidden.append(SpikingLayer(weight, bias, tau, threshold, reset, initial=initial))
-        sizes.append(tau.size)
-    outputs = len(contents.actions)
-    readout = Layer(*take_layer("readout", sizes[-1], outputs), initial=take_initial("readout", outputs))
+    if not (models := contents.neurons or [MODELS_BY_RESET[reset] for reset in contents.resets]):
+        raise SpikeloopError("It has no hidden layer.")
+    sizes, hidden = [value_count(contents.readings)], []
+    for prefix, model in zip(_prefixes(len(models)), models, strict=False):
+        hidden.append(take_layer(prefix, model, sizes[-1], None))
+        sizes.append(hidden[-1].size)
+    readout = take_layer("readout", {"kind": "li"}, sizes[-1], len(contents.actions))
     readings = take("recording.readings", None, sizes[0])
     recording = Recording(
         readings,
@@ -110,3 +129,7 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
     )
     network = Network(contents.readings, tuple(hidden), readout, contents.actions)
     return Controller(network, contents.dt, recording, contents.origin)
+
+
+def _prefixes(hidden_layers: int) -> list[str]:
+    return [*(f"hidden.{index}" for index in range(hidden_layers)), "readout"]

@@ -20,7 +20,12 @@ def shipped(name: str) -> Controller:
 
 
 def load(source: Source) -> Controller:
-    """The controller in a file or a run's folder, or the shipped one of a built-in world."""
+    """Open a controller. This never runs code from the file, and needs no JAX.
+
+    Args:
+        source: A controller file, a run's folder, the name of a built-in world for the shipped controller,
+            or a controller, which is returned as it is.
+    """
     if isinstance(source, Controller):
         return source
     path = Path(source)

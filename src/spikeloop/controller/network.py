@@ -1,51 +1,38 @@
 """The numbers that define a controller's network. Every runner and exporter reads this one description."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller.signals import Action, Reading, action_map
+from spikeloop.controller.neurons.base import Neurons
+from spikeloop.controller.signals import Action, Reading, action_map, by_reading
 
-Reset = Literal["subtract", "zero", "subtract-late", "fire-late"]
-LATE_RESETS = ("subtract-late", "fire-late")
-"""snnTorch and Spyx subtract the threshold in the step after the crossing, and Spyx also fires then."""
+Form = TypeVar("Form")
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Neurons that take `input @ weight + bias`. `tau` is in steps, one for each neuron."""
+    """Neurons whose current is `input @ weight + bias`."""
 
     weight: np.ndarray
     bias: np.ndarray
-    tau: np.ndarray
-    initial: np.ndarray | None = field(default=None, kw_only=True)
-    """The membranes at the start of an episode, if they are not 0."""
+    neurons: Neurons
 
     @property
-    def decay(self) -> np.ndarray:
-        """The share of a membrane that is left after one step."""
-        return np.exp(-1 / self.tau.astype(float))
+    def size(self) -> int:
+        return self.bias.shape[0]
 
     @property
-    def thresholds(self) -> np.ndarray:
+    def tau(self) -> np.ndarray:
+        return self.neurons.tau
+
+    @property
+    def threshold(self) -> np.ndarray:
         """In float64, and 0 for neurons that have none."""
-        return getattr(self, "threshold", np.zeros(self.bias.shape)).astype(float)
-
-
-@dataclass(frozen=True, eq=False)
-class SpikingLayer(Layer):
-    """LIF neurons. A plain `Layer` is LI."""
-
-    threshold: np.ndarray
-    reset: Reset
-
-
-@dataclass(frozen=True, eq=False)
-class RectifierLayer(Layer):
-    """The non-spiking baseline's neurons: they leak as the others do, and output max(membrane, 0)."""
+        return self.neurons.parameters().get("threshold", np.zeros(self.size)).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +40,7 @@ class Network:
     """Readings, divided by their typical sizes → hidden layers → LI readout → actions."""
 
     readings: tuple[Reading, ...]
-    hidden: tuple[SpikingLayer | RectifierLayer, ...]
+    hidden: tuple[Layer, ...]
     readout: Layer
     actions: tuple[Action, ...]
 
@@ -69,29 +56,21 @@ class Network:
 
     @property
     def spiking(self) -> bool:
-        return all(isinstance(layer, SpikingLayer) for layer in self.hidden)
+        return all(layer.neurons.spiking for layer in self.hidden)
 
-    @property
-    def foreign(self) -> bool:
-        """Whether it has another tool's late reset or initial membranes, which only an import makes."""
-        return any(
-            layer.initial is not None or getattr(layer, "reset", None) in LATE_RESETS for layer in self.layers
-        )
+    def forms_in(self, table: Mapping[str, Form], to_be: str) -> list[Form]:
+        """Each layer's entry in a table of neuron models. A model that it lacks is refused by name."""
+        for number, layer in enumerate(self.layers, start=1):
+            neurons = layer.neurons
+            if neurons.kind not in table or neurons.initial is not None:
+                feature = "membranes that do not start at 0" if neurons.kind in table else neurons.description
+                raise SpikeloopError(
+                    f"Layer {number} of this controller has {feature}. It can be run, scored and reported "
+                    f"on, but not {to_be}."
+                )
+        return [table[layer.neurons.kind] for layer in self.layers]
 
-    def spiking_layers(self, to_be: str) -> list[SpikingLayer]:
-        """The hidden layers, for a use that needs the spiking neurons of our own."""
-        if self.foreign:
-            raise SpikeloopError(
-                "This imported network resets a step late or starts from membranes that are not 0. "
-                f"It can be run, scored and reported on, but not {to_be}."
-            )
-        if not self.spiking:
-            raise SpikeloopError(
-                f"This is a non-spiking baseline, which can be run, scored and reported on, but not {to_be}."
-            )
-        return [layer for layer in self.hidden if isinstance(layer, SpikingLayer)]
-
-    def with_biases(self, biases: Sequence[Any]) -> Self:
+    def with_biases(self, biases: Sequence[np.ndarray]) -> Self:
         hidden = tuple(
             replace(layer, bias=bias) for layer, bias in zip(self.hidden, biases[:-1], strict=True)
         )
@@ -99,7 +78,7 @@ class Network:
 
     @property
     def hidden_sizes(self) -> list[int]:
-        return [layer.bias.shape[0] for layer in self.hidden]
+        return [layer.size for layer in self.hidden]
 
     def by_layer(self, values: np.ndarray) -> list[np.ndarray]:
         """Split the last axis, which has a value for each hidden neuron."""
@@ -107,7 +86,7 @@ class Network:
 
     def by_reading(self, values: np.ndarray) -> list[np.ndarray]:
         """Split the last axis, which has the flat vector of readings."""
-        return np.split(values, np.cumsum([each.count for each in self.readings])[:-1], axis=-1)
+        return by_reading(self.readings, values)
 
     @property
     def typical_sizes(self) -> np.ndarray:

@@ -6,65 +6,71 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller.network import LATE_RESETS, Network, SpikingLayer
+from spikeloop.controller.network import Network
+from spikeloop.controller.neurons.base import NUMPY, State
 from spikeloop.controller.signals import Reading, summarise, value_count, value_names
 
 
 class Pilot:
-    """One running copy of a network. It owns its membranes, so no two pilots affect each other."""
+    """One running copy of a network. It owns its state, so no two pilots affect each other.
+
+    `Controller.start` makes one.
+
+    Attributes:
+        spikes: For each hidden layer, which neurons fired in the last step.
+        states: For each layer, all that its neurons carry from step to step, by name.
+    """
 
     spikes: tuple[np.ndarray, ...]
-    """For each hidden layer, which neurons fired in the last step."""
-    membranes: tuple[np.ndarray, ...]
-    """For each layer, the readout last."""
+    states: list[State]
 
     def __init__(self, network: Network) -> None:
         self._network = network
         self._typical_sizes = network.typical_sizes
         self._action_map = network.action_map
-        self._weights = [layer.weight.astype(float) for layer in network.layers]
-        self._decays = [layer.decay for layer in network.layers]
+        self._layers = [
+            (layer.weight.astype(float), layer.bias.astype(float), layer.neurons.stepper(NUMPY))
+            for layer in network.layers
+        ]
+        self._spiking = [layer.neurons.spiking for layer in network.hidden]
         self.reset()
 
+    @property
+    def membranes(self) -> tuple[np.ndarray, ...]:
+        """For each layer after the last step, the readout last."""
+        return tuple(state["membrane"] for state in self.states)
+
     def reset(self) -> None:
-        """Put the membranes back as at the start of an episode."""
-        self.membranes = tuple(
-            np.zeros(layer.bias.shape) if layer.initial is None else layer.initial.astype(float)
-            for layer in self._network.layers
-        )
+        """Put the neurons back as at the start of an episode."""
+        self.states = [layer.neurons.rest(NUMPY, np.zeros(layer.size)) for layer in self._network.layers]
         self.spikes = tuple(np.zeros(size, bool) for size in self._network.hidden_sizes)
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
-        """The actions for one time step. Give the readings as a vector in order, or by name.
+        """Take one time step. Bad readings raise `SpikeloopError`, and leave the pilot as it was.
 
-        Bad readings raise an error and leave the pilot as it was.
+        Args:
+            readings: In their own units, as a vector in the world's order or by name.
+
+        Returns:
+            The actions, in order and in their own units.
         """
         signal = reading_vector(self._network.readings, readings) / self._typical_sizes
-        membranes, spikes = [], []
+        states, outputs = [], []
         with np.errstate(over="ignore", invalid="ignore"):
-            for index, layer in enumerate(self._network.hidden):
-                charged = self._charge(index, signal, layer.bias)
-                if isinstance(layer, SpikingLayer) and layer.reset in LATE_RESETS:
-                    crossed = self.membranes[index] >= layer.threshold
-                    charged = charged - crossed * layer.threshold
-                    signal = fired = crossed if layer.reset == "fire-late" else charged >= layer.threshold
-                elif isinstance(layer, SpikingLayer):
-                    signal = fired = charged >= layer.threshold
-                    charged = charged * ~fired if layer.reset == "zero" else charged - fired * layer.threshold
-                else:
-                    signal, fired = np.maximum(charged, 0), np.zeros(charged.shape, bool)
-                membranes.append(charged)
-                spikes.append(fired)
-            output = self._charge(-1, signal, self._network.readout.bias)
-        if not (np.isfinite(membranes[0]).all() and np.isfinite(output).all()):
+            for (weight, bias, step), state in zip(self._layers, self.states, strict=True):
+                state, signal = step(state, signal @ weight + bias)
+                states.append(state)
+                outputs.append(signal)
+        if not (np.isfinite(states[0]["membrane"]).all() and np.isfinite(signal).all()):
             raise SpikeloopError("The readings are so large that the membranes would overflow.")
-        self.membranes, self.spikes = (*membranes, output), tuple(spikes)
+        self.states = states
+        self.spikes = tuple(
+            each if spiking else np.zeros(each.shape, bool)
+            for each, spiking in zip(outputs, self._spiking, strict=False)
+        )
         low, high, gain, offset = self._action_map
-        # The logistic function, in a form that cannot overflow.
-        return np.clip(low + (high - low) * (1 + np.tanh((gain * output + offset) / 2)) / 2, low, high)
-
-    def _charge(self, index: int, signal: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        return self._decays[index] * self.membranes[index] + (signal @ self._weights[index] + bias)
+        # This form of the logistic function cannot overflow.
+        return (low + (high - low) * (1 + np.tanh((gain * signal + offset) / 2)) / 2).clip(low, high)
 
 
 def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:

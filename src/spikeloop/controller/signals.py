@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 class Reading:
     """`count` sensor values under one name. The network sees them divided by their `typical` size.
 
-    Leave `typical` out to have it measured.
+    Attributes:
+        name: The key under which the world's `observe` gives it.
+        unit: Such as `m/s`. A controller is refused in a world that has another.
+        typical: Its usual size, in that unit. Leave it out to have it measured.
+        count: How many values it has.
+        meaning: Its frame, sign and order, for whoever connects a sensor. An exported header repeats it.
     """
 
     name: str
@@ -26,7 +31,6 @@ class Reading:
     typical: float | None = None
     count: int = 1
     meaning: str = ""
-    """Its frame, sign and order, for whoever connects a sensor. An exported header repeats it."""
 
     def __post_init__(self) -> None:
         _make_plain(self, typical=lambda size: size if size is None else float(size), count=operator.index)
@@ -41,7 +45,17 @@ class Reading:
 
 @dataclass(frozen=True)
 class Action:
-    """One actuator, set from a readout membrane u to low + (high − low)·σ(gain·u + offset)."""
+    """One actuator, set from a readout membrane u to low + (high − low)·σ(gain·u + offset).
+
+    Attributes:
+        name: What tables and exported headers call it.
+        unit: Such as `N`.
+        low: The least that the actuator can give.
+        high: The most.
+        gain: How steeply it follows the membrane.
+        offset: Moves the action of a network at rest away from the middle of the range.
+        meaning: Its frame and sign. An exported header repeats it.
+    """
 
     name: str
     unit: str
@@ -50,7 +64,6 @@ class Action:
     gain: float = 1.0
     offset: float = 0.0
     meaning: str = ""
-    """As for a reading."""
 
     def __post_init__(self) -> None:
         _make_plain(self, low=float, high=float, gain=float, offset=float)
@@ -89,6 +102,11 @@ def scaled_centres(readings: Sequence[Reading], recipe: "Recipe") -> np.ndarray:
 def value_count(readings: Sequence[Reading]) -> int:
     """The length of the flat vector of readings."""
     return sum(reading.count for reading in readings)
+
+
+def by_reading(readings: Sequence[Reading], values: np.ndarray) -> list[np.ndarray]:
+    """Split the last axis, which has the flat vector of readings."""
+    return np.split(values, np.cumsum([each.count for each in readings])[:-1], axis=-1)
 
 
 def value_names(readings: Sequence[Reading]) -> list[str]:

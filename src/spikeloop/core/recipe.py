@@ -1,13 +1,21 @@
 """A recipe: everything about a training run but its world and its seed."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import Field
 
+from spikeloop.controller.neurons import TRAINABLE_MODELS, neuron_model
 from spikeloop.core.imperfections import Imperfections
 
 Width = Annotated[int, Field(ge=1, le=4096)]
+if TYPE_CHECKING:
+    NeuronKind = str
+else:
+    NeuronKind = Literal[tuple(TRAINABLE_MODELS)]
+SurrogateName = Literal["atan", "sigmoid", "fast-sigmoid", "gaussian", "triangle", "rectangle"]
+WINDOWS = (16, 32, 64, 128)
+"""Those that the trainer tries first, where the window is to be measured."""
 
 
 class Recipe(Imperfections, frozen=True):
@@ -22,8 +30,11 @@ class Recipe(Imperfections, frozen=True):
     hidden: tuple[Width, ...] = Field(
         default=(64, 64), min_length=1, max_length=8, description="Neurons in each hidden layer."
     )
-    neuron: Literal["lif", "relu"] = Field(
-        default="lif", description="Spiking neurons, or leaky rectifiers for a non-spiking baseline."
+    neuron: NeuronKind = Field(
+        default="lif", description="The hidden neurons: relu is a non-spiking baseline."
+    )
+    surrogate: SurrogateName = Field(
+        default="atan", description="The derivative that a spike has in the gradient."
     )
     tau: float = Field(default=3.0, gt=0, description="Time constant of the hidden layers, in steps.")
     readout_tau: float = Field(default=4.0, gt=0, description="Time constant of the readout, in steps.")
@@ -109,15 +120,34 @@ class Recipe(Imperfections, frozen=True):
 
     @pydantic.model_validator(mode="after")
     def _check_sparsity(self) -> Self:
-        if self.sparsity and self.neuron != "lif":
+        if self.sparsity and not self.spiking:
             raise ValueError("sparsity weighs spikes, and a non-spiking network has none")
         return self
 
+    @property
+    def spiking(self) -> bool:
+        """Whether the hidden neurons spike."""
+        return neuron_model(self.neuron).spiking
+
     def changed(self, **changes: Any) -> Self:
-        """A window that is set is no longer measured."""
+        """A copy with some fields set. A window that is set is no longer measured.
+
+        Args:
+            **changes: Fields. In one that holds values by name, the other names keep theirs.
+        """
         if "window" in changes:
             changes["measure"] = [each for each in changes.get("measure", self.measure) if each != "window"]
         return super().changed(**changes)
+
+
+class ResolvedRecipe(Recipe, frozen=True):
+    """What a run trains with: a recipe in which all that was left to measure has been filled in."""
+
+    measure: tuple[()] = ()
+
+    @classmethod
+    def of(cls, asked: Recipe, **measured: object) -> Self:
+        return cls.model_validate(asked.model_dump() | measured | {"measure": ()})
 
 
 AUTOMATIC = Recipe(

@@ -1,30 +1,35 @@
 """The closed loop in JAX: read the world, step the network, act."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop._util.remat import kept
-from spikeloop.controller.network import Layer, Network, RectifierLayer, SpikingLayer
+from spikeloop._util.types import PyTree
+from spikeloop.controller.network import Layer, Network
+from spikeloop.controller.neurons import NEURON_MODELS, neuron_model
+from spikeloop.controller.neurons.base import State, Values
 from spikeloop.core.world import World
-from spikeloop.neurons import li_step, lif_step
+from spikeloop.neurons import jax_backend
+from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
 
-jax.tree_util.register_dataclass(Layer, ["weight", "bias", "tau", "initial"], [])
-jax.tree_util.register_dataclass(RectifierLayer, ["weight", "bias", "tau", "initial"], [])
-jax.tree_util.register_dataclass(SpikingLayer, ["weight", "bias", "tau", "initial", "threshold"], ["reset"])
+for _kind in NEURON_MODELS:
+    jax.tree_util.register_dataclass(neuron_model(_kind))
+jax.tree_util.register_dataclass(Layer)
 jax.tree_util.register_dataclass(Network, ["hidden", "readout"], ["readings", "actions"])
 
 
 class Loop(NamedTuple):
     """All that one closed loop carries from step to step."""
 
-    state: Any
-    membranes: tuple[Array, ...]
-    working: Any = None
+    state: PyTree
+    """The world's."""
+    neurons: tuple[State, ...]
+    """The state of each layer, the readout last."""
+    working: tuple[Values, ...] | None = None
     """For each hidden layer, 0 for a silenced neuron, else 1. None if all work."""
 
 
@@ -37,47 +42,33 @@ class Activity(NamedTuple):
     action: Array
 
     def spike_count(self, network: Network) -> Array:
-        return network.spiking * sum((layer.sum() for layer in self.outputs), jnp.zeros(()))
+        pairs = zip(network.hidden, self.outputs, strict=True)
+        return sum((output.sum() for layer, output in pairs if layer.neurons.spiking), jnp.zeros(()))
 
 
-def at_rest(network: Network, state: Any) -> Loop:
-    """A loop that starts in `state` with its initial membranes."""
-    membranes = (
-        jnp.full_like(each.bias, 0 if each.initial is None else each.initial) for each in network.layers
-    )
-    return Loop(state, tuple(membranes))
+def at_rest(network: Network, state: PyTree) -> Loop:
+    """A loop that starts in `state`, with its neurons at rest."""
+    backend = jax_backend(float)
+    return Loop(state, tuple(layer.neurons.rest(backend, jnp.zeros(layer.size)) for layer in network.layers))
 
 
 def network_step(
-    network: Network, membranes: tuple[Array, ...], readings: Array, working: tuple[Array, ...] | None = None
-) -> tuple[tuple[Array, ...], Activity]:
-    """One step, input to output."""
-    signal = readings / network.typical_sizes
+    network: Network,
+    neurons: tuple[State, ...],
+    readings: Array,
+    working: tuple[Array, ...] | None = None,
+    surrogate: Surrogate = NEURON_SURROGATE,
+) -> tuple[tuple[State, ...], Activity]:
+    """One step, from input to output."""
+    backend, signal = jax_backend(float, surrogate), readings / network.typical_sizes
     after, outputs = [], []
-    for index, layer in enumerate(network.hidden):
-        current = signal @ layer.weight + layer.bias
-        if isinstance(layer, SpikingLayer):
-            membrane, signal = _spiking_step(layer, membranes[index], current)
-        else:
-            membrane = kept(li_step(membranes[index], current, layer.tau))
-            signal = jax.nn.relu(membrane)
-        if working is not None:
+    for index, (layer, state) in enumerate(zip(network.layers, neurons, strict=True)):
+        state, signal = layer.neurons.stepper(backend)(state, signal @ layer.weight + layer.bias)
+        if working and layer is not network.readout:
             signal = signal * working[index]
-        after.append(membrane)
+        after.append(state)
         outputs.append(signal)
-    readout = network.readout
-    output = kept(li_step(membranes[-1], signal @ readout.weight + readout.bias, readout.tau))
-    return (*after, output), Activity(readings, tuple(outputs), act(network, output))
-
-
-def _spiking_step(layer: SpikingLayer, membrane: Array, current: Array) -> tuple[Array, Array]:
-    if layer.reset == "zero" or layer.reset == "subtract":
-        return lif_step(membrane, current, layer.tau, layer.threshold, layer.reset)
-    # A network with a late reset is never trained, so its spikes need no surrogate gradient.
-    level = jnp.asarray(layer.threshold, membrane.dtype)
-    crossed = membrane >= level
-    charged = li_step(membrane, current, layer.tau) - jnp.where(crossed, level, 0)
-    return charged, (crossed if layer.reset == "fire-late" else charged >= level).astype(charged.dtype)
+    return tuple(after), Activity(readings, tuple(outputs[:-1]), act(network, signal))
 
 
 def act(network: Network, output: Array) -> Array:
@@ -86,7 +77,7 @@ def act(network: Network, output: Array) -> Array:
 
 
 def squash(action_map: np.ndarray, output: Array) -> Array:
-    low, high, gain, offset = action_map
+    low, high, gain, offset = (row.reshape(*[1] * (output.ndim - 1), -1) for row in action_map)
     return low + (high - low) * jax.nn.sigmoid(gain * output + offset)
 
 
@@ -94,14 +85,15 @@ def control_step(
     world: World,
     network: Network,
     loop: Loop,
-    disturbance: Any,
+    disturbance: PyTree,
     *,
     detach: Collection[str] = (),
+    surrogate: Surrogate = NEURON_SURROGATE,
 ) -> tuple[Loop, Activity]:
     """One step of one world. No gradient passes through the readings named in `detach`."""
     observed = {
         name: jax.lax.stop_gradient(value) if name in detach else value
         for name, value in world.observe(loop.state).items()
     }
-    membranes, activity = network_step(network, loop.membranes, world.flatten(observed), loop.working)
-    return Loop(world.step(loop.state, activity.action, disturbance), membranes, loop.working), activity
+    neurons, activity = network_step(network, loop.neurons, world.flatten(observed), loop.working, surrogate)
+    return Loop(world.step(loop.state, activity.action, disturbance), neurons, loop.working), activity

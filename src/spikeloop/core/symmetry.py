@@ -1,13 +1,12 @@
-"""Ties each neuron to a mirror image of itself, so that what is learned on one side holds on the other."""
+"""A world's mirror, as the swaps and signs that it applies to the readings and the actions."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.user_errors import user_errors
-from spikeloop.controller.signals import value_count
-from spikeloop.core.recipe import Recipe
+from spikeloop.controller.signals import by_reading, value_count
 from spikeloop.core.world import World
 
 
@@ -28,7 +27,7 @@ def reflections_of(world: World) -> tuple[Reflection, Reflection] | None:
     if not callable(world.mirror):
         return None
     numbers = 1.0 + np.arange(value_count(world.readings))
-    parts = np.split(numbers, np.cumsum([each.count for each in world.readings])[:-1])
+    parts = by_reading(world.readings, numbers)
     readings = {each.name: part for each, part in zip(world.readings, parts, strict=True)}
     actions, owner = 1.0 + np.arange(len(world.actions)), f"{type(world).__name__}.mirror"
     with user_errors(owner):
@@ -37,27 +36,6 @@ def reflections_of(world: World) -> tuple[Reflection, Reflection] | None:
         seen = np.concatenate([np.ravel(image[0][name]) for name in readings])
         done = np.ravel(image[1])
     return _reflection(owner, "readings", numbers, seen), _reflection(owner, "actions", actions, done)
-
-
-def symmetric(world: World, recipe: Recipe, matrices: list[Any]) -> list[Any]:
-    """The mean of weights, or of their gradient, and their mirror image. A matrix's last row is its bias."""
-    if recipe.symmetry == "none" or not (ends := reflections_of(world)):
-        return matrices
-    sides = [ends[0], *map(_pairs, recipe.hidden), ends[1]]
-    means = []
-    for matrix, rows, columns in zip(matrices, sides, sides[1:], strict=False):
-        signs = np.outer([*rows.sign, 1], columns.sign).astype(np.float32)
-        means.append(
-            (matrix + signs * matrix[np.append(rows.source, len(rows.source))][:, columns.source]) / 2
-        )
-    return means
-
-
-def _pairs(neurons: int) -> Reflection:
-    """The first half with the second. An odd one out is its own image."""
-    source, half = np.arange(neurons), neurons // 2
-    source[: 2 * half] = np.roll(source[: 2 * half], half)
-    return Reflection(source, np.ones(neurons))
 
 
 def _reflection(owner: str, what: str, numbers: np.ndarray, image: np.ndarray) -> Reflection:

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import Action, Reading, with_unit
 from spikeloop.core.recipe import AUTOMATIC, Recipe
 from spikeloop.core.trial import Trial
@@ -126,10 +127,11 @@ def require_parameters(world: World, names: Collection[str]) -> None:
     require_known(names, parameters, f"{world.name} parameter")
 
 
-def weighted_sum(terms: Mapping[str, Any], weights: Mapping[str, float]) -> Any:
-    """A term of weight 0 is left out, so not even a NaN in it counts."""
-    return sum(weights.get(name, 1) * term for name, term in terms.items() if weights.get(name, 1))
+def weighted_sum(terms: Mapping[str, PyTree], weights: Mapping[str, ArrayLike]) -> PyTree:
+    """A term of weight 0 is left out, so not even a NaN in it counts. A traced weight is never left out."""
+    weighted = ((weights.get(name, 1), term) for name, term in terms.items())
+    return sum(weight * term for weight, term in weighted if isinstance(weight, Array) or weight)
 
 
-def total_cost(terms: Mapping[str, Array], weights: Mapping[str, float]) -> Array:
+def total_cost(terms: Mapping[str, Array], weights: Mapping[str, ArrayLike]) -> Array:
     return jnp.zeros(()) + weighted_sum(terms, weights)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikeloop.controller import Network, Source, SpikingLayer, load
+from spikeloop.controller import Network, Source, load
 from spikeloop.controller.signals import value_count
 from spikeloop.core.trial import Trial
 from spikeloop.evaluation.setup import machine_for, trials_for, world_for
@@ -69,7 +69,7 @@ def count_operations(network: Network, episodes: Sequence[Episode]) -> Operation
     active = np.concatenate([(each != 0).mean(axis=0) for each in sources])
     fan_out = np.concatenate([np.count_nonzero(each, axis=1) for each in weights])
     dense, neurons = sum(each.size for each in weights), sum(layer.bias.size for layer in network.layers)
-    thresholds = sum(layer.bias.size for layer in network.hidden if isinstance(layer, SpikingLayer))
+    held = sum(layer.neurons.numbers_held() for layer in network.layers)
     return Operations(
         accumulates=float(active[binary] @ fan_out[binary]),
         multiply_accumulates=float(active[~binary] @ fan_out[~binary]),
@@ -77,7 +77,7 @@ def count_operations(network: Network, episodes: Sequence[Episode]) -> Operation
         membrane_updates=neurons,
         activation_sparsity=float((outputs == 0).mean()),
         connection_sparsity=float(1 - fan_out.sum() / dense),
-        footprint_bytes=BYTES_PER_NUMBER * (dense + 3 * neurons + thresholds),
+        footprint_bytes=BYTES_PER_NUMBER * (dense + neurons + held),
         episodes=len(episodes),
         steps=len(outputs),
     )

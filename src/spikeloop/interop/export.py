@@ -51,7 +51,6 @@ def export(
     if world is not None and to != "c-fixed":
         raise SpikeloopError("Only --to c-fixed is scored in a world. Leave out --world.")
     controller = load(controller)
-    controller.network.spiking_layers(to_be="exported")
     if to in C_FORMS:
         prefix = "controller" if name is None else checked_prefix(name)
         return _export_c(controller, to, Path(out), prefix, world, overwrite)

@@ -1,111 +1,94 @@
-"""Between a recipe and the first update: measure what it leaves open, and stop a world that cannot learn."""
+"""From the recipe that was asked for to the one that trains. A world that cannot learn is refused here.
+
+The window is chosen by training briefly with several. The gradient of an untrained network cannot tell: on an
+unstable machine it explodes over the very windows that work best once the loop is closed.
+"""
 
 import math
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 
+from spikeloop._util.compiling import in_threads
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller import Network
+from spikeloop._util.types import PyTree
+from spikeloop.checks.differentiability import explaining_gradients
 from spikeloop.controller.signals import scaled_readings
-from spikeloop.core.recipe import Recipe
+from spikeloop.core.recipe import WINDOWS, Recipe, ResolvedRecipe
 from spikeloop.core.world import World
-from spikeloop.training.checkpoint import FirstGradient, Progress, Tally
-from spikeloop.training.cluster import ProcessGroup
 from spikeloop.training.devices import DeviceMesh
-from spikeloop.training.programs import Bench, ProgramCache
+from spikeloop.training.distribution import Distribution
+from spikeloop.training.job import TrainingJob
+from spikeloop.training.parameters import AFFINE, Parameters, initial_parameters, parameters_of
+from spikeloop.training.programs import ProgramCache
 from spikeloop.training.schedule import Schedule
-from spikeloop.training.start import weights_of
-from spikeloop.training.step import TrainState, TrainStep
-from spikeloop.training.validation import total_penalty
+from spikeloop.training.screening import Screening
+from spikeloop.training.step import TrainStep
+from spikeloop.training.validation import Validator, total_penalty
 from spikeloop.training.watcher import Watcher
-from spikeloop.training.weights import first_weights
-from spikeloop.training.window import SETTLING, WINDOWS, Choice, choose_window
 from spikeloop.worlds import is_built_in
 
+NEIGHBOURS = {16: (8, 24), 32: (48,), 64: (48, 96)}
+"""What each window meets in the second round, if it wins the first. A trained network bears longer ones."""
+NEAR = 0.02
+"""Of windows this near the best, the longest is taken: it gains the most from further training."""
+SETTLING = 0.5
+"""The share of the learning rate with which trained parameters carry on."""
+TRYOUT_SHARE, LONGEST_TRYOUT = 0.4, 400
+"""A tryout has this share of the run's updates, and at most this many."""
 MOST_PROBES = 1000
 
 
-class Prepared(NamedTuple):
-    updater: TrainStep
-    bench: Future[Bench]
-    untrained: list[Any]
-    progress: Progress
-    first_gradient: FirstGradient
+class StartingPoint(NamedTuple):
+    recipe: ResolvedRecipe
+    parameters: Parameters
+    best: Parameters
+    """What the run keeps if no update beats it."""
+    best_penalty: float = math.inf
+
+    @classmethod
+    def untuned(cls, job: TrainingJob, recipe: ResolvedRecipe) -> Self:
+        parameters = (
+            parameters_of(job.start, job.world, recipe)
+            if job.start
+            else initial_parameters(job.world, recipe, job.seed)
+        )
+        return cls(recipe, parameters, parameters)
 
 
-def prepare(
-    programs: ProgramCache,
-    schedule: Schedule,
-    watcher: Watcher,
-    given: Network | None,
-    team_for: Callable[[Recipe], DeviceMesh],
-    peers: ProcessGroup,
-    resuming: bool,
-) -> Prepared:
-    """The recipe in the progress leaves nothing to measure."""
-    world, (recipe, seed) = programs.world, schedule
-    screening = programs.screening(recipe)
-    measured = "scales" in recipe.measure
-    # The tests hold the built-in worlds to these checks, and a run that resumes has passed them.
-    if not resuming and (measured or not is_built_in(world)):
-        asked, recipe = recipe, peers.leads_recipe(recipe.changed(**screening.measured))
-        if measured or recipe != asked:
-            watcher.chose(_describe_scales(world, recipe))
-        screening.refuse_untrue_physics(watcher)
-    # Windows are tried side by side, each on one device.
-    measuring = "window" in recipe.measure
-    if measuring:
-        recipe = recipe.changed(window=WINDOWS[0])
-    updater = programs.updater(recipe, DeviceMesh() if measuring else team_for(recipe))
-    updater.compile(recipe.window)
-    bench, tally = programs.bench(recipe), Tally()
-    untrained = first_weights(world, recipe, seed)
-    best = weights = weights_of(given, world, recipe) if given else untrained
-    learner = updater.first_learner(weights)
-    if given:
-        tally.best_penalty = total_penalty(bench.result().judge.validate(weights))
+class Tryout(NamedTuple):
+    """Tryouts order by their validation penalty, and then by their window."""
 
-    def first_gradient() -> tuple[list[np.ndarray], float]:
-        gradient, _, metrics = updater.gradient(Schedule(recipe, seed), updater.place(learner), 0)
-        return jax.device_get(gradient), float(metrics["loss"])
-
-    if not resuming:
-        gradient, loss = first_gradient()
-        spoiled = not (np.isfinite(loss) and all(np.isfinite(each).all() for each in gradient))
-        if measured or spoiled or not gradient[-1].any(axis=0).all() or screening.has_dead_band:
-            screening.refuse_unlearnable(spoiled, watcher)
-            if screening.live_outputs and not given:
-                best = weights = first_weights(world, recipe, seed, screening.live_outputs)
-                learner = learner._replace(weights=weights)
-                gradient, _ = first_gradient()
-        if not gradient[-1].any():
-            _require_movement(
-                updater, recipe.changed(window=max(WINDOWS)) if measuring else recipe, seed, learner
-            )
-    if measuring:
-        watcher.trying_windows()
-        choice = choose_window(updater, bench.result().judge, recipe, seed, learner)
-        watcher.chose(_describe_choice(world, choice))
-        # Carrying on from the best spares the run its start, which is where a long window goes wrong.
-        recipe = peers.leads_recipe(choice.recipe)
-        weights = jax.device_get(choice.best.weights)
-        if choice.best.penalty <= tally.best_penalty:
-            best, tally.best_penalty = weights, choice.best.penalty
-        if (team := team_for(recipe)).size > 1:
-            updater = programs.updater(recipe, team)
-            updater.compile(recipe.window)
-
-    progress = Progress(recipe.changed(measure=()), learner._replace(weights=weights), best, tally)
-    return Prepared(updater, bench, untrained, progress, first_gradient)
+    penalty: float
+    window: int
+    parameters: Parameters
 
 
-def settled_fields(asked: Recipe, made: Mapping[str, Any]) -> dict[str, Any]:
+def autotune(
+    job: TrainingJob, programs: ProgramCache, distribution: Distribution, watcher: Watcher
+) -> StartingPoint:
+    asked, screening = job.recipe, programs.screening(job.recipe)
+    choosing_window = "window" in asked.measure
+    with explaining_gradients(screening.world, asked.detach):
+        recipe = ResolvedRecipe.of(asked, **_measure_scales(job, screening, watcher))
+        # Windows are tried side by side, each on one device.
+        if choosing_window:
+            step = programs.train_step(recipe.changed(window=WINDOWS[0]), DeviceMesh())
+        else:
+            step = programs.train_step(recipe, distribution.mesh(job.world, recipe))
+        validator = programs.validator(recipe)
+        start = _ensure_gradient(job, StartingPoint.untuned(job, recipe), step, screening, watcher)
+    if job.start:
+        start = start._replace(best_penalty=total_penalty(validator.validate(start.parameters)))
+    return _choose_window(job, start, step, validator, watcher) if choosing_window else start
+
+
+def settled_fields(asked: Recipe, made: Mapping[str, PyTree]) -> dict[str, PyTree]:
     """The fields that a run of `asked` ends with, given what it measured in `made`."""
-    fields = asked.model_dump() | {"measure": ()}
+    fields = ResolvedRecipe.of(asked).model_dump()
     fields |= {name: made[name] | fields[name] for name in ("scales", "centres")}
     if "scales" in asked.measure:
         fields["cost_scale"] = made["cost_scale"]
@@ -114,23 +97,103 @@ def settled_fields(asked: Recipe, made: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _require_movement(updater: TrainStep, recipe: Recipe, seed: int, learner: TrainState) -> None:
+def _measure_scales(job: TrainingJob, screening: Screening, watcher: Watcher) -> dict[str, PyTree]:
+    """The recipe's fields that the survey sets. The tests already hold the built-in worlds to its checks."""
+    measuring = "scales" in job.recipe.measure
+    if is_built_in(job.world) and not measuring:
+        return {}
+    if measuring or screening.recipe != job.recipe:
+        watcher.chose(_describe_scales(job.world, screening.recipe))
+    screening.refuse_untrue_physics(watcher)
+    return screening.measured
+
+
+def _ensure_gradient(
+    job: TrainingJob, start: StartingPoint, step: TrainStep, screening: Screening, watcher: Watcher
+) -> StartingPoint:
+    """`start`, moved out of any dead band. A run that no gradient could move is refused."""
+    recipe = start.recipe
+    first, longest = (WINDOWS[0], WINDOWS[-1]) if "window" in job.recipe.measure else (recipe.window,) * 2
+
+    def first_window() -> PyTree:
+        state = step.place(step.first_state(start.parameters))
+        gradient, _, metrics = step.window(Schedule(recipe.changed(window=first), job.seed), state, 0)
+        return jax.device_get((gradient, metrics["loss"]))
+
+    gradient, loss = first_window()
+    spoiled = not all(np.isfinite(each).all() for each in jax.tree.leaves((gradient, loss)))
+    misses_an_action = not gradient[-1][AFFINE].any(axis=0).all()
+    if "scales" in job.recipe.measure or spoiled or misses_an_action or screening.has_dead_band:
+        screening.refuse_unlearnable(spoiled, watcher)
+        if screening.live_outputs and not job.start:
+            woken = initial_parameters(job.world, recipe, job.seed, screening.live_outputs)
+            start = start._replace(parameters=woken, best=woken)
+            gradient, _ = first_window()
+    if not gradient[-1][AFFINE].any():
+        _require_later_gradient(step, Schedule(recipe.changed(window=longest), job.seed), start.parameters)
+    return start
+
+
+def _require_later_gradient(step: TrainStep, schedule: Schedule, parameters: Parameters) -> None:
     """The first window gave the readout no gradient. A later one may, as when a goal comes late."""
+    recipe = schedule.recipe
     if (windows := 1 + math.ceil(recipe.episode / recipe.window)) > MOST_PROBES:
         return
-    updater.compile(recipe.window)
-    learner, ramped = updater.place(learner), math.ceil(recipe.ramp * recipe.updates)
+    step.compile(recipe.window)
+    state, ramped = step.place(step.first_state(parameters)), math.ceil(recipe.ramp * recipe.updates)
     for index in range(ramped, ramped + windows):
-        gradient, loops, _ = updater.gradient(Schedule(recipe, seed), learner, index)
-        if jax.device_get(gradient[-1]).any():
+        gradient, loops, _ = step.window(schedule, state, index)
+        if jax.device_get(gradient[-1][AFFINE]).any():
             return
-        learner = learner._replace(loops=loops)
+        state = state._replace(loops=loops)
     raise SpikeloopError(
         f"The weights cannot move: in whole episodes of {recipe.episode} steps, no gradient reaches the "
         f"readout within a window of {recipe.window}. If the cost answers an action later, raise --window, "
         "and if it begins later, --episode. Otherwise it is flat wherever an untrained network goes, so "
         "add a smooth term."
     )
+
+
+def _choose_window(
+    job: TrainingJob, start: StartingPoint, step: TrainStep, validator: Validator, watcher: Watcher
+) -> StartingPoint:
+    """The run carries on from the best tryout. That spares it the start, where a long window goes wrong."""
+    recipe = start.recipe
+    updates = max(1, min(LONGEST_TRYOUT, round(TRYOUT_SHARE * recipe.updates)))
+    settled_rate = SETTLING * recipe.learning_rate
+
+    def try_out(parameters: Parameters, learning_rate: float, window: int) -> Tryout:
+        state = step.first_state(parameters)
+        schedule = Schedule(
+            recipe.changed(window=window, updates=updates, learning_rate=learning_rate), job.seed
+        )
+        for index in range(updates):
+            state, metrics = step.update(schedule, state, index)
+            metrics["skipped"].block_until_ready()
+        return Tryout(
+            total_penalty(validator.validate(state.parameters)), window, jax.device_get(state.parameters)
+        )
+
+    def hold_round(parameters: Parameters, learning_rate: float, *windows: int) -> list[Tryout]:
+        step.compile(*windows)
+        # The longest goes first, so that the threads finish together.
+        return in_threads(partial(try_out, parameters, learning_rate), sorted(windows, reverse=True))[::-1]
+
+    watcher.trying_windows()
+    rounds = [hold_round(start.parameters, recipe.learning_rate, *WINDOWS)]
+    winner = min(rounds[0])
+    if (window := winner.window) in NEIGHBOURS:
+        rounds.append(hold_round(winner.parameters, settled_rate, window, *NEIGHBOURS[window]))
+        lowest = min(rounds[1]).penalty
+        window = max(each.window for each in rounds[1] if each.penalty <= lowest + NEAR * abs(lowest))
+    watcher.chose(_describe_window(job.world, window, rounds))
+    best = min((min(each) for each in rounds), key=lambda tryout: tryout.penalty)
+    kept = (
+        (best.parameters, best.penalty)
+        if best.penalty <= start.best_penalty
+        else (start.best, start.best_penalty)
+    )
+    return StartingPoint(recipe.changed(window=window, learning_rate=settled_rate), best.parameters, *kept)
 
 
 def _describe_scales(world: World, recipe: Recipe) -> str:
@@ -144,14 +207,10 @@ def _describe_scales(world: World, recipe: Recipe) -> str:
     return f"Chose the reading scales: {', '.join(sizes)}. The cost's scale is {recipe.cost_scale:g}."
 
 
-def _describe_choice(world: World, choice: Choice) -> str:
-    window = choice.recipe.window
-    results = [
-        ", ".join(f"{each.penalty:.3g} with {each.window}" for each in tryouts) for tryouts in choice.rounds
-    ]
+def _describe_window(world: World, window: int, rounds: list[list[Tryout]]) -> str:
+    results = [", ".join(f"{each.penalty:.3g} with {each.window}" for each in tryouts) for tryouts in rounds]
+    limit = " No longer one is tried unless you give --window." if window == WINDOWS[-1] else ""
     return (
         f"Chose a window of {window} steps ({window * world.dt:g} s). Short runs reached a penalty of "
-        f"{'; then '.join(results)}."
-        + " No longer one is tried unless you give --window."
-        * (window == max(WINDOWS))
+        f"{'; then '.join(results)}.{limit}"
     )

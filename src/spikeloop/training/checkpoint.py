@@ -1,11 +1,10 @@
 """How far a run has got, and the file that lets it carry on from there."""
 
 import math
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 import jax
 import numpy as np
@@ -13,10 +12,13 @@ import numpy as np
 from spikeloop import migrations
 from spikeloop._util.archive import Format
 from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.settings import first_difference
 from spikeloop.core.identity import WorldIdentity
-from spikeloop.core.recipe import Recipe
-from spikeloop.core.world import World
+from spikeloop.core.recipe import Recipe, ResolvedRecipe
+from spikeloop.training.gradient import Window
 from spikeloop.training.health import MOST_SKIPPED_IN_A_ROW
+from spikeloop.training.job import TrainingJob
+from spikeloop.training.parameters import Parameters
 from spikeloop.training.step import TrainState
 
 FORMAT = Format("checkpoint", version=4)
@@ -43,85 +45,92 @@ class Tally:
 
 @dataclass
 class Progress:
-    """With the settings, this fixes the rest of the run."""
+    """With the job, this fixes the rest of the run."""
 
-    recipe: Recipe
-    """With all that was measured filled in."""
-    learner: TrainState
-    best_weights: list[Any]
+    recipe: ResolvedRecipe
+    state: TrainState
+    best: Parameters
     tally: Tally
 
     def keep_if_best(self, penalty: float) -> None:
-        """Keep the present weights unless earlier ones had a lower penalty."""
+        """Keep the present parameters unless earlier ones had a lower penalty."""
         if penalty <= self.tally.best_penalty:
-            self.best_weights = self.learner.weights
+            self.best = self.state.parameters
             self.tally.best_penalty, self.tally.best_update = penalty, self.tally.updates
 
-
-FirstGradient = Callable[[], tuple[list[np.ndarray], float]]
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """The file at `path`, for a run with these settings in this world."""
-
-    path: Path
-    settings: dict[str, Any]
-    world: World
-    identity: WorldIdentity
-
-    def write(self, progress: Progress) -> None:
-        contents = {
-            "settings": self.settings,
-            "world": self.identity.as_text(),
-            "recipe": progress.recipe.model_dump(mode="json"),
-            "tally": vars(progress.tally),
+    def arrays(self) -> dict[str, np.ndarray]:
+        """By their places, as in `state.parameters[0]['affine']`, and in the order of the leaves."""
+        return {
+            f"{name}{jax.tree_util.keystr(path)}": np.asarray(leaf)
+            for name, tree in (("state", self.state), ("best", self.best))
+            for path, leaf in jax.tree.leaves_with_path(tree)
         }
-        leaves = jax.tree.leaves((progress.learner, progress.best_weights))
-        FORMAT.write(
-            self.path, contents, {str(n): np.asarray(leaf) for n, leaf in enumerate(leaves)}, overwrite=True
-        )
 
-    def recipe(self) -> Recipe:
-        """With all that the run measured, so that nothing is measured twice."""
-        return Recipe(**self._read()[0]["recipe"])
 
-    def restore(self, fresh: Progress, first_gradient: FirstGradient) -> Progress:
-        contents, tensors = self._read()
-        expected, structure = jax.tree.flatten((fresh.learner, fresh.best_weights))
-        loops, layers = jax.tree.leaves(fresh.learner.loops), len(fresh.best_weights)
-        stored = [tensors[str(index)] for index in range(len(tensors))]
-        leaves = migrations.checkpoint_leaves(
-            contents, stored, len(expected) - len(loops) - layers, loops, layers
-        )
-        if [leaf.shape for leaf in leaves] != [leaf.shape for leaf in expected]:
-            self._refuse_change("state")
-        if "world" not in contents:
-            self._refuse_change(migrations.checkpoint_change(contents, self.world, first_gradient))
-        learner, best_weights = jax.tree.unflatten(structure, leaves)
-        return Progress(fresh.recipe, learner, best_weights, Tally(**contents["tally"]))
+FirstWindow = Callable[[], Window]
+"""Runs a fresh run's first window, by which release 0.3.0 knew a checkpoint's world."""
 
-    def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+
+def write_checkpoint(
+    path: Path, settings: dict[str, object], identity: WorldIdentity, progress: Progress
+) -> None:
+    contents = {
+        "settings": settings,
+        "world": identity.as_text(),
+        "recipe": progress.recipe.model_dump(mode="json"),
+        "tally": vars(progress.tally),
+    }
+    FORMAT.write(path, contents, progress.arrays(), overwrite=True)
+
+
+class Checkpoint:
+    """An unfinished run that `job` may resume. One of another job is refused."""
+
+    def __init__(self, path: Path, job: TrainingJob) -> None:
+        self._folder, self._world = path.parent, job.world
         try:
-            contents, tensors = FORMAT.read(self.path)
+            contents, self._tensors = FORMAT.read(path)
         except SpikeloopError as error:
             raise SpikeloopError(f"{error} Start again with --overwrite.") from None
-        contents = migrations.checkpoint_contents(contents, self.settings)
-        for name, value in self.settings.items():
-            if (stored := contents["settings"].get(name)) != value:
-                stored, value = (textwrap.shorten(str(each), 60) for each in (stored, value))
-                raise SpikeloopError(
-                    f"{self.path.parent} holds an unfinished run whose {name} is {stored}, not {value}. "
-                    "Repeat its command to resume it, choose another --out, or replace it with --overwrite."
-                )
-        if "world" in contents:
-            self._refuse_change(self.identity.change_since(WorldIdentity.from_text(contents["world"])))
-        return contents, tensors
+        self._contents = contents = migrations.checkpoint_contents(contents)
+        self.settings: dict[str, object] = contents["settings"]
+        self.recipe = ResolvedRecipe.of(Recipe(**contents["recipe"]))
 
-    def _refuse_change(self, change: str | None) -> None:
-        if change:
-            raise SpikeloopError(
-                f"The world has changed since the unfinished run in {self.path.parent} began, in its "
-                f"{change}. Undo the change to resume it, choose another --out, or replace it with "
-                "--overwrite."
+        # What the job does not state comes from the checkpoint, so a default that has changed does no harm.
+        wanted = job.settings
+        if job.changes is not None:
+            asked = Recipe(
+                **{name: each for name, each in self.settings.items() if name in Recipe.model_fields}
             )
+            wanted |= asked.changed(**job.changes).model_dump(mode="json")
+        if difference := first_difference(
+            self.settings, migrations.comparable_settings(contents, wanted, job.changes)
+        ):
+            raise SpikeloopError(
+                f"{self._folder} holds an unfinished run whose {difference}. Repeat its command to resume "
+                "it, choose another --out, or replace it with --overwrite."
+            )
+        if "world" in contents and (
+            change := job.identity.change_since(WorldIdentity.from_text(contents["world"]))
+        ):
+            self._refuse(change)
+
+    def restore(self, fresh: Progress, first_window: FirstWindow) -> Progress:
+        expected = fresh.arrays()
+        arrays = migrations.checkpoint_arrays(self._contents, self._tensors, expected)
+        if {name: each.shape for name, each in arrays.items()} != {
+            name: each.shape for name, each in expected.items()
+        }:
+            self._refuse("state")
+        if change := migrations.checkpoint_change(self._contents, self._world, first_window):
+            self._refuse(change)
+        state, best = jax.tree.unflatten(
+            jax.tree.structure((fresh.state, fresh.best)), map(arrays.get, expected)
+        )
+        return Progress(fresh.recipe, state, best, Tally(**self._contents["tally"]))
+
+    def _refuse(self, change: str) -> NoReturn:
+        raise SpikeloopError(
+            f"The world has changed since the unfinished run in {self._folder} began, in its {change}. Undo "
+            "the change to resume it, choose another --out, or replace it with --overwrite."
+        )

@@ -2,71 +2,126 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
+import jax
+import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import discard_drafts, naming, require_writable
+from spikeloop._util.settings import first_difference
 from spikeloop.controller import Controller, save
 from spikeloop.controller.locate import CHECKPOINT_NAME, FILE_NAME
-from spikeloop.core.recipe import Recipe
-from spikeloop.training.checkpoint import Checkpoint, FirstGradient, Progress
+from spikeloop.core.recipe import ResolvedRecipe
+from spikeloop.training.checkpoint import Checkpoint, FirstWindow, Progress, write_checkpoint
+from spikeloop.training.job import TrainingJob
+from spikeloop.training.step import TrainState
+from spikeloop.worlds.world_sources import remember
 
 LOG_NAME = "metrics.jsonl"
 EARLIER_LOG_NAME = "metrics.earlier.jsonl"
 """The log of a finished run, while another is on its way to replacing it."""
 LOCK_NAME = ".lock"
+CHECKPOINT_SECONDS = 2.0
 
 
-class RunFolder:
-    def __init__(self, checkpoint: Checkpoint, overwrite: bool) -> None:
-        """Takes up an unfinished run of these settings. Without `overwrite`, it refuses any other."""
-        self._path, self._checkpoint = checkpoint.path.parent, checkpoint
-        self._controller, self._log = self._path / FILE_NAME, self._path / LOG_NAME
-        require_writable(self._controller, self._log, checkpoint.path, overwrite=True)
-        self.resumed_recipe: Recipe | None = None
+class RunStore:
+    """Where a run keeps its progress. This one keeps nothing."""
+
+    resumed_recipe: ResolvedRecipe | None = None
+    """That of the unfinished run which is to be resumed, so that nothing is measured twice."""
+    note: str | None = None
+    """What the user should know of that run."""
+
+    def begin(self, fresh: Progress, first_window: FirstWindow) -> Progress:
+        """The progress to carry on from: the checkpoint's if there is one, else `fresh`."""
+        return fresh
+
+    def checkpoint_is_due(self, updates: int) -> bool:
+        return False
+
+    def gathered(self, state: TrainState) -> TrainState:
+        """From the devices, as NumPy arrays."""
+        return jax.tree.map(np.asarray, state)
+
+    def log(self, metrics: Mapping[str, object]) -> None:
+        pass
+
+    def checkpoint(self, progress: Progress) -> None:
+        pass
+
+    def finish(self, controller: Controller) -> None:
+        pass
+
+
+class RunFolder(RunStore):
+    def __init__(self, path: Path, job: TrainingJob, overwrite: bool) -> None:
+        """Takes up an unfinished run of this job. Without `overwrite`, it refuses any other."""
+        self._path, self._job, self._settings = path, job, job.settings
+        self._controller, self._log, self._checkpoint = (
+            path / FILE_NAME,
+            path / LOG_NAME,
+            path / CHECKPOINT_NAME,
+        )
+        require_writable(self._controller, self._log, self._checkpoint, overwrite=True)
+        self._resumed: Checkpoint | None = None
         if overwrite:
             return
-        if checkpoint.path.exists():
-            self.resumed_recipe = checkpoint.recipe()
+        if self._checkpoint.exists():
+            self._resumed = Checkpoint(self._checkpoint, job)
+            self.resumed_recipe = self._resumed.recipe
+            self._settings = {name: self._resumed.settings[name] for name in job.settings}
+            if difference := first_difference(self._settings, job.settings):
+                self.note = (
+                    f"The run in {path} carries on with the recipe that it began with, whose {difference}. "
+                    "To start afresh, give --overwrite."
+                )
         elif self._controller.exists() or self._log.exists():
             held = "a finished run" if self._controller.exists() else f"another run's {self._log.name}"
             raise SpikeloopError(
-                f"{self._path} holds {held}. Choose another --out, or replace it with --overwrite."
+                f"{path} holds {held}. Choose another --out, or replace it with --overwrite."
             )
 
-    def begin(self, fresh: Progress, first_gradient: FirstGradient) -> Progress:
-        """The progress to carry on from: the checkpoint's if there is one, else `fresh`."""
-        progress = self._checkpoint.restore(fresh, first_gradient) if self.resumed_recipe else fresh
+    def begin(self, fresh: Progress, first_window: FirstWindow) -> Progress:
+        progress = self._resumed.restore(fresh, first_window) if self._resumed else fresh
         earlier_log = self._path / EARLIER_LOG_NAME
         with naming(self._log):
             self._log.touch()
             if is_finished(self._path) and not earlier_log.exists():
                 self._log.replace(earlier_log)
-        self._checkpoint.write(progress)
-        discard_drafts(self._checkpoint.path)
+        self._save(progress)
+        discard_drafts(self._checkpoint)
         discard_drafts(self._controller)
         # Lines logged after the checkpoint are about to be logged again.
         with naming(self._log), self._log.open("ab") as file:
             file.truncate(min(progress.tally.log_bytes, file.tell()))
         return progress
 
-    def log(self, metrics: dict[str, Any]) -> None:
+    def checkpoint_is_due(self, updates: int) -> bool:
+        return time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+
+    def log(self, metrics: Mapping[str, object]) -> None:
         with naming(self._log), self._log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(metrics, allow_nan=False) + "\n")
 
     def checkpoint(self, progress: Progress) -> None:
         progress.tally.log_bytes = self._log.stat().st_size
-        self._checkpoint.write(progress)
+        self._save(progress)
 
     def finish(self, controller: Controller) -> None:
+        if self._job.source:
+            remember(controller, self._job.source, self._controller)
         save(controller, self._controller, overwrite=True)
         (self._path / EARLIER_LOG_NAME).unlink(missing_ok=True)
-        self._checkpoint.path.unlink()
+        self._checkpoint.unlink()
+
+    def _save(self, progress: Progress) -> None:
+        write_checkpoint(self._checkpoint, self._settings, self._job.identity, progress)
+        self._saved_at = time.monotonic()
 
 
 def log_of_controller(path: Path) -> Path:
@@ -97,12 +152,11 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claim_folder(checkpoint: Checkpoint, overwrite: bool) -> Iterator[RunFolder]:
-    path = checkpoint.path.parent
+def claim_folder(path: Path, job: TrainingJob, overwrite: bool) -> Iterator[RunFolder]:
     new = not path.exists()
     try:
         with locked(path):
-            yield RunFolder(checkpoint, overwrite)
+            yield RunFolder(path, job, overwrite)
     finally:
         # A run that was refused leaves nothing behind.
         if new and path.is_dir() and {each.name for each in path.iterdir()} <= {LOCK_NAME}:

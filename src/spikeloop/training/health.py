@@ -14,7 +14,7 @@ class LayerWatch:
     """A healthy layer may be silent until the rate penalty wakes it, so only one that stays so is named."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._spiking, self._patience = recipe.neuron == "lif", min(PATIENCE, recipe.updates)
+        self._spiking, self._patience = recipe.spiking, min(PATIENCE, recipe.updates)
         self._streaks: dict[tuple[int, str], int] = {}
         self._named: set[tuple[int, str]] = set()
 

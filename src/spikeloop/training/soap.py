@@ -1,11 +1,14 @@
 """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each weight matrix's gradient covariances."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.typing import ArrayLike
+
+from spikeloop._util.types import PyTree
 
 REFRESH_EVERY = 10
 WIDEST_ROTATED = 256
@@ -29,22 +32,31 @@ class Moments(NamedTuple):
 class SoapState(NamedTuple):
     steps: Array
     moments: list[Moments]
+    """For each leaf of the parameters."""
 
 
-def scale_by_soap(beta1: float, beta2: float, epsilon: float = 1e-8) -> optax.GradientTransformation:
-    """The counterpart of `optax.scale_by_adam`, for a list of matrices."""
+def scale_by_soap(beta1: ArrayLike, beta2: ArrayLike, epsilon: float = 1e-8) -> optax.GradientTransformation:
+    """The counterpart of `optax.scale_by_adam`, for any pytree.
 
-    def init(matrices: Any) -> SoapState:
-        def side(size: int) -> Side | None:
-            return Side(jnp.zeros((size, size)), jnp.eye(size)) if size <= WIDEST_ROTATED else None
+    A leaf of more than two axes is a matrix with a column for each of its last. One of fewer gets plain Adam.
+    """
 
-        moments = [
-            Moments(jnp.zeros_like(each), jnp.zeros_like(each), (side(each.shape[0]), side(each.shape[1])))
-            for each in matrices
-        ]
-        return SoapState(jnp.zeros((), jnp.int32), moments)
+    def init(parameters: PyTree) -> SoapState:
+        def first_moments(leaf: Array) -> Moments:
+            zeros = jnp.zeros_like(_as_matrix(leaf))
+            rows, columns = (
+                Side(jnp.zeros((size, size)), jnp.eye(size))
+                if leaf.ndim > 1 and size <= WIDEST_ROTATED
+                else None
+                for size in zeros.shape
+            )
+            return Moments(zeros, zeros, (rows, columns))
 
-    def update(gradients: Any, state: Any, params: Any = None) -> tuple[list[Array], SoapState]:
+        return SoapState(jnp.zeros((), jnp.int32), list(map(first_moments, jax.tree.leaves(parameters))))
+
+    def update(tree: PyTree, state: SoapState, params: PyTree = None) -> tuple[PyTree, SoapState]:
+        leaves, structure = jax.tree.flatten(tree)
+        gradients = list(map(_as_matrix, leaves))
         moments = [
             _observe(each, gradient, beta2) for each, gradient in zip(state.moments, gradients, strict=True)
         ]
@@ -52,19 +64,24 @@ def scale_by_soap(beta1: float, beta2: float, epsilon: float = 1e-8) -> optax.Gr
             state.steps % REFRESH_EVERY == 0, lambda: [_refresh(each) for each in moments], lambda: moments
         )
         steps = state.steps + 1
-        directions, updated = [], []
+        age, directions, updated = steps.astype(float), [], []
         for (mean, square, sides), gradient in zip(moments, gradients, strict=True):
             mean = beta1 * mean + (1 - beta1) * gradient
             square = beta2 * square + (1 - beta2) * _rotate(gradient, sides) ** 2
-            spread = jnp.sqrt(square / (1 - beta2**steps)) + epsilon
-            directions.append(_rotate(_rotate(mean / (1 - beta1**steps), sides) / spread, sides, back=True))
+            spread = jnp.sqrt(square / (1 - beta2**age)) + epsilon
+            directions.append(_rotate(_rotate(mean / (1 - beta1**age), sides) / spread, sides, back=True))
             updated.append(Moments(mean, square, sides))
-        return directions, SoapState(steps, updated)
+        shaped = [each.reshape(leaf.shape) for each, leaf in zip(directions, leaves, strict=True)]
+        return jax.tree.unflatten(structure, shaped), SoapState(steps, updated)
 
     return optax.GradientTransformation(init, update)
 
 
-def _observe(moments: Moments, gradient: Array, decay: float) -> Moments:
+def _as_matrix(leaf: Array) -> Array:
+    return leaf.reshape(-1, leaf.shape[-1] if leaf.ndim else 1)
+
+
+def _observe(moments: Moments, gradient: Array, decay: ArrayLike) -> Moments:
     rows, columns = (
         side and side._replace(covariance=decay * side.covariance + (1 - decay) * facing @ facing.T)
         for side, facing in zip(moments.sides, (gradient, gradient.T), strict=True)

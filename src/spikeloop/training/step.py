@@ -1,242 +1,216 @@
 """One gradient update: a short window over worlds that keep running.
 
-The worlds and their membranes outlive the window and only the gradient is cut at its ends. So the
-network meets the states of a long run, while no gradient is long enough to explode.
+The worlds and their neurons outlive the window, and only the gradient is cut at its ends. So the network
+meets the states of a long run, while no gradient is long enough to explode.
 """
 
 import math
 import threading
-from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.stages import Compiled
 
 from spikeloop._util.compiling import in_threads, jit, jit_once
-from spikeloop._util.streams import DAMAGE_KEY, Stream, numbered_key, stream_key, with_key_data
+from spikeloop._util.streams import DAMAGE_KEY, KEY_SHAPE, numbered_key, with_key_data
+from spikeloop._util.types import PyTree
 from spikeloop.core.recipe import Recipe
-from spikeloop.core.rollout import Loop
-from spikeloop.core.symmetry import symmetric
+from spikeloop.core.rollout import Loop, at_rest
 from spikeloop.core.world import World
-from spikeloop.training.devices import SHARED_OUT, WHOLE, DeviceMesh
-from spikeloop.training.loss import window_gradient
-from spikeloop.training.memory import require_room
-from spikeloop.training.schedule import Draws, Schedule, as_draws, as_hyperparameters
+from spikeloop.training.devices import REPLICATED, SHARDED, DeviceMesh, require_memory
+from spikeloop.training.gradient import GradientMethod, Window
+from spikeloop.training.parameters import Parameters, as_network, initial_parameters, symmetric
+from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
 from spikeloop.training.soap import scale_by_soap
-from spikeloop.training.weights import weight_shapes
 
-LEARNERS_HELD = 4
-"""The first, the present one, the next, and one on its way into a checkpoint."""
+STATES_HELD = 4
+"""A run holds the first state, the present one, the next, and one on its way into a checkpoint."""
 
 
 class TrainState(NamedTuple):
     """All that one update hands to the next."""
 
-    weights: list[Any]
-    optimiser_state: Any
+    parameters: Parameters
+    optimiser: optax.OptState
     loops: Loop
 
 
-LAYOUT = WHOLE, WHOLE, SHARED_OUT
-"""Of a learner's parts, over the devices."""
+LAYOUT = REPLICATED, REPLICATED, SHARDED
+"""Of a state's parts, over the devices."""
 
 
 class TrainStep:
     """An update is three programs. They compile side by side, and another window needs only one anew."""
 
-    def __init__(self, world: World, recipe: Recipe, team: DeviceMesh | None = None, rivals: int = 1) -> None:
-        """`rivals` is how many runs of this size share the memory."""
-        self._world, self._recipe, self._team, self._rivals = world, recipe, team or DeviceMesh(), rivals
-        weights = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in weight_shapes(world, recipe)]
-        self._begin = jit_once(_optimiser(recipe, recipe).init)
-        loop = jax.eval_shape(
-            lambda: with_key_data(fresh_loop(world, recipe, stream_key(Stream.TRAINING, 0)))
-        )
+    def __init__(
+        self, world: World, recipe: Recipe, method: GradientMethod, mesh: DeviceMesh, concurrent_runs: int = 1
+    ) -> None:
+        """`concurrent_runs` of this size share the memory."""
+        self._world, self._recipe, self._method, self._mesh = world, recipe, method, mesh
+        self._concurrent_runs = concurrent_runs
+        self._untrained = initial_parameters(world, recipe, 0)
+        self._first_optimiser = jit_once(self._optimiser(Hyperparameters.at(recipe, 0)).init)
+        loop = jax.eval_shape(lambda key: with_key_data(self._fresh_loop(world, key)), KEY_SHAPE)
         loops = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((recipe.batch, *leaf.shape), leaf.dtype), loop)
-        learner = TrainState(weights, jax.eval_shape(self._begin, weights), loops)
-        self._shapes = TrainState(*map(self._team.shapes, learner, LAYOUT))
-        self._programs: dict[str | int, Any] = {}
+        shapes = self._untrained, jax.eval_shape(self._first_optimiser, self._untrained), loops
+        self._shapes = TrainState(*map(mesh.shapes, shapes, LAYOUT))
+        self._programs: dict[str | int, Compiled] = {}
         self._compiling = threading.Lock()
 
     def compile(self, *windows: int) -> None:
         """Make ready for these windows, or refuse one that would not fit in memory."""
-        team, (weights, state, loops) = self._team, self._shapes
-        inputs = team.shapes(Schedule(self._recipe, 0).at(0), WHOLE)
-        loss = team.shapes(np.float32(0), WHOLE)
-
-        def build(name: str | int) -> Any:
-            function: Callable[..., Any]
-            if name == "descend":
-                return (
-                    jit(partial(_descend, self._world, self._recipe))
-                    .lower(weights, state, weights, loss, inputs[1])
-                    .compile()
-                )
-            if isinstance(name, int):
-                function = partial(_gradient, self._world, self._recipe.changed(window=name), team)
-                function = team.together(
-                    function, (SHARED_OUT, WHOLE, WHOLE, WHOLE), (WHOLE, SHARED_OUT, WHOLE)
-                )
-                return jit(function).lower(loops, *inputs, weights).compile()
-            function = partial(_restart, self._world, self._recipe, team)
-            return (
-                jit(team.together(function, (SHARED_OUT, WHOLE, WHOLE), SHARED_OUT))
-                .lower(loops, *inputs)
-                .compile()
-            )
-
+        names: list[str | int] = [*windows, "restart", "descend"]
         with self._compiling:
-            missing = [name for name in _program_names(windows) if name not in self._programs]
-            self._programs.update(zip(missing, in_threads(build, missing), strict=True))
-        require_room(self.bytes_needed(*windows), self._rivals * team.size // jax.process_count() or 1)
+            missing = [name for name in names if name not in self._programs]
+            self._programs.update(zip(missing, in_threads(self._compile, missing), strict=True))
+        plans: PyTree = {name: self._programs[name].memory_analysis() for name in names}
+        state = plans["restart"].output_size_in_bytes + plans["descend"].output_size_in_bytes
+        needed = sum(plan.temp_size_in_bytes for plan in plans.values()) + STATES_HELD * state
+        require_memory(needed, self._concurrent_runs * self._mesh.local_size)
 
-    def bytes_needed(self, *windows: int) -> int:
-        """On each device, by XLA's own plans for the programs."""
-        plans = {name: self._programs[name].memory_analysis() for name in _program_names(windows)}
-        learner = plans["restart"].output_size_in_bytes + plans["descend"].output_size_in_bytes
-        return sum(plan.temp_size_in_bytes for plan in plans.values()) + LEARNERS_HELD * learner
-
-    def first_learner(self, weights: list[np.ndarray]) -> TrainState:
+    def first_state(self, parameters: Parameters) -> TrainState:
         """In NumPy. Its worlds are NaN, so an update begins by starting them."""
 
-        def unstarted(leaf: Any) -> np.ndarray:
+        def unstarted(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
             return np.full(leaf.shape, np.nan if leaf.dtype.kind == "f" else 0, leaf.dtype)
 
-        return TrainState(
-            weights, jax.device_get(self._begin(weights)), jax.tree.map(unstarted, self._shapes.loops)
-        )
+        optimiser = jax.device_get(self._first_optimiser(parameters))
+        return TrainState(parameters, optimiser, jax.tree.map(unstarted, self._shapes.loops))
 
-    def place(self, learner: TrainState) -> TrainState:
+    def place(self, state: TrainState) -> TrainState:
         """From NumPy onto the devices."""
-        return TrainState(*map(self._team.place, learner, LAYOUT))
+        return TrainState(*map(self._mesh.place, state, LAYOUT))
 
     def update(
-        self, schedule: Schedule, learner: TrainState, index: int
-    ) -> tuple[TrainState, dict[str, Any]]:
+        self, schedule: Schedule, state: TrainState, index: int
+    ) -> tuple[TrainState, dict[str, PyTree]]:
         """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
-        inputs = self._inputs(schedule, index)
-        gradient, loops, metrics = self._gradient(schedule, learner, inputs)
-        weights, state, health = self._programs["descend"](
-            learner.weights, learner.optimiser_state, gradient, metrics["loss"], inputs[1]
+        inputs = self._mesh.inputs(schedule.at(index))
+        gradient, loops, metrics = self._run_window(schedule.recipe.window, state, inputs)
+        parameters, optimiser, health = self._programs["descend"](
+            state.parameters, state.optimiser, gradient, metrics["loss"], inputs[1]
         )
-        return TrainState(weights, state, loops), metrics | health
+        return TrainState(parameters, optimiser, loops), metrics | health
 
-    def gradient(self, schedule: Schedule, learner: TrainState, index: int) -> tuple[list[Array], Loop, Any]:
-        """The first half of `update`: the gradient, the loops at the window's end, and the metrics."""
-        return self._gradient(schedule, learner, self._inputs(schedule, index))
+    def window(self, schedule: Schedule, state: TrainState, index: int) -> Window:
+        """The first half of `update`, which leaves the parameters as they are."""
+        return self._run_window(schedule.recipe.window, state, self._mesh.inputs(schedule.at(index)))
 
-    def _inputs(self, schedule: Schedule, index: int) -> Any:
-        # A program takes NumPy arrays faster than they can be placed for it.
-        return schedule.at(index) if jax.process_count() == 1 else self._team.place(schedule.at(index), WHOLE)
+    def _run_window(self, steps: int, state: TrainState, inputs: tuple[Array, Array]) -> Window:
+        return self._programs[steps](
+            self._programs["restart"](state.loops, *inputs), *inputs, state.parameters
+        )
+
+    def _compile(self, name: str | int) -> Compiled:
+        """The gradient's program goes by its window."""
+        mesh, (parameters, optimiser, loops) = self._mesh, self._shapes
+        inputs = mesh.shapes(Schedule(self._recipe, 0).at(0), REPLICATED)
+        if isinstance(name, int):
+            results = Window._make((REPLICATED, SHARDED, REPLICATED))
+            program = mesh.on_each(partial(self._gradient, name), (SHARDED, *[REPLICATED] * 3), results)
+            return jit(program).lower(loops, *inputs, parameters).compile()
+        if name == "restart":
+            program = mesh.on_each(self._restart, (SHARDED, REPLICATED, REPLICATED), SHARDED)
+            return jit(program).lower(loops, *inputs).compile()
+        loss = mesh.shapes(np.float32(0), REPLICATED)
+        return jit(self._descend).lower(parameters, optimiser, parameters, loss, inputs[1]).compile()
+
+    def _restart(self, loops: Loop, draws_vector: Array, hyperparameters: Array) -> Loop:
+        """Start afresh the worlds that are lost or old. They take their turns to grow old."""
+        recipe, draws, numbers = self._recipe, Draws.from_vector(draws_vector), self._batch_numbers()
+        world = self._ramped_world(Hyperparameters.from_vector(recipe, hyperparameters))
+        spoiled = jax.vmap(lambda loop: world.lost(loop.state) | ~_all_finite(loop))(loops)
+        over = spoiled | ((draws.update + numbers) % draws.windows == 0)
+        # A start can cost as much as several steps, so only a few are drawn at a time.
+        count = len(numbers)
+        at_once = min(count, 2 * math.ceil(count * recipe.window / recipe.episode))
+
+        def restart_some(carry: tuple[Loop, Array]) -> tuple[Loop, Array]:
+            chosen = jnp.argsort(~carry[1])[:at_once]
+            keys = jax.vmap(lambda number: numbered_key(draws.start_key, 0, number))(numbers[chosen])
+            fresh = jax.vmap(partial(self._fresh_loop, world))(keys)
+            chosen = jnp.where(carry[1][chosen], chosen, count)
+            return jax.tree.map(lambda old, new: old.at[chosen].set(new, mode="drop"), carry, (fresh, False))
+
+        return jax.lax.while_loop(lambda carry: carry[1].any(), restart_some, (loops, over))[0]
 
     def _gradient(
-        self, schedule: Schedule, learner: TrainState, inputs: Any
-    ) -> tuple[list[Array], Loop, Any]:
-        loops = self._programs["restart"](learner.loops, *inputs)
-        return self._programs[schedule.recipe.window](loops, *inputs, learner.weights)
+        self, steps: int, loops: Loop, draws: Array, hyperparameters: Array, parameters: Parameters
+    ) -> Window:
+        recipe, given = (
+            self._recipe.changed(window=steps),
+            Hyperparameters.from_vector(self._recipe, hyperparameters),
+        )
+        world = self._ramped_world(given)
 
+        def disturb(step: Array, number: Array) -> PyTree:
+            return world.disturb(numbered_key(Draws.from_vector(draws).step_key, step, number))
 
-def _program_names(windows: tuple[int, ...]) -> list[str | int]:
-    """The gradient's goes by its window."""
-    return [*windows, "restart", "descend"]
-
-
-def _restart(
-    world: World, recipe: Recipe, team: DeviceMesh, loops: Loop, draws: Array, hyperparameters: Array
-) -> Loop:
-    world = _ramp(world, recipe, as_hyperparameters(recipe, hyperparameters).ramped)
-    return restarted(world, recipe, loops, _numbers(recipe, team), as_draws(draws))
-
-
-def _gradient(
-    world: World,
-    recipe: Recipe,
-    team: DeviceMesh,
-    loops: Loop,
-    draws: Array,
-    hyperparameters: Array,
-    weights: list[Array],
-) -> tuple[list[Array], Loop, dict[str, Any]]:
-    given = as_hyperparameters(recipe, hyperparameters)
-    world = _ramp(world, recipe, given.ramped)
-
-    def disturb(step: Array, number: Array) -> Any:
-        return world.disturb(numbered_key(as_draws(draws).step_key, step, number))
-
-    draw_all = jax.vmap(jax.vmap(disturb, (None, 0)), (0, None))
-    disturbances = draw_all(jnp.arange(recipe.window), _numbers(recipe, team))
-    return window_gradient(world, recipe, weights, loops, disturbances, given.loss_weights, team.mean)
-
-
-def _descend(
-    world: World,
-    recipe: Recipe,
-    weights: list[Array],
-    state: Any,
-    gradient: list[Array],
-    loss: Array,
-    hyperparameters: Array,
-) -> tuple[list[Array], Any, dict[str, Array]]:
-    gradient = symmetric(world, recipe, gradient)
-    given, norm = as_hyperparameters(recipe, hyperparameters), optax.tree.norm(gradient)
-    direction, next_state = _optimiser(recipe, given).update(gradient, state)
-    moved = optax.tree.add_scale(weights, -given.learning_rate, symmetric(world, recipe, direction))
-    sound = jnp.isfinite(loss) & jnp.isfinite(norm) & all_finite(moved)
-    weights, state = optax.tree.where(sound, (moved, next_state), (weights, state))
-    return weights, state, {"gradient_norm": norm, "learning_rate": given.learning_rate, "skipped": ~sound}
-
-
-def _numbers(recipe: Recipe, team: DeviceMesh) -> Array:
-    """The places in the batch of this device's worlds."""
-    share = recipe.batch // team.size
-    return (team.rank() * share + jnp.arange(share)).astype(jnp.uint32)
-
-
-def _ramp(world: World, recipe: Recipe, share: Array) -> World:
-    final = world.under(recipe.conditions).parameters()
-    ramped = {name: first + share * (final[name] - first) for name, first in recipe.ramp_from.items()}
-    return world.under({**recipe.conditions, **ramped})
-
-
-def _optimiser(recipe: Recipe, given: Any) -> optax.GradientTransformation:
-    scale = scale_by_soap if recipe.optimiser == "soap" else optax.scale_by_adam
-    return optax.chain(optax.clip_by_global_norm(given.clip), scale(given.beta1, given.beta2))
-
-
-def fresh_loop(world: World, recipe: Recipe, key: Array) -> Loop:
-    loop = Loop(world.reset(key), tuple(jnp.zeros(size) for size in (*recipe.hidden, len(world.actions))))
-    if not recipe.damage:
-        return loop
-    draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(recipe.hidden),))
-    working = (draws[1:] >= recipe.damage * draws[0]).astype(float)
-    return loop._replace(working=tuple(jnp.split(working, list(accumulate(recipe.hidden[:-1])))))
-
-
-def restarted(world: World, recipe: Recipe, loops: Loop, numbers: Array, draws: Draws) -> Loop:
-    """`numbers` are the places of these loops in the whole batch. They take their turns to grow old."""
-    spoiled = jax.vmap(lambda loop: world.lost(loop.state) | ~all_finite(loop))(loops)
-    over = spoiled | ((draws.index + numbers) % draws.windows == 0)
-    # A start can cost as much as several steps, so only a few are drawn at a time.
-    count = len(numbers)
-    at_once = min(count, 2 * math.ceil(count * recipe.window / recipe.episode))
-
-    def restart_some(carry: tuple[Loop, Array]) -> tuple[Loop, Array]:
-        loops, over = carry
-        chosen = jnp.argsort(~over)[:at_once]
-        keys = jax.vmap(lambda number: numbered_key(draws.start_key, 0, number))(numbers[chosen])
-        fresh = jax.vmap(lambda key: fresh_loop(world, recipe, key))(keys)
-        chosen = jnp.where(over[chosen], chosen, count)
-        return jax.tree.map(
-            lambda old, new: old.at[chosen].set(new, mode="drop"), (loops, over), (fresh, False)
+        disturbances = jax.vmap(jax.vmap(disturb, (None, 0)), (0, None))(
+            jnp.arange(steps), self._batch_numbers()
+        )
+        return self._method(
+            world, recipe, parameters, loops, disturbances, given.loss_weights, self._mesh.mean
         )
 
-    return jax.lax.while_loop(lambda carry: carry[1].any(), restart_some, (loops, over))[0]
+    def _descend(
+        self,
+        parameters: Parameters,
+        state: optax.OptState,
+        gradient: Parameters,
+        loss: Array,
+        hyperparameters: Array,
+    ) -> tuple[Parameters, optax.OptState, dict[str, PyTree]]:
+        """An update that is not finite changes neither the parameters nor the optimiser."""
+        given, mirrored = (
+            Hyperparameters.from_vector(self._recipe, hyperparameters),
+            partial(symmetric, self._world, self._recipe),
+        )
+        gradient = mirrored(gradient)
+        norm = optax.tree.norm(gradient)
+        direction, next_state = self._optimiser(given).update(gradient, state)
+        moved = optax.tree.add_scale(parameters, -jnp.asarray(given.learning_rate), mirrored(direction))
+        sound = jnp.isfinite(loss) & jnp.isfinite(norm) & _all_finite(moved)
+        parameters, state = optax.tree.where(sound, (moved, next_state), (parameters, state))
+        return (
+            parameters,
+            state,
+            {"gradient_norm": norm, "learning_rate": given.learning_rate, "skipped": ~sound},
+        )
+
+    def _fresh_loop(self, world: World, key: Array) -> Loop:
+        recipe = self._recipe
+        loop = at_rest(as_network(world, recipe, self._untrained), world.reset(key))
+        if not recipe.damage:
+            return loop
+        draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(recipe.hidden),))
+        working = (draws[1:] >= recipe.damage * draws[0]).astype(float)
+        return loop._replace(working=tuple(jnp.split(working, list(accumulate(recipe.hidden[:-1])))))
+
+    def _batch_numbers(self) -> Array:
+        """The places in the batch of this device's worlds."""
+        share = self._recipe.batch // self._mesh.size
+        return (self._mesh.rank() * share + jnp.arange(share, dtype=jnp.int32)).astype(jnp.uint32)
+
+    def _ramped_world(self, given: Hyperparameters) -> World:
+        conditions = self._recipe.conditions
+        final = self._world.under(conditions).parameters()
+        ramped = {
+            name: first + given.ramped * (final[name] - first)
+            for name, first in self._recipe.ramp_from.items()
+        }
+        return self._world.under({**conditions, **ramped})
+
+    def _optimiser(self, given: Hyperparameters) -> optax.GradientTransformation:
+        scale = scale_by_soap if self._recipe.optimiser == "soap" else optax.scale_by_adam
+        return optax.chain(optax.clip_by_global_norm(given.clip), scale(given.beta1, given.beta2))
 
 
-def all_finite(tree: Any) -> Array:
+def _all_finite(tree: PyTree) -> Array:
     return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(with_key_data(tree))]))

@@ -1,7 +1,8 @@
 """How a run tells the outside what it is doing."""
 
 import warnings
-from typing import Any
+
+from spikeloop._util.types import PyTree
 
 
 class Watcher:
@@ -22,7 +23,7 @@ class Watcher:
     def validating(self) -> None:
         """A validation begins."""
 
-    def updated(self, metrics: dict[str, Any]) -> None:
+    def updated(self, metrics: dict[str, PyTree]) -> None:
         """An update is done. `metrics` is its line of `metrics.jsonl`."""
 
     def warned(self, message: str) -> None:

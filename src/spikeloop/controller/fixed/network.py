@@ -1,12 +1,14 @@
 """The integer network, and its step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
+from spikeloop.controller.network import Network
+from spikeloop.controller.neurons.base import Neurons
 from spikeloop.controller.pilot import reading_vector
 from spikeloop.controller.signals import Action, Reading, action_map
 
@@ -30,6 +32,28 @@ class LayerNumbers:
     decay: np.ndarray
     threshold: np.ndarray
     subtracts: bool
+
+
+SUBTRACTS: dict[str, Callable[[Neurons], bool]] = {
+    "lif": lambda neurons: neurons.options()["reset"] == "subtract",
+    "li": lambda neurons: False,
+}
+"""The neuron models that the C has, in float and in fixed point, and whether each resets by subtraction."""
+
+
+def float_numbers(network: Network) -> list[LayerNumbers]:
+    """Of each layer, for readings in their own units."""
+    return [
+        LayerNumbers(
+            weight, layer.bias.astype(float), layer.neurons.decay(), layer.threshold, subtracts(layer.neurons)
+        )
+        for layer, weight, subtracts in zip(
+            network.layers,
+            network.weights_for_si,
+            network.forms_in(SUBTRACTS, to_be="exported to C"),
+            strict=True,
+        )
+    ]
 
 
 @dataclass(frozen=True, eq=False)

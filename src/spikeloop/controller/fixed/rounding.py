@@ -3,8 +3,15 @@
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller import Controller, Layer, Recording, Source, SpikingLayer, load
-from spikeloop.controller.fixed.network import DECAY_BITS, DRIVE_ONE, FACTOR_ONE, FixedNetwork, LayerNumbers
+from spikeloop.controller import Controller, Recording, Source, load
+from spikeloop.controller.fixed.network import (
+    DECAY_BITS,
+    DRIVE_ONE,
+    FACTOR_ONE,
+    FixedNetwork,
+    LayerNumbers,
+    float_numbers,
+)
 
 MOST_WEIGHT, MOST_READING = 127, 2**15 - 1
 # With a membrane of at most 2**29, these add up to less than 2**31.
@@ -17,17 +24,24 @@ FAR_FROM_ZERO = 4
 
 
 def fixed_point(controller: Source) -> FixedNetwork:
-    """`controller` with 8-bit weights and integer membranes, as `export` writes it for `c-fixed`."""
+    """`controller` with 8-bit weights and integer membranes, as `export` writes it for `c-fixed`.
+
+    Args:
+        controller: A controller, its file or folder, or the name of a shipped one.
+
+    Returns:
+        A network whose `start()` gives a pilot that matches the C bit for bit.
+    """
     controller = load(controller)
     network = controller.network
-    network.spiking_layers(to_be="rounded")
+    floats = float_numbers(network)
     centres, sizes = _centres_and_sizes(controller)
     counts = [reading.count for reading in network.readings]
-    weights, biases = network.weights_for_si, [layer.bias.astype(float) for layer in network.layers]
+    weights, biases = [layer.weight for layer in floats], [layer.bias for layer in floats]
     biases[0] += centres.repeat(counts) @ weights[0]
     weights[0] *= sizes.repeat(counts)[:, None]
 
-    units = [_units(*each) for each in zip(network.layers, weights, biases, strict=True)]
+    units = [_units(*each) for each in zip(floats, weights, biases, strict=True)]
     rounded = [np.rint(weight / unit).astype(np.int64) for weight, unit in zip(weights, units, strict=True)]
     room = [MOST_CURRENT // max(1, int(np.abs(weight).sum(axis=0).max())) for weight in rounded]
     most_reading = min(MOST_READING, room[0])
@@ -43,10 +57,10 @@ def fixed_point(controller: Source) -> FixedNetwork:
             weight,
             whole(bias / unit * one),
             whole(layer.decay * 2**DECAY_BITS),
-            whole(layer.thresholds / unit * one),
-            subtracts=isinstance(layer, SpikingLayer) and layer.reset == "subtract",
+            whole(layer.threshold / unit * one),
+            layer.subtracts,
         )
-        for layer, weight, bias, unit in zip(network.layers, rounded, biases, units, strict=True)
+        for layer, weight, bias, unit in zip(floats, rounded, biases, units, strict=True)
     )
     gain, offset = network.action_map[2:]
     factors, offsets = whole(gain * units[-1] / one * DRIVE_ONE * FACTOR_ONE), whole(offset * DRIVE_ONE)
@@ -67,9 +81,9 @@ def _centres_and_sizes(controller: Controller) -> tuple[np.ndarray, np.ndarray]:
     return np.array(centres, np.float32), np.array(sizes)
 
 
-def _units(layer: Layer, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+def _units(layer: LayerNumbers, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """What a weight of 1 is worth, for each neuron."""
-    constants = np.maximum(np.abs(bias), np.abs(layer.thresholds))
+    constants = np.maximum(np.abs(bias), np.abs(layer.threshold))
     units = np.maximum(np.abs(weight).max(axis=0) / MOST_WEIGHT, constants * FINEST_ONE / MOST_CONSTANT)
     return np.where(units > 0, units, 1.0)
 

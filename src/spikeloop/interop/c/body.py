@@ -8,7 +8,7 @@ import numpy as np
 from spikeloop.controller import Controller, Network
 from spikeloop.controller.fixed import FixedNetwork
 from spikeloop.controller.fixed import network as arithmetic
-from spikeloop.controller.fixed.network import LayerNumbers
+from spikeloop.controller.fixed.network import LayerNumbers, float_numbers
 from spikeloop.controller.fixed.rounding import FAR_FROM_ZERO
 from spikeloop.interop.c.text import filled, listed, literal, table
 
@@ -17,16 +17,7 @@ LARGEST_CURRENT = 1e30
 
 
 def float_body(network: Network, centres: np.ndarray, name: str) -> str:
-    layers = [
-        LayerNumbers(
-            weight,
-            layer.bias.astype(float),
-            layer.decay,
-            layer.thresholds,
-            subtracts=getattr(layer, "reset", None) == "subtract",
-        )
-        for layer, weight in zip(network.layers, network.weights_for_si, strict=True)
-    ]
+    layers = float_numbers(network)
     most_reading = LARGEST_CURRENT / max(1.0, np.abs(layers[0].weight).sum(axis=0).max())
     numbers = filled("float_numbers.c", name, most_reading=literal(float(f"{most_reading:.0e}")))
     step = filled(

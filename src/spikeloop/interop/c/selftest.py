@@ -52,16 +52,16 @@ def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.n
     """A step is left out if float32 could tip one of its spikes, so that no sound target ever fails."""
     pilot, errors = Pilot(network), [np.zeros(layer.bias.shape) for layer in network.layers]
     for row in rows:
-        before, offsets = pilot.membranes, row.astype(float) - centres
+        before, membranes, offsets = pilot.states, pilot.membranes, row.astype(float) - centres
         actions, next_errors, clear = pilot.step(offsets), [], True
         inputs = offsets, *pilot.spikes
         for layer, weight, signal, membrane, error in zip(
-            network.layers, network.weights_for_si, inputs, before, errors, strict=True
+            network.layers, network.weights_for_si, inputs, membranes, errors, strict=True
         ):
             sizes = np.abs(membrane) + np.abs(layer.bias) + np.abs(signal) @ np.abs(weight)
-            next_errors.append(layer.decay * error + ROUNDING * sizes)
-            charged = layer.decay * membrane + (signal @ weight + layer.bias)
-            near = np.abs(charged - layer.thresholds) < next_errors[-1]
+            next_errors.append(layer.neurons.decay() * error + ROUNDING * sizes)
+            charged = layer.neurons.decay() * membrane + (signal @ weight + layer.bias)
+            near = np.abs(charged - layer.threshold) < next_errors[-1]
             # Quantised weights land right on a threshold, but with round numbers that float32 holds exactly.
             exact = np.isclose(charged.astype(np.float32), charged, rtol=1e-13, atol=0)
             clear &= layer is network.readout or not (near & ~exact).any()
@@ -69,7 +69,7 @@ def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.n
             errors = next_errors
             yield _step(pilot, row, actions, float(np.concatenate(errors).sum()))
         else:
-            pilot.membranes = before
+            pilot.states = before
 
 
 def _step(pilot: Pilot | FixedPilot, readings: np.ndarray, actions: np.ndarray, slack: float) -> Step:

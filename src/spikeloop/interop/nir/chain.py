@@ -6,7 +6,8 @@ import nir
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller import Layer, Network, SpikingLayer
+from spikeloop.controller import Layer, Network
+from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.signals import Action, Reading, summarise, value_count
 from spikeloop.interop.nir.facts import facts_of
 from spikeloop.interop.nir.graph import MOST_NUMBERS, chain_of, field_of
@@ -23,10 +24,9 @@ def network_of(layers: list[Layer], readings: tuple[Reading, ...], actions: tupl
             f"The graph has {inputs} inputs and {outputs} outputs, but the world has {value_count(readings)} "
             f"readings ({summarise(readings)}) and {len(actions)} actions."
         )
-    spiking = [layer for layer in hidden if isinstance(layer, SpikingLayer)]
-    sizes = Network(readings, tuple(spiking), readout, actions).typical_sizes
-    spiking[0] = replace(spiking[0], weight=tidy(spiking[0].weight * sizes[:, None]))
-    return Network(readings, tuple(spiking), readout, actions)
+    sizes = Network(readings, tuple(hidden), readout, actions).typical_sizes
+    hidden[0] = replace(hidden[0], weight=tidy(hidden[0].weight * sizes[:, None]))
+    return Network(readings, tuple(hidden), readout, actions)
 
 
 def layers_of(graph: nir.NIRGraph, stepping: Stepping) -> list[Layer]:
@@ -56,12 +56,12 @@ def layers_of(graph: nir.NIRGraph, stepping: Stepping) -> list[Layer]:
         else:
             layers.append(spiking_layer(title, node, weight, bias, stepping, next(resets), ours))
         pending = None
-    if not any(isinstance(layer, SpikingLayer) for layer in layers):
+    if not any(layer.neurons.spiking for layer in layers):
         raise SpikeloopError("The graph has no LIF node, and a controller needs one.")
     if not readout:
         # What the last node gives is then passed on as it is.
         weight, bias = pending or _identity(size)
-        layers.append(Layer(weight, bias, np.full(size, FORGETFUL)))
+        layers.append(Layer(weight, bias, LI(np.full(size, FORGETFUL))))
     return layers
 
 

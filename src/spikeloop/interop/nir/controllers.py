@@ -33,7 +33,7 @@ def import_nir(
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Controller:
-    """The controller in a NIR file. With `out`, it is also saved there.
+    """Turn a NIR graph into a controller.
 
     The graph takes the readings in SI units and gives the readout u, from which the world's actions follow.
     With no world, the controller can only be run, and its outputs are in `pilot.membranes[-1]`.
@@ -41,11 +41,15 @@ def import_nir(
     Unless spikeloop wrote the file, state how it is run. An error names whatever is missing.
 
     Args:
+        graph: The NIR file.
+        world: The world whose readings and actions it has: the world, its file or its name.
         tool: `norse`, `snntorch` or `spyx`, whose rules are then followed.
         discretisation: For any other tool, `euler` or `exact`.
         dt: The tool's time step. snnTorch and Spyx have their own.
         reset: `zero`, `subtract` or the value that a spike sets, or one of these for each LIF node.
         initial_membrane: `zero` or `v_leak`, where a v_leak is not 0 and no tool is named.
+        out: A controller file to save it in.
+        overwrite: Replace that file if it exists.
     """
     if not Path(graph).is_file():
         raise SpikeloopError(f"There is no NIR file at {graph}.")
@@ -78,14 +82,14 @@ def _in_world(
     layers: list[Layer], facts: Facts | None, source: "WorldSource", out: str | PathLike[str] | None
 ) -> Controller:
     # Only a world needs JAX.
-    from spikeloop._util.compiling import training_arithmetic
+    from spikeloop._util.compiling import training_context
     from spikeloop.checks.contract import check_contract
     from spikeloop.core.identity import WorldIdentity
     from spikeloop.training.packaging import Recorder, origin_in
     from spikeloop.worlds import find_world
     from spikeloop.worlds.world_sources import remember, source_of
 
-    with training_arithmetic():
+    with training_context():
         world = find_world(source)
         check_contract(world)
         readings, actions = _own_signals(facts, world) if facts else (world.readings, world.actions)

@@ -12,7 +12,7 @@ import nir
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller import Controller, Layer, Recording, SpikingLayer
+from spikeloop.controller import Controller, Layer, Recording
 from spikeloop.controller.signals import value_names
 from spikeloop.interop.nir.chain import layers_of, network_of
 from spikeloop.interop.nir.graph import read_graph
@@ -39,9 +39,12 @@ def nir_bytes(controller: Controller, target: str) -> bytes:
     """The file, once it has been read back and has given the same spikes."""
     network, encoding = controller.network, ENCODINGS[target]
     nodes: dict[str, nir.NIRNode] = {"input": nir.Input(np.array([network.typical_sizes.size]))}
-    for index, (layer, weight) in enumerate(zip(network.layers, network.weights_for_si, strict=True)):
-        name = f"lif_{index}" if isinstance(layer, SpikingLayer) else "readout"
-        neurons, factor = _neurons(name, layer, encoding, encoding.step or controller.dt)
+    makers = network.forms_in(NODES, to_be="exported to NIR")
+    for index, (layer, weight, make) in enumerate(
+        zip(network.layers, network.weights_for_si, makers, strict=True)
+    ):
+        name = "readout" if layer is network.readout else f"{layer.neurons.kind}_{index}"
+        neurons, factor = make(name, layer, encoding, encoding.step or controller.dt)
         nodes[f"affine_{index}"] = nir.Affine(np.ascontiguousarray((weight * factor).T), layer.bias * factor)
         nodes[name] = neurons
     nodes["output"] = nir.Output(np.array([len(network.actions)]))
@@ -51,27 +54,32 @@ def nir_bytes(controller: Controller, target: str) -> bytes:
     return file.getvalue()
 
 
-def _neurons(name: str, layer: Layer, encoding: Encoding, step: float) -> tuple[nir.NIRNode, np.ndarray]:
-    """The node, and what the weights before it must be multiplied by."""
+def _li(name: str, layer: Layer, encoding: Encoding, step: float) -> tuple[nir.NIRNode, np.ndarray]:
     tau = layer.tau.astype(float)
-    leak, zeros, ones = -np.expm1(-1 / tau), np.zeros(tau.shape), np.ones(tau.shape)
+    leak, ones = -np.expm1(-1 / tau), np.ones(layer.size)
     r, factor = (ones, 1 / leak) if encoding.ignores_r else (1 / leak, ones)
-    dynamics = {"tau": step / leak if encoding.euler else tau * step, "r": r, "v_leak": zeros}
-    if not isinstance(layer, SpikingLayer):
-        return nir.LI(**dynamics), factor
-    if layer.reset != "zero":
+    return nir.LI(tau=step / leak if encoding.euler else tau * step, r=r, v_leak=np.zeros(layer.size)), factor
+
+
+def _lif(name: str, layer: Layer, encoding: Encoding, step: float) -> tuple[nir.NIRNode, np.ndarray]:
+    leaky, factor = _li(name, layer, encoding, step)
+    if layer.neurons.options()["reset"] != "zero":
         raise SpikeloopError(f"NIR cannot express the reset by subtraction of {name}: it resets to a value.")
-    threshold = layer.thresholds
+    threshold = layer.threshold
     if encoding.one_threshold and np.ptp(threshold):
         if (threshold <= 0).any():
             raise SpikeloopError(
                 f"snnTorch needs one threshold for all of {name}, and some are not positive."
             )
-        factor, threshold = factor / threshold, ones
+        factor, threshold = factor / threshold, np.ones(layer.size)
     # NIR fires above the threshold and we fire on it. A float32 step below holds in either precision.
     single = threshold.astype(np.float32)
     below = np.where(single == threshold, np.nextafter(single, -np.inf), np.nextafter(threshold, -np.inf))
-    return nir.LIF(**dynamics, v_threshold=below, v_reset=zeros), factor
+    return nir.LIF(leaky.tau, leaky.r, leaky.v_leak, v_threshold=below, v_reset=np.zeros(layer.size)), factor
+
+
+NODES = {"li": _li, "lif": _lif}
+"""For each neuron model that NIR can hold: its node, and what the weights before it are multiplied by."""
 
 
 def _metadata(controller: Controller, encoding: Encoding) -> dict[str, object]:

@@ -1,12 +1,13 @@
 """From one LIF or LI node to a layer that gives the same spikes, or a refusal by the node's name."""
 
-from typing import Literal
-
 import nir
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller import Layer, SpikingLayer
+from spikeloop.controller import Layer
+from spikeloop.controller.neurons.late_lif import LateLIF
+from spikeloop.controller.neurons.li import LI
+from spikeloop.controller.neurons.lif import LIF
 from spikeloop.interop.nir.graph import field_of
 from spikeloop.interop.nir.stepping import Stepping
 from spikeloop.interop.nir.tools import TOOLS, Reset, Tool
@@ -21,7 +22,7 @@ def leaky_layer(title: str, node: nir.NIRNode, weight: np.ndarray, bias: np.ndar
     """The layer for an LI node."""
     leak, gain, rest = _dynamics(title, node, len(bias), how, None)
     initial = _initial(_start(title, rest, how), 0.0)
-    return Layer(tidy(weight * gain), tidy(gain * bias + leak * rest), _steps(leak), initial=initial)
+    return Layer(tidy(weight * gain), tidy(gain * bias + leak * rest), LI(_steps(leak), initial=initial))
 
 
 def spiking_layer(
@@ -32,7 +33,7 @@ def spiking_layer(
     how: Stepping,
     reset: Reset,
     ours: bool,
-) -> SpikingLayer:
+) -> Layer:
     """The layer for a LIF node. Its membranes are the node's minus an origin, which makes the reset ours."""
     leak, gain, rest = _dynamics(title, node, len(bias), how, reset)
     threshold, written = (field_of(title, node, name, len(bias)) for name in ("v_threshold", "v_reset"))
@@ -45,14 +46,14 @@ def spiking_layer(
             f"{title} has a negative threshold, so {how.tool.title} resets it before it fires."
         )
     origin = 0.0 if reset == "subtract" else reset
-    return SpikingLayer(
-        tidy(weight * gain),
-        tidy(gain * bias + leak * (rest - origin)),
-        _steps(leak),
-        _just_above(threshold - origin, ours),
-        _subtraction(how.tool, leak) if reset == "subtract" else "zero",
-        initial=_initial(_start(title, rest, how), origin),
-    )
+    tau, level = _steps(leak), _just_above(threshold - origin, ours)
+    initial = _initial(_start(title, rest, how), origin)
+    neurons: LIF | LateLIF
+    if reset == "subtract" and how.tool and _resets_late(how.tool, leak):
+        neurons = LateLIF(tau, level, how.tool.fires_late, initial=initial)
+    else:
+        neurons = LIF(tau, level, "subtract" if reset == "subtract" else "zero", initial=initial)
+    return Layer(tidy(weight * gain), tidy(gain * bias + leak * (rest - origin)), neurons)
 
 
 def tidy(values: np.ndarray) -> np.ndarray:
@@ -127,11 +128,9 @@ def _initial(start: np.ndarray, origin: float) -> np.ndarray | None:
     return None if np.allclose(start, origin, rtol=1e-6, atol=0) else tidy(start - origin)
 
 
-def _subtraction(tool: Tool | None, leak: np.ndarray) -> Literal["subtract", "subtract-late", "fire-late"]:
-    if tool and tool.fires_late:
-        return "fire-late"
+def _resets_late(tool: Tool, leak: np.ndarray) -> bool:
     # With no leak between them, the two steps are as good as one.
-    return "subtract-late" if tool and tool.subtracts_late and leak.any() else "subtract"
+    return tool.fires_late or (tool.subtracts_late and bool(leak.any()))
 
 
 def _steps(leak: np.ndarray) -> np.ndarray:

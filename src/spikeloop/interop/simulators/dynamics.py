@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop._util.compiling import jit, training_arithmetic
+from spikeloop._util.compiling import jit, training_context
 from spikeloop._util.streams import GENERATOR, KEY_SHAPE, with_key_data, with_keys
 from spikeloop.checks.contract import check_contract
 from spikeloop.controller.signals import Action, Reading, scaled_readings
@@ -52,7 +52,7 @@ class Dynamics:
         recipe = world.recipes().get("default", Recipe())
         # Relative noise is a share of the sizes that training would use.
         if flaws.relative_noise and not is_built_in(world):
-            with training_arithmetic():
+            with training_context():
                 recipe = Screening(world, recipe).recipe
         self._world, self._weights = world, recipe.weights
         self._machine = with_imperfections(world, flaws, scaled_readings(world.readings, recipe))

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import stdtrit
 
+from spikeloop._util.types import PyTree
 from spikeloop.core.trial import Figure, Score
 
 
@@ -21,16 +22,16 @@ class Outcome:
     scores: dict[str, Score] = field(default_factory=dict)
     """Empty if it could not be made."""
 
-    def as_plain(self) -> dict[str, Any]:
+    def as_plain(self) -> dict[str, PyTree]:
         """For `of_plain`, by way of Python's JSON."""
         return _plain(asdict(self))
 
     @classmethod
-    def of_plain(cls, plain: dict[str, Any]) -> Self:
-        def figure(interval: list[float] | None, **fields: Any) -> Figure:
+    def of_plain(cls, plain: dict[str, PyTree]) -> Self:
+        def figure(interval: list[float] | None, **fields: PyTree) -> Figure:
             return Figure(**fields, interval=None if interval is None else (interval[0], interval[1]))
 
-        def score(figures: dict[str, Any], **fields: Any) -> Score:
+        def score(figures: dict[str, PyTree], **fields: PyTree) -> Score:
             return Score({name: figure(**each) for name, each in figures.items()}, **fields)
 
         scores = {trial: score(**each) for trial, each in plain["scores"].items()}
@@ -48,11 +49,19 @@ class Summary:
 
 @dataclass(frozen=True)
 class Sweep:
+    """What came of a sweep.
+
+    Attributes:
+        world: The world's name.
+        runs: Each has its `setting`, `seed`, `folder`, `scores`, and a `failure` or None.
+    """
+
     world: str
     runs: list[Outcome]
 
     @property
     def summaries(self) -> list[Summary]:
+        """For each `setting`: the share of its runs that `learned`, and the `means` by trial and figure."""
         by_setting: dict[str, list[Outcome]] = {}
         for run in self.runs:
             by_setting.setdefault(run.setting, []).append(run)
@@ -84,7 +93,7 @@ def _mean(figures: list[Figure]) -> Figure:
     return Figure(first.label, mean, style, first.factor, first.infinite, interval)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: PyTree) -> PyTree:
     if isinstance(value, dict):
         return {name: _plain(each) for name, each in value.items()}
     return value if value is None or isinstance(value, str) else np.asarray(value).tolist()

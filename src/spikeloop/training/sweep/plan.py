@@ -5,28 +5,30 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from spikeloop import migrations
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import write_atomically
+from spikeloop._util.settings import first_difference
 from spikeloop._util.streams import checked_seed
+from spikeloop._util.types import PyTree
 from spikeloop.controller import load
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.autotune import settled_fields
 from spikeloop.training.folder import LOG_NAME, is_finished
-from spikeloop.training.resolve import choose_recipe
+from spikeloop.training.job import choose_recipe
 
 MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
 PLAN_NAME, PLAN_VERSION = "sweep.json", 2
 
-Grid = Mapping[str, Sequence[Any]]
+Grid = Mapping[str, Sequence[PyTree]]
 
 
-class Job(NamedTuple):
+class SweepRun(NamedTuple):
     setting: str
     """As in `learning_rate=0.01,hidden=32+32`. Empty with no grid."""
     recipe: Recipe
@@ -38,8 +40,8 @@ class Job(NamedTuple):
 
 
 def plan(
-    world: World, recipe: str | Recipe, changes: dict[str, Any], grid: Grid, seeds: Sequence[int]
-) -> list[Job]:
+    world: World, recipe: str | Recipe, changes: dict[str, PyTree], grid: Grid, seeds: Sequence[int]
+) -> list[SweepRun]:
     for name, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise SpikeloopError(f"The grid needs a list of values for {name}, as in {name}=1,2.")
@@ -60,10 +62,10 @@ def plan(
             raise SpikeloopError(f"The grid has too many fields to name a folder after: {setting}.")
         recipes[setting] = chosen
     distinct = dict.fromkeys(map(checked_seed, seeds))
-    return [Job(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
+    return [SweepRun(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
 
 
-def hold_to_plan(folder: Path, world: World, identity: WorldIdentity, jobs: Sequence[Job]) -> None:
+def hold_to_plan(folder: Path, world: World, identity: WorldIdentity, jobs: Sequence[SweepRun]) -> None:
     """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
     path, wanted = folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
     recipes: dict[str, Recipe] = {}
@@ -76,7 +78,7 @@ def hold_to_plan(folder: Path, world: World, identity: WorldIdentity, jobs: Sequ
                 "or choose another --out."
             )
         for setting in wanted.keys() & recipes.keys():
-            if difference := _difference(recipes[setting].model_dump(), wanted[setting].model_dump()):
+            if difference := first_difference(recipes[setting].model_dump(), wanted[setting].model_dump()):
                 raise SpikeloopError(
                     f"{folder} holds a sweep whose {difference}. Repeat its command to resume it, or choose "
                     "another --out."
@@ -102,14 +104,14 @@ def _read_plan(path: Path, world: World, identity: WorldIdentity) -> tuple[dict[
         raise SpikeloopError(f"{path} is damaged, or not a sweep's. Choose another --out.") from None
 
 
-def _require_own_run(folder: Path, job: Job, world: World, identity: WorldIdentity) -> None:
+def _require_own_run(folder: Path, job: SweepRun, world: World, identity: WorldIdentity) -> None:
     """A run that was overwritten with other settings must not be averaged with the rest."""
     if not is_finished(folder):
         return
     origin = load(folder).origin
     made = {"world": origin.world, "seed": origin.seed, **Recipe(**origin.recipe).model_dump()}
     asked = {"world": world.name, "seed": job.seed, **settled_fields(job.recipe, made)}
-    difference = _difference(made, asked)
+    difference = first_difference(made, asked)
     if origin.world_identity and (
         change := identity.change_since(WorldIdentity.from_text(origin.world_identity))
     ):
@@ -121,12 +123,7 @@ def _require_own_run(folder: Path, job: Job, world: World, identity: WorldIdenti
         )
 
 
-def _difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
-    names = (name for name in wanted if stored.get(name) != wanted[name])
-    return next((f"{name} is {stored.get(name)}, not {wanted[name]}" for name in names), None)
-
-
-def _merged(changes: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def _merged(changes: dict[str, PyTree], given: dict[str, PyTree]) -> dict[str, PyTree]:
     merged = dict(changes)
     for name, value in given.items():
         field, _, member = name.partition(".")
@@ -134,7 +131,7 @@ def _merged(changes: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _shown(recipe: Recipe, name: str, given: Any) -> str:
+def _shown(recipe: Recipe, name: str, given: PyTree) -> str:
     """As the recipe has it, so that 1e-2 and 0.01 are one setting."""
     field, _, member = name.partition(".")
     value = given if field == "camera" else getattr(recipe, field)

@@ -4,42 +4,40 @@ import contextlib
 import json
 import queue
 import threading
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import jax
 import numpy as np
 
-from spikeloop._util.compiling import cores, training_arithmetic
+from spikeloop._util.compiling import cores, training_context
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import write_atomically
+from spikeloop._util.types import PyTree
 from spikeloop.controller import Origin, load
-from spikeloop.controller.locate import FILE_NAME
+from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
 from spikeloop.evaluation import evaluate
-from spikeloop.training.cluster import ProcessGroup
-from spikeloop.training.devices import offer_cores
+from spikeloop.training.distribution import Distribution, distribution_for
 from spikeloop.training.folder import is_finished, locked
+from spikeloop.training.job import TrainingJob
+from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.programs import ProgramCache
-from spikeloop.training.schedule import Schedule
 from spikeloop.training.sweep.outcomes import Outcome, Sweep
-from spikeloop.training.sweep.plan import Grid, Job, hold_to_plan, plan
-from spikeloop.training.train import Place, run_course
+from spikeloop.training.sweep.plan import Grid, SweepRun, hold_to_plan, plan
+from spikeloop.training.train import run_job
 from spikeloop.training.watcher import Watcher
-from spikeloop.worlds import WorldSource, find_world, fitted
-from spikeloop.worlds.racer.circuits import TrackSource
-from spikeloop.worlds.racer.resolution import Size
-from spikeloop.worlds.world_sources import remember, source_of
+from spikeloop.worlds import WorldSource, open_world
+from spikeloop.worlds.world_sources import source_of
 
 OUTCOME_NAME = "outcome.json"
 MOST_WORKERS = 8
 """By default. Threads share one interpreter, which sees to every update."""
-POLL_SECONDS = 0.5
 
 
 def sweep(
@@ -50,47 +48,43 @@ def sweep(
     grid: Grid | None = None,
     recipe: str | Recipe = "default",
     workers: int | None = None,
-    track: TrackSource | None = None,
-    scale: float | None = None,
-    resolution: Size | None = None,
     ended: Callable[[Outcome, int], None] = lambda outcome, left: None,
-    **changes: Any,
+    **keywords: Unpack[TrainingKeywords],
 ) -> Sweep:
-    """Train every seed at every setting of `grid`, such as `{"learning_rate": [0.01, 0.02]}`.
+    """Train every seed at every setting of a grid.
 
-    `seeds` is a count from 0, or a list. Runs in `out` are resumed or kept. `workers` of them go at once.
-    `ended` hears of each of this process's, and of how many are left. The rest is as for `train`.
+    Args:
+        world: A world, its Python file, or the name of a built-in one.
+        seeds: How many, counted from 0, or a list of them.
+        out: The folder for all the runs. Those that are there are kept or resumed.
+        grid: Fields of the recipe and their values, as in `{"learning_rate": [0.01, 0.02]}`.
+        recipe: The recipe that the grid and the keywords change, or its name.
+        workers: How many runs go at once in each process. By default, one for each core or GPU.
+        ended: Hears of each of this process's runs as it ends, and of how many are left.
+        **keywords: Fields of the recipe to change, and the world's own options.
     """
-    # As `train` does, since the number of devices is part of what a kept program is known by.
-    offer_cores(None)
-    peers, out = ProcessGroup(together=jax.process_count() > 1), Path(out)
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 256):
         raise SpikeloopError(f"The workers must be a whole number from 1 to 256, not {workers!r}.")
-    with training_arithmetic(), ExitStack() as stack:
-        world, source = fitted(find_world(world), track, scale, resolution), source_of(world)
-        jobs = plan(
-            world, recipe, changes, grid or {}, range(seeds) if isinstance(seeds, int | np.integer) else seeds
+    distribution, folder = distribution_for(None), Path(out)
+    with training_context(), ExitStack() as stack:
+        found, changes = open_world(world, keywords)
+        runs = plan(
+            found, recipe, changes, grid or {}, range(seeds) if isinstance(seeds, int | np.integer) else seeds
         )
-        mine, places = jobs[jax.process_index() :: jax.process_count()], _places(workers)
-        programs = ProgramCache(world, _rivals(places, len(mine)))
-        recipes = {f"recipe at {job.setting}": job.recipe.model_dump_json() for job in jobs}
-        peers.require_agreement(recipes | {"seeds": sorted({job.seed for job in jobs})}, programs.identity)
+        identity = WorldIdentity.of(found)
+        recipes = {f"recipe at {run.setting}": run.recipe.model_dump_json() for run in runs}
+        distribution.require_agreement(recipes | {"seeds": sorted({run.seed for run in runs})}, identity)
+        distribution.on_the_lead(lambda: stack.enter_context(locked(folder)))
+        distribution.on_the_lead(lambda: hold_to_plan(folder, found, identity, runs))
 
-        def claim() -> None:
-            if peers.lead:
-                stack.enter_context(locked(out))
-                hold_to_plan(out, world, programs.identity, jobs)
-
-        peers.all_or_none(claim)
-        runner = _Runner(programs, out, source, places, ended, len(mine))
-        outcomes = runner.run_all(mine, peers)
-        dealt = peers.from_all([each.as_plain() for each in outcomes])
-    return Sweep(
-        world.name, [Outcome.of_plain(dealt[n % len(dealt)][n // len(dealt)]) for n in range(len(jobs))]
-    )
+        share, devices = distribution.own_share(runs), _worker_devices(workers)
+        programs = ProgramCache(found, concurrent_runs=max(1, min(devices.count(devices[0]), len(share))))
+        job_for = partial(TrainingJob, found, identity, source=source_of(world))
+        outcomes = _Workers(programs, job_for, folder, devices, ended).run_all(share, distribution)
+    return Sweep(found.name, outcomes)
 
 
-def _places(workers: int | None) -> list[Any]:
+def _worker_devices(workers: int | None) -> list[jax.Device | None]:
     """A device for each worker. A CPU's cores are all one default device."""
     if jax.default_backend() == "cpu":
         return [None] * (workers or min(cores(), MOST_WORKERS))
@@ -98,81 +92,72 @@ def _places(workers: int | None) -> list[Any]:
     return [devices[number % len(devices)] for number in range(workers or len(devices))]
 
 
-def _rivals(places: list[Any], runs: int) -> int:
-    return max(1, min(places.count(places[0]), runs))
-
-
 class _Stopped(Exception):
     pass
 
 
-class _Runner(Watcher):
+class _Workers(Watcher):
     def __init__(
         self,
         programs: ProgramCache,
+        job_for: Callable[[Recipe, int], TrainingJob],
         out: Path,
-        source: str | None,
-        places: list[Any],
+        devices: list[jax.Device | None],
         ended: Callable[[Outcome, int], None],
-        runs: int,
     ) -> None:
-        self._workshop, self._out, self._source, self._ended = programs, out, source, ended
-        self._workers, self._left = len(places), runs
-        self._free: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for place in places:
-            self._free.put(place)
+        self._programs, self._job_for, self._out, self._ended = programs, job_for, out, ended
+        self._free: queue.SimpleQueue[jax.Device | None] = queue.SimpleQueue()
+        for device in devices:
+            self._free.put(device)
         self._stopping, self._telling = threading.Event(), threading.Lock()
 
-    def run_all(self, jobs: Sequence[Job], peers: ProcessGroup) -> list[Outcome]:
-        pool = ThreadPoolExecutor(self._workers)
+    def run_all(self, runs: Sequence[SweepRun], distribution: Distribution) -> list[Outcome]:
+        """The outcomes of every process, given the runs of this one."""
+        pool, self._left = ThreadPoolExecutor(self._free.qsize()), len(runs)
         try:
-            futures = [pool.submit(self._run, job) for job in jobs]
-            # Asking the others all along also finds one that has died.
-            while any(peers.from_all(bool(wait(futures, POLL_SECONDS).not_done))):
-                time.sleep(POLL_SECONDS * peers.together)
-            return [future.result() for future in futures]
+            return list(
+                map(Outcome.of_plain, distribution.results([pool.submit(self._run, run) for run in runs]))
+            )
         finally:
             self._stopping.set()
             pool.shutdown(cancel_futures=True)
 
-    def updated(self, metrics: dict[str, Any]) -> None:
+    def updated(self, metrics: dict[str, PyTree]) -> None:
         if self._stopping.is_set():
             raise _Stopped
 
     def warned(self, message: str) -> None:
         """The table tells what came of it."""
 
-    def _run(self, job: Job) -> Outcome:
+    def _run(self, run: SweepRun) -> dict[str, PyTree]:
         device = self._free.get()
         try:
             with jax.enable_x64(False), jax.default_device(device):
-                outcome = self._outcome(job)
+                outcome = self._outcome(run)
         except _Stopped:
             raise
         except Exception as error:  # Whatever stops one run, such as a user's score, must not stop the rest.
             cause = str(error) if isinstance(error, SpikeloopError) else f"{type(error).__name__}: {error}"
-            outcome = Outcome(job.setting, job.seed, str(job.folder), cause.partition("\n")[0].rstrip("."))
+            outcome = Outcome(run.setting, run.seed, str(run.folder), cause.partition("\n")[0].rstrip("."))
         finally:
             self._free.put(device)
         with self._telling:
             self._left -= 1
             self._ended(outcome, self._left)
-        return outcome
+        return outcome.as_plain()
 
-    def _outcome(self, job: Job) -> Outcome:
-        folder = self._out / job.folder
-        if not is_finished(folder):
-            run = run_course(self._workshop, Schedule(job.recipe, job.seed), Place(folder), self)
-            controller, scores = run.controller, run.scores
-        else:
+    def _outcome(self, run: SweepRun) -> Outcome:
+        folder, job = self._out / run.folder, self._job_for(run.recipe, run.seed)
+        if is_finished(folder):
             controller = load(folder)
             if stored := _stored_outcome(folder, controller.origin):
                 return stored
-            found = evaluate(controller, world=self._workshop.world)
+            found = evaluate(controller, world=job.world)
             scores = {name: score for name, score in found.items() if name in controller.origin.scores}
-        if self._source:
-            remember(controller, self._source, folder / FILE_NAME)
-        outcome = Outcome(job.setting, job.seed, str(job.folder), controller.origin.failure, scores)
+        else:
+            trained = run_job(job, self._programs, Distribution(devices=1), folder, False, self)
+            controller, scores = trained.controller, trained.scores
+        outcome = Outcome(run.setting, run.seed, str(run.folder), controller.origin.failure, scores)
         write_atomically(folder / OUTCOME_NAME, json.dumps(outcome.as_plain()).encode(), overwrite=True)
         return outcome
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 LIVE = ("drone", "racer")
 """The worlds that the page can step itself."""
+PAGE_FIELDS = {"lif": ("tau", "threshold", "reset"), "li": ("tau",)}
+"""The neuron models that the page has, and what it needs of each."""
 SHAPES = ("resolution", "circuits")
 """The racer's parameters that are not numbers."""
 
@@ -27,7 +29,7 @@ def exhibit_of(
     scale: float | None = None,
 ) -> dict[str, Any]:
     origin = controller.origin
-    controller.network.spiking_layers(to_be="played")
+    controller.network.forms_in(PAGE_FIELDS, to_be="played")
     if (given, track, scale) == (None, None, None) and origin.built_in and origin.world in LIVE:
         return _live(controller, origin.world, {})
     # Only these need JAX.
@@ -81,11 +83,9 @@ def _common(controller: Controller, flaws: dict[str, Any]) -> dict[str, Any]:
 
 
 def _layer(layer: Layer) -> dict[str, Any]:
-    return {
-        name: packed(each) if isinstance(each, np.ndarray) else each
-        for name, each in vars(layer).items()
-        if each is not None
-    }
+    fields = {"weight": layer.weight, "bias": layer.bias}
+    fields |= {name: getattr(layer.neurons, name) for name in PAGE_FIELDS[layer.neurons.kind]}
+    return {name: packed(each) if isinstance(each, np.ndarray) else each for name, each in fields.items()}
 
 
 def packed(values: np.ndarray) -> dict[str, Any]:

@@ -1,0 +1,97 @@
+"""What every neuron model gives: its parameters, its state at rest, and one step in NumPy or JAX."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+Values = Any
+"""An array of NumPy or of JAX, with a value for each neuron."""
+State = dict[str, Values]
+"""What neurons carry from step to step, by name. Every model has a `membrane`."""
+Step = Callable[[State, Values], tuple[State, Values]]
+"""From the state and the input current to the next state and the output."""
+
+OPTION = {"static": True}
+"""The metadata of a field that is a choice, such as a kind of reset, and not a value for each neuron."""
+
+
+class Backend(NamedTuple):
+    """The arithmetic in which a model is stepped, so that each is written once."""
+
+    xp: ModuleType
+    """`numpy` or `jax.numpy`."""
+    array: Callable[[Values], Values]
+    """A parameter, in the precision of the step."""
+    spike: Callable[[Values], Values]
+    """1 from 0 up, else 0. In JAX it has the surrogate gradient."""
+    keep: Callable[[Values], Values]
+    """Marks what the gradient stores. It works out the rest of a step again."""
+
+
+NUMPY = Backend(
+    np, lambda values: np.asarray(values, float), lambda values: values >= 0, lambda values: values
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Neurons(ABC):
+    """The neurons of one layer. A subclass's fields are its parameters, which the controller file stores."""
+
+    kind: ClassVar[str]
+    """Its name in `NEURON_MODELS`."""
+    description: ClassVar[str]
+    """For a message, as in "it has ..."."""
+    spiking: ClassVar[bool] = False
+    learned: ClassVar[tuple[str, ...]] = ()
+    """The parameters that training moves along with the weights."""
+
+    tau: Values
+    """The membrane's time constant, in steps."""
+    initial: Values | None = field(default=None, kw_only=True)
+    """The membranes at the start of an episode, if they are not 0."""
+
+    @abstractmethod
+    def stepper(self, backend: Backend) -> Step:
+        """The function that takes one step. Whatever is constant is worked out here, once."""
+
+    def rest(self, backend: Backend, zeros: Values) -> State:
+        """The state at the start of an episode, in the shape of `zeros`."""
+        return {"membrane": zeros if self.initial is None else zeros + backend.array(self.initial)}
+
+    @classmethod
+    def untrained(cls, tau: np.ndarray) -> Self:
+        """As training begins."""
+        return cls(tau)
+
+    @classmethod
+    def weight_gain(cls, tau: float) -> float:
+        """The size of the first weights, times √fan-in, with which the layer is active at once."""
+        return 2.0
+
+    def decay(self, backend: Backend = NUMPY) -> Values:
+        """The share of a membrane that is left after one step."""
+        return backend.xp.exp(-1 / backend.array(self.tau))
+
+    @classmethod
+    def parameter_fields(cls) -> list[dataclasses.Field[Values]]:
+        return [each for each in dataclasses.fields(cls) if not each.metadata.get("static")]
+
+    def parameters(self) -> dict[str, Values]:
+        named = {each.name: getattr(self, each.name) for each in self.parameter_fields()}
+        return {name: values for name, values in named.items() if values is not None}
+
+    def options(self) -> dict[str, str | bool | float]:
+        return {
+            each.name: getattr(self, each.name)
+            for each in dataclasses.fields(self)
+            if each.metadata.get("static")
+        }
+
+    def numbers_held(self) -> int:
+        """Of parameters and of state, which is what the layer's neurons cost in memory."""
+        return len(self.tau) * (len(self.parameters()) + len(self.rest(NUMPY, np.zeros(len(self.tau)))))

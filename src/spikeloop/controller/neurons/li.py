@@ -1,0 +1,19 @@
+"""Leaky integrators, which output their membranes. Every readout is made of these."""
+
+from dataclasses import dataclass
+
+from spikeloop.controller.neurons.base import Backend, Neurons, State, Step, Values
+
+
+@dataclass(frozen=True, eq=False)
+class LI(Neurons):
+    kind, description = "li", "leaky integrators"
+
+    def stepper(self, backend: Backend) -> Step:
+        decay = self.decay(backend)
+
+        def step(state: State, current: Values) -> tuple[State, Values]:
+            membrane = backend.keep(decay * state["membrane"] + current)
+            return {"membrane": membrane}, membrane
+
+        return step

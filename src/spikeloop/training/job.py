@@ -1,0 +1,157 @@
+"""From the arguments of `train` to a job. What could not be trained is refused before anything compiles."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.streams import checked_seed
+from spikeloop._util.types import PyTree
+from spikeloop._util.user_errors import user_errors
+from spikeloop.checks.contract import check_contract, check_declarations
+from spikeloop.controller import Controller, Network, Source, load
+from spikeloop.controller.locate import FILE_NAME
+from spikeloop.controller.signals import action_map
+from spikeloop.core.identity import WorldIdentity
+from spikeloop.core.imperfect_world import with_imperfections
+from spikeloop.core.imperfections import imperfections_for
+from spikeloop.core.recipe import VARIANTS, WINDOWS, Recipe
+from spikeloop.core.symmetry import reflections_of
+from spikeloop.core.world import World
+from spikeloop.evaluation.setup import world_for
+from spikeloop.worlds import WorldSource, open_world
+from spikeloop.worlds.world_sources import source_of
+
+Changes = Mapping[str, PyTree]
+"""Fields of a recipe, by name."""
+
+FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus", "symmetry")
+WINDOW_PER_LATE_STEP = 2
+"""What is added to a recipe's window for each step of delay or lag that is added to its world."""
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """All that decides the controller."""
+
+    world: World
+    identity: WorldIdentity
+    recipe: Recipe
+    """As it was asked for, with nothing measured yet."""
+    seed: int
+    source: str | None = None
+    """The world's file, for `eval` to find."""
+    start: Network | None = None
+    changes: Changes | None = None
+    """What the user changed of the default recipe. None if they chose another, and so stated every field."""
+
+    @property
+    def settings(self) -> dict[str, object]:
+        start = self.start and _digest_of(self.start)
+        return {
+            "world": self.world.name,
+            "seed": self.seed,
+            "start": start,
+            **self.recipe.model_dump(mode="json"),
+        }
+
+
+def resolve_job(
+    source: WorldSource,
+    seed: int,
+    recipe: str | Recipe,
+    start_from: Source | None,
+    out: Path | None,
+    keywords: Changes,
+) -> TrainingJob:
+    seed, (world, changes), start = checked_seed(seed), open_world(source, keywords), None
+    if start_from is not None:
+        earlier = _load_start(start_from, world, changes, out)
+        start, changes = earlier.network, _with_start(changes, earlier, same_task=recipe == "default")
+    chosen = choose_recipe(world, recipe, changes)
+    if start and chosen.neuron != "lif":
+        raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
+    stated = changes if recipe == "default" else None
+    return TrainingJob(world, WorldIdentity.of(world), chosen, seed, source_of(source), start, stated)
+
+
+def choose_recipe(world: World, recipe: str | Recipe, changes: Changes) -> Recipe:
+    """The named or given recipe with `changes` made, once it is known to fit."""
+    check_declarations(world)
+    base = _named_recipe(world, recipe) if isinstance(recipe, str) else recipe
+    require_known(changes, Recipe.model_fields, "recipe field")
+    recipe = base.changed(**changes)
+    if recipe.symmetry == "mirror" and not reflections_of(world):
+        if "symmetry" in changes:
+            raise SpikeloopError(
+                f"{type(world).__name__} has no mirror method, so it has no symmetry to use."
+            )
+        recipe = recipe.changed(symmetry="none")
+    trained_in = world.within_limits(recipe.conditions)
+    world.within_limits(recipe.ramp_from)
+    with_imperfections(trained_in, recipe, world.readings)
+    readings = [reading.name for reading in world.readings]
+    require_known([*recipe.detach, *recipe.scales, *recipe.centres], readings, f"{world.name} reading")
+    terms = check_contract(trained_in, [*recipe.ramp_from, *recipe.spread])
+    require_known(recipe.weights, terms, f"{world.name} cost term")
+
+    late_steps = round((recipe.lateness - base.lateness) / world.dt)
+    if "window" not in (*recipe.measure, *changes) and late_steps > 0:
+        recipe = recipe.changed(window=recipe.window + WINDOW_PER_LATE_STEP * late_steps)
+    longest = max(WINDOWS) if "window" in recipe.measure else recipe.window
+    if longest <= round(recipe.action_delay / world.dt, 6):
+        raise SpikeloopError(f"No action arrives within a window of {longest} steps. Give a longer --window.")
+    return recipe
+
+
+def _named_recipe(world: World, name: str) -> Recipe:
+    owner = type(world).__name__
+    with user_errors(f"{owner}.recipes"):
+        recipes = world.recipes()
+    if not (isinstance(recipes, Mapping) and all(isinstance(each, Recipe) for each in recipes.values())):
+        raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
+    variants = VARIANTS if "default" in recipes else {}
+    require_known([name], {**recipes, **variants}, f"{world.name} recipe")
+    return recipes[name] if name in recipes else variants[name](recipes["default"])
+
+
+def _load_start(source: Source, world: World, changes: Collection[str], out: Path | None) -> Controller:
+    controller = load(source)
+    path = None if isinstance(source, Controller) else Path(source).resolve()
+    if out and path in (out.resolve(), (out / FILE_NAME).resolve()):
+        raise SpikeloopError(f"The run would replace {source}, which it starts from. Choose another --out.")
+    if given := [name for name in FROM_THE_CONTROLLER if name in changes]:
+        raise SpikeloopError(f"The controller to start from sets {given[0]}, so leave that out.")
+    world_for(controller, world)
+    network = controller.network
+    if not np.array_equal(network.action_map, action_map(world.actions)):
+        raise SpikeloopError("The controller to start from has other ranges for its actions than this world.")
+    network.forms_in(dict.fromkeys(["lif", "li"]), to_be="trained further")
+    for number, layer in enumerate(network.hidden, start=1):
+        if layer.neurons.options()["reset"] != "zero" or (layer.threshold < 1e-30).any():
+            raise SpikeloopError(
+                f"To be trained, layer {number} must reset to zero from a positive threshold."
+            )
+    return controller
+
+
+def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[str, PyTree]:
+    """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
+    network, before = start.network, start.origin.recipe
+    kept: dict[str, PyTree] = {
+        "hidden": network.hidden_sizes,
+        "neuron_taus": [layer.tau.tolist() for layer in network.layers],
+    }
+    # Its neurons need not be in pairs, and to tie them would spoil them.
+    kept["symmetry"] = "none"
+    task = imperfections_for(before).present() | {"weights": before.get("weights", {})} if same_task else {}
+    merged = {name: task[name] | each for name, each in changes.items() if isinstance(task.get(name), dict)}
+    return {**kept, **task, **changes, **merged}
+
+
+def _digest_of(start: Network) -> str:
+    numbers = [each for layer in start.layers for each in (layer.weight, layer.bias, layer.threshold)]
+    return hashlib.sha256(np.concatenate(numbers, axis=None).tobytes()).hexdigest()[:12]

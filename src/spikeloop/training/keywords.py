@@ -1,0 +1,55 @@
+"""The keywords of `train`, `sweep` and `check`, for type checkers. A test holds them to `Recipe`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from spikeloop.core.recipe import SurrogateName
+from spikeloop.worlds.options import WorldOptions
+
+
+class TrainingKeywords(WorldOptions, total=False):
+    action_delay: float
+    action_lag: float
+    reading_delay: float
+    noise: Mapping[str, float]
+    relative_noise: float
+    spread: Mapping[str, float]
+    camera: Literal["perfect", "clean", "noisy"] | None
+    threshold_spread: float
+    leak_rate: float
+    shot_rate: float
+    hot_pixels: float
+    dead_pixels: float
+    measure: Sequence[Literal["scales", "window"]]
+    hidden: Sequence[int]
+    neuron: str
+    surrogate: SurrogateName
+    tau: float
+    readout_tau: float
+    neuron_taus: Sequence[Sequence[float]]
+    init: Literal["lively", "flax"]
+    symmetry: Literal["mirror", "none"]
+    scales: Mapping[str, float]
+    centres: Mapping[str, float]
+    updates: int
+    batch: int
+    window: int
+    episode: int
+    when_lost: Literal["run", "hold"]
+    optimiser: Literal["soap", "adam"]
+    learning_rate: float
+    warmup: float
+    beta1: float
+    beta2: float
+    clip: float
+    weights: Mapping[str, float]
+    cost_scale: float
+    rate_weight: float
+    rate_band: tuple[float, float]
+    sparsity: float
+    damage: float
+    detach: Sequence[str]
+    conditions: Mapping[str, float]
+    ramp_from: Mapping[str, float]
+    ramp: float
+    validations: int
