@@ -322,7 +322,7 @@ def as_of_another_release(earlier):
     return replace(earlier, toolchain="spikeloop 0.0", exact={})
 
 
-@pytest.mark.parametrize("edit", ["end stop", "closure", "comparison", "file read when called"])
+@pytest.mark.parametrize("edit", ["end stop", "closure", "conditions", "file read when called"])
 def test_edits_are_still_found_after_an_upgrade(original, tmp_path, edit):
     part, old, new = CHANGES[edit]
     assert original.change_since(as_of_another_release(original)) is None

@@ -50,6 +50,8 @@ def facts_of(
                     yield "captured", name
         elif each.opname == "LOAD_SMALL_INT":
             yield "constant", each.arg
+        elif each.opname in ("UNARY_NEGATIVE", "UNARY_INVERT"):
+            yield "operator", each.opname
         elif each.opname == "COMPARE_OP":
             yield "operator", each.argval
         elif each.opname == "BINARY_OP" and each.argrepr != "[]":

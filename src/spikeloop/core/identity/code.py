@@ -153,6 +153,10 @@ class CodeDigest:
         elif isinstance(value, set | frozenset):
             yield from sorted(value, key=str)
         elif isinstance(value, tuple | list | deque):
+            # The portable digest keeps no order, so a setting is tied to its name.
+            match value:
+                case (str(name), int(number) | float(number)) if not is_place(name):
+                    self._note(f"{name}={number:.10g}")
             yield from (*value, type(value))
         elif isinstance(value, FunctionType):
             yield from self._parts_of_function(value)
