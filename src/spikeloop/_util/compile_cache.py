@@ -44,7 +44,8 @@ def _mend(folder: Path) -> None:
     with filelock.FileLock(folder / ".lockfile", timeout=LOCK_SECONDS):
         before = set(record.read_text(errors="replace").splitlines() if record.exists() else ())
         verified = set()
-        for entry in folder.glob("*-cache"):
+        # The folder may be the user's own, so only names that end in JAX's key are touched.
+        for entry in folder.glob(f"*-{'[0-9a-f]' * 64}-cache"):
             last_used, status = entry.with_name(entry.name.removesuffix("cache") + "atime"), entry.stat()
             line = f"{entry.name} {status.st_size} {status.st_mtime_ns}"
             if line in before or _is_whole(entry.read_bytes()):

@@ -1,5 +1,7 @@
 """Writes that leave the old files or the new ones, and never a part or a mixture."""
 
+import glob
+import hashlib
 import os
 import shutil
 import tempfile
@@ -10,16 +12,17 @@ from pathlib import Path
 
 from spikeloop._util.errors import SpikeloopError
 
-DRAFT_STEM = 40
-"""A draft takes only so much of its file's name, which may already be as long as the system allows."""
+LONGEST_STEM = 40
 
 
 def require_writable(*paths: Path, overwrite: bool) -> None:
     """Refuse, before any work, files that could not be written. List a set as `drafting_together` gets it."""
-    _Staging(paths[0]).recover()
+    with naming(paths[0]):
+        _Staging(paths[0]).recover()
     for path in paths:
-        if path.is_dir():
-            raise SpikeloopError(f"{path} is a folder. Give the name of a file.")
+        if path.exists() and not path.is_file():
+            kind = "a folder" if path.is_dir() else "a device or a pipe"
+            raise SpikeloopError(f"{path} is {kind}. Give the name of a file.")
         if path.exists() and not overwrite:
             raise SpikeloopError(
                 f"{path} already exists. Choose another name, or replace it with --overwrite."
@@ -49,7 +52,7 @@ def naming(path: Path) -> Iterator[None]:
 def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
     """`path` is left as it was or whole, whenever the process dies."""
     require_writable(path, overwrite=overwrite)
-    draft = path.with_name(f".{path.name[:DRAFT_STEM]}.{uuid.uuid4().hex}.part")
+    draft = path.with_name(f"{_hidden_stem(path)}.{uuid.uuid4().hex}.part")
     with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -62,7 +65,7 @@ def write_atomically(path: Path, content: bytes, *, overwrite: bool) -> None:
 
 def discard_drafts(path: Path) -> None:
     """Remove what killed processes left while they wrote `path`."""
-    for draft in path.parent.glob(f".{path.name[:DRAFT_STEM]}.*.part"):
+    for draft in path.parent.glob(f"{glob.escape(_hidden_stem(path))}.*.part"):
         draft.unlink()
 
 
@@ -90,7 +93,8 @@ def drafting_together(
         yield drafts
         staging.swap(paths, obsolete)
     finally:
-        staging.recover()
+        with naming(paths[0]):
+            staging.recover()
 
 
 class _Staging:
@@ -101,7 +105,7 @@ class _Staging:
 
     def __init__(self, first: Path) -> None:
         self._home = first.parent
-        self._folder = self._home / f".{first.name[:DRAFT_STEM]}.replacing"
+        self._folder = self._home / f"{_hidden_stem(first)}.replacing"
         self._unfinished = self._folder / "unfinished"
 
     def place(self, part: str, path: Path) -> Path:
@@ -123,7 +127,8 @@ class _Staging:
                 self.place("added", path).touch()
                 path.parent.mkdir(parents=True, exist_ok=True)
                 self.place("new", path).replace(path)
-        self._unfinished.unlink()
+        with naming(paths[0]):
+            self._unfinished.unlink()
 
     def recover(self) -> None:
         """Put the old files back unless the swap finished, and clear the rest away."""
@@ -132,13 +137,22 @@ class _Staging:
                 path.unlink(missing_ok=True)
                 mark.unlink()
             for old, path in self._held("old"):
-                old.replace(path)
+                # Whatever is there now was put there after the kill, by the user.
+                if not os.path.lexists(path):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    old.replace(path)
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _held(self, part: str) -> list[tuple[Path, Path]]:
         """Each file of a part, and its place in the set."""
         top = self._folder / part
         return [(each, self._home / each.relative_to(top)) for each in top.rglob("*") if not each.is_dir()]
+
+
+def _hidden_stem(path: Path) -> str:
+    """A name may already be as long as the system allows, so a long one gives way to its digest."""
+    short = len(path.name) <= LONGEST_STEM
+    return "." + (path.name if short else hashlib.sha256(os.fsencode(path.name)).hexdigest())
 
 
 def _flush(path: Path) -> None:
