@@ -33,7 +33,11 @@ def test_a_new_world_trains_as_it_stands_and_its_controller_outlives_the_file(co
     with Path("plant.py").open("a") as file:
         file.write("print('edited')\n")
     _, out, err = command("eval copy --json --episodes 1")
-    assert "plant.py has changed" in err and json.loads(out)["world"] == "plant"
+    assert "edited" in err and "has changed" not in err and json.loads(out)["world"] == "plant"
+    text = Path("plant.py").read_text()
+    Path("plant.py").write_text(text.replace("0.0001", "0.0002"))
+    assert re.search("plant.py has changed.*in its cost", command("eval copy --episodes 1")[2])
+    Path("plant.py").write_text(text)
 
     with monkeypatch.context() as someone_else:
         someone_else.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))

@@ -64,12 +64,19 @@ def _run(path: Path) -> dict[str, Any]:
             return runpy.run_path(str(path.absolute()), run_name=MODULE_NAME)
     finally:
         sys.dont_write_bytecode = writing
-        sys.path.remove(str(folder))
         # Forget the neighbours, or another world's `params.py`, or an edited one, would get these.
-        for name in set(sys.modules) - loaded:
-            top, source = name.partition(".")[0], getattr(sys.modules[name], "__file__", None) or ""
-            if Path(source) == folder / f"{top}.py" or Path(source).is_relative_to(folder / top):
-                del sys.modules[name]
+        for name in [name for name in set(sys.modules) - loaded if _is_beside(name, folder)]:
+            del sys.modules[name]
+        sys.path.remove(str(folder))
+
+
+def _is_beside(name: str, folder: Path) -> bool:
+    """Whether the module that was imported under `name` is in `folder`, or in a package there."""
+    top = name.partition(".")[0]
+    members = getattr(sys.modules.get(top), "__dict__", {})
+    # A package with no __init__.py has no file.
+    places = [members.get("__file__") or "", *members.get("__path__", ())]
+    return any(Path(place) in (folder / f"{top}.py", folder / top) for place in places)
 
 
 def _is_world_class(value: Any) -> bool:

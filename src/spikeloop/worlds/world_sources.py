@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from spikeloop._util.errors import WorldNotFound
+from spikeloop._util.errors import SpikeloopError, WorldNotFound
 from spikeloop._util.files import write_atomically
 from spikeloop.checks.contract import check_contract
 from spikeloop.controller import Controller
@@ -34,8 +34,11 @@ def source_of(world: WorldSource) -> str | None:
 
 
 def remember(controller: Controller, reference: str, saved_at: Path | None) -> None:
+    # A new note would hide the checksum in that of release 0.3.0, which stands in for an identity.
+    if not controller.origin.world_identity:
+        return
     # Without the note the user names the world, so a home that cannot be written must not fail a run.
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, SpikeloopError):
         note = json.dumps({"reference": reference}).encode()
         write_atomically(_note_path(controller, saved_at), note, overwrite=True)
 
@@ -53,6 +56,11 @@ def recall(controller: Controller) -> World | None:
         gone = split_reference(min(notes))[0]
         raise WorldNotFound(f"This controller trained in {gone}, which is no longer there. {HOW_TO_NAME}")
     if len(present) > 1:
+        # Files that still hold the world of the controller's identity are all as good as each other.
+        for reference in present if controller.origin.world_identity else ():
+            with contextlib.suppress(SpikeloopError):
+                if not _change(controller, world := read_world(reference), notes[reference]):
+                    return world
         raise WorldNotFound(f"Equal controllers trained in {' and in '.join(present)}. {HOW_TO_NAME}")
     world = read_world(reference := present[0])
     if change := _change(controller, world, notes[reference]):
