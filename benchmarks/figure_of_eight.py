@@ -13,9 +13,8 @@ from rotorpy.vehicles.crazyflie_params import quad_params
 from targets import print_header, print_row
 
 import spikeloop
-from spikeloop.interop.simulators.rotorpy_flights import State, as_rotorpy, flight, readings_of
-from spikeloop.worlds.quadrotor import Quadrotor, QuadrotorState
-from spikeloop.worlds.quadrotor.world import HOVER_SPEED
+from spikeloop.worlds.quadrotor import HOVER_SPEED, Quadrotor, QuadrotorState
+from spikeloop.worlds.quadrotor_rotorpy import State, as_rotorpy, flight, readings_of
 
 LAP_SECONDS = (16.0, 8.0, 4.0)
 LAPS = 3

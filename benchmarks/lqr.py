@@ -12,8 +12,7 @@ from jax import Array
 
 from spikeloop import Episodes, Score, Trial
 from spikeloop.evaluation.programs import starts_of
-from spikeloop.worlds.drone.state import MAX_THRUST, DroneState
-from spikeloop.worlds.drone.world import HOVER_THRUST, Drone
+from spikeloop.worlds.drone import HOVER_THRUST, MAX_THRUST, Drone, DroneState
 
 DRONE = Drone()
 TRIALS = DRONE.trials()[:2]

@@ -1,17 +1,15 @@
-"""Many training runs, one on each core of a Linux machine. They are kept, so a stopped study carries on.
+"""Many training runs, as sweeps. They are kept, so a stopped study carries on.
 
-A run is known by its recipe and seed alone, so delete `FOLDER` after a change to the trainer or a world.
+A sweep knows its world and recipe, but not the trainer, so delete `FOLDER` after a change to that.
 """
 
 import hashlib
 import json
 import math
-import multiprocessing
-import os
 import statistics
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +17,7 @@ from measure import flattened
 
 import spikeloop
 from spikeloop import Score
-from spikeloop._util.files import write_atomically
-from spikeloop.training.folder import LOG_NAME, is_finished
-from spikeloop.training.resolve import choose_recipe
+from spikeloop.training.sweep import Outcome
 from spikeloop.training.validation import total_penalty
 from spikeloop.worlds import find_world
 
@@ -37,11 +33,10 @@ class Job(NamedTuple):
     changes: Mapping[str, Any] = {}
 
     @property
-    def folder(self) -> Path:
-        """Named after the whole recipe, so that studies share a run and a changed default is trained anew."""
-        recipe = choose_recipe(find_world(self.world), self.recipe, dict(self.changes))
-        digest = hashlib.sha256(json.dumps(recipe.model_dump(mode="json"), sort_keys=True).encode())
-        return FOLDER / f"{self.world}-{digest.hexdigest()[:12]}-{self.seed}"
+    def sweep_folder(self) -> Path:
+        """Jobs that differ only in their seeds share a sweep, even across studies."""
+        digest = hashlib.sha256(json.dumps(dict(self.changes), sort_keys=True).encode())
+        return FOLDER / f"{self.world}-{self.recipe}-{digest.hexdigest()[:12]}"
 
 
 Result = dict[str, Any]
@@ -49,15 +44,14 @@ Result = dict[str, Any]
 
 
 def run_all(jobs: Iterable[Job]) -> list[Result]:
-    context = multiprocessing.get_context("spawn")
-    cores, free_cores = os.sched_getaffinity(0), context.SimpleQueue()
-    for core in cores:
-        free_cores.put(core)
-    jobs = list(jobs)
-    distinct = {job.folder: job for job in jobs}
-    with ProcessPoolExecutor(len(cores), context, _take_a_core, (free_cores,)) as pool:
-        results = dict(zip(distinct, pool.map(_run, distinct.values()), strict=True))
-    return [results[job.folder] for job in jobs]
+    results = []
+    for out, group in groupby(jobs, lambda job: job.sweep_folder):
+        job, *others = group
+        print(f"Training into {out}", file=sys.stderr, flush=True)
+        seeds = [each.seed for each in (job, *others)]
+        sweep = spikeloop.sweep(job.world, seeds=seeds, out=out, recipe=job.recipe, **job.changes)
+        results += [_result(job.world, out / run.folder, run) for run in sweep.runs]
+    return results
 
 
 def run_groups(groups: Mapping[Any, Sequence[Job]]) -> dict[Any, list[Result]]:
@@ -81,28 +75,18 @@ def figures_of(scores: Mapping[str, Score]) -> Result:
     return flattened({trial: score.as_json() for trial, score in scores.items()})
 
 
-def _take_a_core(free_cores: Any) -> None:
-    os.sched_setaffinity(0, {free_cores.get()})
-
-
-def _run(job: Job) -> Result:
-    folder = job.folder
-    kept = folder / "result.json"
-    if not kept.exists():
-        print(f"Training {job}", file=sys.stderr, flush=True)
-        write_atomically(kept, json.dumps(_train(job, folder)).encode(), overwrite=True)
-    log = (folder / LOG_NAME).read_text().splitlines()
+def _result(world: str, folder: Path, run: Outcome) -> Result:
+    if not run.scores:
+        sys.exit(f"{folder} could not run: {run.failure}.")
+    scores = spikeloop.evaluate(folder, seed=1) if run.seed >= TUNING_SEED else run.scores
+    validated = {
+        trial.name: scores[trial.name] for trial in find_world(world).trials() if trial.validation_episodes
+    }
+    log = (folder / "metrics.jsonl").read_text().splitlines()
     norms = [math.inf if (norm := json.loads(line)["gradient_norm"]) is None else norm for line in log]
-    return json.loads(kept.read_text()) | {"median_gradient": statistics.median(norms), "folder": folder}
-
-
-def _train(job: Job, folder: Path) -> Result:
-    scores = None
-    if not is_finished(folder):
-        scores = spikeloop.train(
-            job.world, seed=job.seed, recipe=job.recipe, out=folder, **job.changes
-        ).scores
-    if scores is None or job.seed >= TUNING_SEED:
-        scores = spikeloop.evaluate(folder, seed=int(job.seed >= TUNING_SEED))
-    validated = [trial.name for trial in find_world(job.world).trials() if trial.validation_episodes]
-    return figures_of(scores) | {"penalty": total_penalty({name: scores[name] for name in validated})}
+    further = {
+        "penalty": total_penalty(validated),
+        "median_gradient": statistics.median(norms),
+        "folder": folder,
+    }
+    return figures_of(scores) | further

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from spikeloop.cli.field_flags import RecipeFlags
+from spikeloop.cli.flags import RecipeFlags
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,9 +7,7 @@ import numpy as np
 
 from firmware.host import HERE, STRICT
 from spikeloop.controller import Controller
-from spikeloop.evaluation.setup import trials_for, world_for
-from spikeloop.evaluation.tracing import Tracer
-from spikeloop.evaluation.trial_runner import TrialRunner
+from spikeloop.evaluation.setup import Setup
 
 GCC = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", *STRICT]
 QEMU = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting", "-icount", "shift=10", "-kernel"]
@@ -42,11 +40,9 @@ def flash_bytes(folder: Path) -> int:
 
 def readings_in_flight(controller: Controller) -> np.ndarray:
     """Of the first episodes of the `standard` trial, each after a row of NaN."""
-    world = world_for(controller, None)
-    (trial,) = trials_for(controller, world, "standard", None)
-    episodes = Tracer(TrialRunner(world)).trace(
-        controller.network, trial, range(EPISODES), trial.steps(world.dt)
-    )
+    setup = Setup.of(controller, perfect=True)
+    (trial,) = setup.trials("standard")
+    episodes = setup.tracer.trace(controller.network, trial, range(EPISODES), trial.steps(controller.dt))
     return np.vstack([np.insert(episode.readings, 0, np.nan, axis=0) for episode in episodes])
 
 

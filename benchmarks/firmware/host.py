@@ -11,8 +11,8 @@ import numpy as np
 
 import spikeloop
 from spikeloop.controller import Controller, Network
-from spikeloop.evaluation.outside import score_outside
-from spikeloop.evaluation.setup import trials_for, world_for
+from spikeloop.evaluation.external import score_outside
+from spikeloop.evaluation.setup import Setup
 
 HERE = Path(__file__).parent
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wdouble-promotion", "-Werror"]
@@ -61,15 +61,15 @@ class Compiled:
 
     def score(self, controller: Controller, name: str) -> spikeloop.Score:
         """In closed loop, on the cases of `evaluate`."""
-        world = world_for(controller, None)
-        (trial,) = trials_for(controller, world, name, None)
+        setup = Setup.of(controller, perfect=True)
+        (trial,) = setup.trials(name)
         with self.running(trial.episodes) as step:
 
             def steer(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 records = step(readings)
                 return records["actions"], records["spikes"].sum(axis=1)
 
-            return score_outside(world, trial, controller.network, steer)
+            return score_outside(setup.world, trial, controller.network, steer)
 
     def in_rotorpy(self, controller: Controller, episodes: int | None) -> dict[str, spikeloop.Score]:
         with _CompiledPilot(self) as pilot:

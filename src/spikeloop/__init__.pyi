@@ -9,6 +9,7 @@ from .controller.signals import Action as Action
 from .controller.signals import Reading as Reading
 from .core.camera import EventCamera as EventCamera
 from .core.camera import Pixels as Pixels
+from .core.option import Option as Option
 from .core.recipe import Recipe as Recipe
 from .core.trial import Episodes as Episodes
 from .core.trial import Figure as Figure

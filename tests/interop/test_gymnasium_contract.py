@@ -77,6 +77,14 @@ if __name__ == "__main__":
         broken.step([[np.nan]])
     except spikeloop.SpikeloopError:
         print("refused")
+    from_file = spikeloop.as_gymnasium("plant.py")
+    with open("neighbour.py", "w") as file:
+        file.write("PUSH = 5.0")
+    edited = AsyncVectorEnv([lambda: from_file])
+    try:
+        edited.reset()
+    except spikeloop.SpikeloopError as error:
+        print("edited" * ("has changed since" in str(error)))
 """
 
 
@@ -175,4 +183,4 @@ def test_forked_workers_step_as_one_process_does(plant, tmp_path):
     (tmp_path / "vectors.py").write_text(PLANT + VECTORS)
     # The output ends only when every process that holds it has.
     ending = subprocess.run([sys.executable, "vectors.py"], capture_output=True, text=True, timeout=400)
-    assert (ending.returncode, ending.stdout) == (0, "refused\n"), ending.stderr
+    assert (ending.returncode, ending.stdout) == (0, "refused\nedited\n"), ending.stderr

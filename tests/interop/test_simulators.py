@@ -19,8 +19,8 @@ from toys import Slider, constant_controller
 
 import spikeloop
 from spikeloop import SpikeloopError
-from spikeloop.interop.simulators.rotorpy_flights import as_rotorpy, readings_of
 from spikeloop.worlds import Quadrotor, find_world
+from spikeloop.worlds.quadrotor_rotorpy import as_rotorpy, readings_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TWINS = [

@@ -15,7 +15,7 @@ from scipy.special import expit
 
 import spikeloop
 from spikeloop.controller import Recording
-from spikeloop.evaluation.outside import score_outside
+from spikeloop.evaluation.external import score_outside
 from spikeloop.worlds import Drone
 
 pytestmark = pytest.mark.slow

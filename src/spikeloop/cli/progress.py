@@ -1,9 +1,14 @@
-"""A run's progress on standard error: a live bar on a terminal, and a line now and then in a log."""
+"""A run's progress on standard error, as a live bar or as lines in a log, and its last words on Ctrl-C."""
 
 import math
+import os
+import signal
 import statistics
+import sys
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, Self
 
@@ -13,6 +18,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from spikeloop.training.watcher import Watcher
 
 LINES_IN_A_LOG = 10
+SHOW_CURSOR = "\x1b[?25h"
 
 
 class ProgressDisplay(Watcher):
@@ -82,7 +88,7 @@ class ProgressDisplay(Watcher):
         self._show("Running the trials")
 
     def failed(self, message: str) -> None:
-        # Kept for after the results, where it is seen.
+        # The message is kept for after the results, where it is seen.
         self.failure = message
 
     def _show(self, text: str, log: bool = True) -> None:
@@ -94,3 +100,23 @@ class ProgressDisplay(Watcher):
 def _duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+@contextmanager
+def farewell_on_interrupt(message: Callable[[], str]) -> Iterator[None]:
+    """Say what `message` gives, then die of the signal.
+
+    `KeyboardInterrupt` will not do: JAX's callbacks can swallow it, and Python crashes if it shuts down
+    while XLA compiles. Nothing needs tidying, since a run may be killed at any moment.
+    """
+
+    def leave(*_: object) -> None:
+        os.write(2, f"{SHOW_CURSOR * sys.stderr.isatty()}\n{message()}\n".encode())
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,36 +1,43 @@
 """Results on standard output, as tables or as JSON."""
 
 import json
-import math
+import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from spikeloop.core.imperfections import describe
+from spikeloop._util.json_values import json_ready
+from spikeloop.core.imperfections import describe, imperfections_for
 
 if TYPE_CHECKING:
-    from spikeloop.core.trial import Score
+    from spikeloop.controller import Origin
+    from spikeloop.core.trial import Figure, Score
     from spikeloop.evaluation import Point
     from spikeloop.training.checkup import Checkup
+    from spikeloop.training.sweep import Outcome, Sweep
 
 MOST_COLUMNS = 4
 """More trials than this get a row each."""
 
 
 @dataclass(frozen=True)
-class Circumstances:
-    """What a result was measured under. The fields are keys of the JSON."""
+class Caption:
+    """What stands above a result: what it was measured under. The fields are keys of the JSON."""
 
     world: str
     trial_seed: int = 0
     silenced: int = 0
-    imperfections: Mapping[str, Any] = field(default_factory=dict)
+    imperfections: Mapping[str, object] = field(default_factory=dict)
     simulator: str | None = None
+
+    @classmethod
+    def as_trained(cls, origin: "Origin") -> Self:
+        return cls(origin.world, imperfections=imperfections_for(origin.recipe).present())
 
     def __str__(self) -> str:
         parts = [self.world + (f" in {self.simulator}" if self.simulator else "")]
@@ -44,29 +51,29 @@ class Circumstances:
         return f"With {listed}.\n\n" if listed else ""
 
 
-def print_results(under: Circumstances, scores: Mapping[str, "Score"], *, as_json: bool) -> None:
+def print_results(caption: Caption, scores: Mapping[str, "Score"], *, as_json: bool) -> None:
     if as_json:
-        return print_json(asdict(under) | {"trials": scores_as_json(scores)})
-    print(under.flaws(), end="")
+        return print_json(asdict(caption) | {"trials": scores_as_json(scores)})
+    print(caption.flaws(), end="")
     for figures, group in groupby(scores, key=lambda name: list(scores[name].figures)):
         names = list(group)
         rows = [[scores[name].figures[figure] for name in names] for figure in figures]
-        table: list[Sequence[object]] = [[under, *names], *([cells[0].label, *cells] for cells in rows)]
+        table: list[Sequence[object]] = [[caption, *names], *([cells[0].label, *cells] for cells in rows)]
         if len(names) > MOST_COLUMNS:
             table = list(zip(*table, strict=True))
         print_table(table[0], table[1:])
 
 
-def print_stress(under: Circumstances, name: str, points: Sequence["Point"], *, as_json: bool) -> None:
+def print_stress(caption: Caption, name: str, points: Sequence["Point"], *, as_json: bool) -> None:
     if as_json:
         rows = [
             {"value": each.value, "holds": each.holds, "trials": scores_as_json(each.scores)}
             for each in points
         ]
-        return print_json(asdict(under) | {"sweep": name, "points": rows})
-    print(under.flaws(but=name), end="")
+        return print_json(asdict(caption) | {"sweep": name, "points": rows})
+    print(caption.flaws(but=name), end="")
     for trial, score in points[0].scores.items():
-        print(f"{under}, {trial}")
+        print(f"{caption}, {trial}")
         print_table(
             [name, *(figure.label for figure in score.figures.values()), ""],
             [
@@ -86,17 +93,13 @@ def print_stress(under: Circumstances, name: str, points: Sequence["Point"], *, 
 
 def print_checkup(checkup: "Checkup", *, as_json: bool) -> None:
     if as_json:
-        growth = [
-            {name: value if math.isfinite(value) else None for name, value in row._asdict().items()}
-            for row in checkup.growth
-        ]
         return print_json(
             {
                 "world": checkup.world,
                 "passed": checkup.passed,
                 "findings": [finding._asdict() for finding in checkup.findings],
                 "sizes": {name: {"measured": a, "used": b} for name, (a, b) in checkup.sizes.items()},
-                "growth": growth,
+                "growth": [row._asdict() for row in checkup.growth],
             }
         )
     sizes = [[name, f"{measured:g}", f"{used:g}"] for name, (measured, used) in checkup.sizes.items()]
@@ -110,12 +113,12 @@ def print_checkup(checkup: "Checkup", *, as_json: bool) -> None:
     print(f"{checkup.world}: {faults or 'no'} fault{'s' * (faults != 1)} found.")
 
 
-def scores_as_json(scores: Mapping[str, "Score"]) -> dict[str, Any]:
+def scores_as_json(scores: Mapping[str, "Score"]) -> dict[str, object]:
     return {name: score.as_json() for name, score in scores.items()}
 
 
-def print_json(document: Mapping[str, Any]) -> None:
-    print(json.dumps(document, indent=2))
+def print_json(document: Mapping[str, object]) -> None:
+    print(json.dumps(json_ready(document), indent=2))
 
 
 def print_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
@@ -124,7 +127,7 @@ def print_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) ->
         table.add_column(_printable(heading), justify="right")
     for row in rows:
         table.add_row(*map(_printable, row))
-    # A fixed width, so that a narrow terminal never cuts a number short.
+    # The width is fixed, so that a narrow terminal never cuts a number short.
     console = Console(markup=False, emoji=False, highlight=False, width=400)
     console.print(table)
     console.print()
@@ -133,3 +136,61 @@ def print_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) ->
 def _printable(cell: object) -> str:
     """A file's name must not steer the terminal."""
     return "".join(each if each.isprintable() else "?" for each in str(cell))
+
+
+def tell_of(run: "Outcome", left: int) -> None:
+    print(
+        f"{run.folder}: {_verdict(run)}{f': {run.failure}' * bool(run.failure)}. {left} to go.",
+        file=sys.stderr,
+    )
+
+
+def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
+    summaries = sweep.summaries
+    if as_json:
+        runs = [
+            {"setting": run.setting, "seed": run.seed, "folder": run.folder, "failure": run.failure}
+            | {"trials": {trial: _as_json(score.figures) for trial, score in run.scores.items()}}
+            for run in sweep.runs
+        ]
+        settings = [
+            {"setting": each.setting, "runs": each.runs, **_as_json({"learned": each.learned})}
+            | {"trials": {trial: _as_json(means) for trial, means in each.means.items()}}
+            for each in summaries
+        ]
+        return print_json({"world": sweep.world, "runs": runs, "settings": settings})
+
+    scores = next((run.scores for run in sweep.runs if run.scores), {})
+    for trial, score in scores.items():
+        labels, blank = [figure.label for figure in score.figures.values()], [""] * len(score.figures)
+        rows = []
+        for run in sweep.runs:
+            cells = _cells(run.scores[trial].figures.values()) if run.scores else blank
+            rows.append([run.folder, _verdict(run), *cells])
+        for each in summaries:
+            means = _cells(each.means[trial].values()) if each.means else blank
+            rows.append([f"mean {each.setting}".strip(), *_cells([each.learned]), *means])
+        print_table([f"{sweep.world}, {trial}", "learned", *labels], rows)
+    if scores:
+        print("In brackets are 95% intervals: for a run over its episodes, and for a mean over the seeds.")
+    for run in sweep.runs:
+        if run.failure:
+            print(f"{run.folder} {_verdict(run)}: {run.failure}.")
+
+
+def _verdict(run: "Outcome") -> str:
+    return "learned" if not run.failure else "did not learn" if run.scores else "could not run"
+
+
+def _cells(figures: Iterable["Figure"]) -> list[str]:
+    def cell(figure: "Figure") -> str:
+        if not figure.interval or figure.interval[0] == figure.interval[1]:
+            return str(figure)
+        low, high = (replace(figure, value=end) for end in figure.interval)
+        return f"{figure} ({low} to {high})"
+
+    return list(map(cell, figures))
+
+
+def _as_json(figures: Mapping[str, "Figure"]) -> dict[str, object]:
+    return {name: {"value": each.value, "interval": each.interval} for name, each in figures.items()}

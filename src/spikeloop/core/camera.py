@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.types import PyTree
 from spikeloop.surrogate import ATan, Surrogate, spike
 
 PIXEL_SURROGATE = ATan(alpha=8.0)
@@ -17,7 +18,13 @@ DARKEST = 1e-6
 
 
 class Pixels(NamedTuple):
-    """The log brightness that each pixel remembers, and the events that it has just sent, as 0 or 1."""
+    """The state of an event camera. Each array has the shape of the camera's image.
+
+    Attributes:
+        level: The log brightness that each pixel remembers.
+        on: 1 where a pixel has just reported that it got brighter, else 0.
+        off: 1 where a pixel has just reported that it got darker, else 0.
+    """
 
     level: Array
     on: Array
@@ -37,7 +44,7 @@ class Defects(NamedTuple):
 
 
 class FlawedPixels(NamedTuple):
-    """What an imperfect machine puts in place of `Pixels`, for the length of one step."""
+    """What an imperfect world puts in place of `Pixels`, for the length of one step."""
 
     level: Array
     on: Array
@@ -49,12 +56,16 @@ class FlawedPixels(NamedTuple):
 
 @dataclass(frozen=True)
 class EventCamera:
-    """It holds no state: keep the `Pixels` in the world's."""
+    """Turns changes of brightness into events. It holds no state: keep the `Pixels` in the world's.
+
+    Attributes:
+        brightness: From whatever describes the scene to an array of any shape, with a value for each pixel.
+        contrast: The change in log brightness that makes one event.
+        surrogate: The gradient that an event is given in training.
+    """
 
     brightness: Callable[..., Array]
-    """From whatever describes the scene to an array of any shape, with a value for each pixel."""
     contrast: float = 0.15
-    """The change in log brightness that makes one event."""
     surrogate: Surrogate = PIXEL_SURROGATE
 
     def __post_init__(self) -> None:
@@ -62,13 +73,22 @@ class EventCamera:
         if isinstance(self.contrast, int | float) and not 0 < self.contrast < math.inf:
             raise SpikeloopError(f"A camera's contrast must be positive, not {self.contrast}.")
 
-    def open(self, *scene: Any) -> Pixels:
-        """Pixels that have settled on the scene."""
+    def open(self, *scene: PyTree) -> Pixels:
+        """Pixels that have settled on the scene.
+
+        Args:
+            *scene: The arguments of `brightness`.
+        """
         level = self._log_brightness(*scene)
         return Pixels(level, jnp.zeros_like(level), jnp.zeros_like(level))
 
-    def expose(self, pixels: Pixels | FlawedPixels, *scene: Any) -> Any:
-        """One step: at most one event from each pixel, whose level then follows by one contrast step."""
+    def expose(self, pixels: Pixels | FlawedPixels, *scene: PyTree) -> PyTree:
+        """One step: at most one event from each pixel, whose level then follows by one contrast step.
+
+        Args:
+            pixels: What `open` or the last `expose` gave.
+            *scene: The arguments of `brightness`.
+        """
         seen = self._log_brightness(*scene)
         if not isinstance(pixels, FlawedPixels):
             return self._fire(seen, pixels.level, self.contrast, self.contrast)
@@ -87,5 +107,5 @@ class EventCamera:
         on, off = spike(change - up, self.surrogate), spike(-change - down, self.surrogate)
         return Pixels(level + (up * on - down * off), on, off)
 
-    def _log_brightness(self, *scene: Any) -> Array:
+    def _log_brightness(self, *scene: PyTree) -> Array:
         return jnp.log(jnp.maximum(self.brightness(*scene), DARKEST))

@@ -1,14 +1,14 @@
 """Gives the event cameras in any world's state the flaws of real sensors."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
+from spikeloop._util.types import PyTree
 from spikeloop.core.camera import Defects, FlawedPixels, Pixels
 from spikeloop.core.imperfections import Imperfections
 
@@ -17,7 +17,7 @@ LOWEST_THRESHOLD = 0.1
 DRAWS_PER_PIXEL = 4
 
 
-def cameras_in(state: Any) -> list[Pixels]:
+def cameras_in(state: PyTree) -> list[Pixels]:
     return [each for each in jax.tree.leaves(state, _is_camera) if _is_camera(each)]
 
 
@@ -43,18 +43,18 @@ def shot_of(flaws: Imperfections, dt: float, draws: Array) -> Array:
     return (draws < each_way).astype(jnp.int8) - (draws >= 1 - each_way)
 
 
-def with_flaws(state: Any, defects: Sequence[Defects], shots: Sequence[Array]) -> Any:
+def with_flaws(state: PyTree, defects: Sequence[Defects], shots: Sequence[Array]) -> PyTree:
     given = zip(defects, shots, strict=True)
     return _map_cameras(lambda pixels: FlawedPixels._make((*pixels, *next(given))), state)
 
 
-def without_flaws(state: Any) -> Any:
+def without_flaws(state: PyTree) -> PyTree:
     return _map_cameras(lambda pixels: Pixels(*pixels[:3]), state)
 
 
-def _is_camera(node: Any) -> bool:
+def _is_camera(node: PyTree) -> bool:
     return isinstance(node, Pixels | FlawedPixels)
 
 
-def _map_cameras(function: Any, state: Any) -> Any:
+def _map_cameras(function: Callable[[Pixels], PyTree], state: PyTree) -> PyTree:
     return jax.tree.map(lambda node: function(node) if _is_camera(node) else node, state, is_leaf=_is_camera)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError, require_known
 from spikeloop._util.streams import CAMERA_KEY, NOISE_KEY, SPREAD_KEY, Stream, stream_key
+from spikeloop._util.types import PyTree
 from spikeloop._util.user_errors import user_errors
 from spikeloop.controller.signals import Reading
 from spikeloop.core.camera import Defects
@@ -34,7 +35,7 @@ LONGEST_DELAY = 200
 
 
 class ImperfectState(NamedTuple):
-    inner: Any
+    inner: PyTree
     """The world's own state."""
     commands: Array
     """The latest actions, newest first."""
@@ -49,7 +50,7 @@ class ImperfectState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ImperfectWorld(World):
+class ImperfectWorld(World[ImperfectState]):
     world: World
     flaws: Imperfections
     sized: tuple[Reading, ...]
@@ -61,13 +62,13 @@ class ImperfectWorld(World):
         for member in ("name", "dt", "readings", "actions", "limits"):
             object.__setattr__(self, member, getattr(self.world, member))
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, PyTree]:
         return self.world.parameters()
 
     def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
         return replace(self, world=self.world.under(conditions))
 
-    def reset(self, key: Array, start: Callable[[Array], Any] | None = None) -> ImperfectState:
+    def reset(self, key: Array, start: Callable[[Array], PyTree] | None = None) -> ImperfectState:
         """The queues start full: of the first readings, and of the action of a network at rest."""
         shapes = {name: jnp.shape(self.parameters()[name]) for name in self.flaws.spread}
         draws = _draw(partial(jax.random.uniform, minval=-1), jax.random.fold_in(key, SPREAD_KEY), shapes)
@@ -82,14 +83,14 @@ class ImperfectWorld(World):
         defects = tuple(defects_of(self.flaws, self.dt, each) for each in draws_by_camera)
         return ImperfectState(inner, commands, resting, sensed, factors, defects)
 
-    def disturb(self, key: Array) -> tuple[Any, dict[str, Array], list[Array]]:
+    def disturb(self, key: Array) -> tuple[PyTree, dict[str, Array], list[Array]]:
         shots = [shot_of(self.flaws, self.dt, each[0]) for each in self._pixel_draws(key, 1)]
         return self.world.disturb(key), self._noise(key), shots
 
     def observe(self, state: ImperfectState) -> dict[str, Array]:
         return {name: self._late(queue, self.flaws.reading_delay) for name, queue in state.sensed.items()}
 
-    def step(self, state: ImperfectState, action: Array, disturbance: Any) -> ImperfectState:
+    def step(self, state: ImperfectState, action: Array, disturbance: PyTree) -> ImperfectState:
         (upset, noise, shots), world = disturbance, self._varied(state.factors)
         commands = _push(state.commands, action)
         kept = math.exp(-self.dt / self.flaws.action_lag) if self.flaws.action_lag else 0.0
@@ -109,7 +110,7 @@ class ImperfectWorld(World):
 
     def mirror(
         self, readings: dict[str, np.ndarray], action: np.ndarray
-    ) -> tuple[Mapping[str, Any], Any] | None:
+    ) -> tuple[Mapping[str, ArrayLike], ArrayLike] | None:
         return self.world.mirror(readings, action)
 
     def gauges(self, state: ImperfectState) -> Mapping[str, Array]:
@@ -144,7 +145,7 @@ class ImperfectWorld(World):
         draws = _draw(jax.random.uniform, jax.random.fold_in(key, CAMERA_KEY), shapes)
         return [draws[name] for name in shapes]
 
-    def _sense(self, world: World, inner: Any, noise: Mapping[str, Array]) -> dict[str, Array]:
+    def _sense(self, world: World, inner: PyTree, noise: Mapping[str, Array]) -> dict[str, Array]:
         return {
             name: jnp.asarray(value, float).ravel() + noise.get(name, 0)
             for name, value in world.observe(inner).items()
@@ -169,9 +170,9 @@ class _Unwrapping:
     Equal functions make equal wrappers, so trials still share their compiled programs.
     """
 
-    function: Callable[..., Any]
+    function: Callable[..., PyTree]
 
-    def __call__(self, state: ImperfectState, *action: Array) -> Any:
+    def __call__(self, state: ImperfectState, *action: Array) -> PyTree:
         return self.function(state.inner, state.applied) if action else self.function(state.inner)
 
 
@@ -209,7 +210,7 @@ def _flawed_cameras(world: World, flaws: Imperfections) -> tuple[tuple[int, ...]
     return tuple(pixels.level.shape for pixels in cameras)
 
 
-def own_state(state: Any) -> Any:
+def own_state(state: PyTree) -> PyTree:
     """The world's own, whether or not it has imperfections."""
     return state.inner if isinstance(state, ImperfectState) else state
 

@@ -1,7 +1,7 @@
 """How a real machine falls short of its world: plain data, for recipes and for trials."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
 
 import pydantic
 from pydantic import Field
@@ -83,6 +83,23 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
             if isinstance(value, dict):
                 fields[name] = {key: amount for key, amount in value.items() if amount}
         return {name: value for name, value in fields.items() if value}
+
+
+class ImperfectionKeywords(TypedDict, total=False):
+    """The fields of `Imperfections`, for the functions that take them as keywords."""
+
+    action_delay: float
+    action_lag: float
+    reading_delay: float
+    noise: dict[str, float]
+    relative_noise: float
+    spread: dict[str, float]
+    camera: Literal["perfect", "clean", "noisy"] | None
+    threshold_spread: float
+    leak_rate: float
+    shot_rate: float
+    hot_pixels: float
+    dead_pixels: float
 
 
 def _with_camera(fields: dict[str, Any]) -> dict[str, Any]:

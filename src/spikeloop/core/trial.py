@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.json_values import json_ready
+from spikeloop._util.types import PyTree
 
 PASS_MARK = 0.9
 Z_95 = 1.959963984540054
@@ -23,51 +24,79 @@ def share_interval(share: float, episodes: int) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Episodes:
-    """What happened in a trial. Every array is `[episode, step]`, taken at the end of the step."""
+    """What happened in a trial. Arrays are `[episode, step]`, taken at the end of the step.
+
+    Attributes:
+        dt: Seconds in one step.
+        measured: What the trial's `measure` gave. After an episode's end its last state is held.
+        at_start: What it gave before the first step, as `[episode]`, with the action of a network at rest.
+        spikes: The number of spikes in the whole network.
+        running: True up to and including the step on which the episode ended.
+    """
 
     dt: float
     measured: Mapping[str, np.ndarray]
-    """What the trial's `measure` gave. After an episode's end its last state is held."""
     at_start: Mapping[str, np.ndarray]
-    """What it gave before the first step, as `[episode]`, with the action of a network at rest."""
     spikes: np.ndarray
-    """Spikes of the whole network."""
     running: np.ndarray
-    """True up to and including the step on which the episode ended."""
 
     def time_of_first(self, happened: np.ndarray) -> np.ndarray:
-        """For each episode, seconds to the end of the first step that is true; infinite if none is."""
+        """For each episode, seconds to the end of the first step that is true; infinite if none is.
+
+        Args:
+            happened: True or false, as `[episode, step]`.
+        """
         seconds = ((happened.argmax(axis=1) + 1) * self.dt).round(12)
         return np.where(happened.any(axis=1), seconds, np.inf)
 
     def only(self, index: np.ndarray | slice) -> "Episodes":
-        """Some of the episodes."""
+        """Some of the episodes.
+
+        Args:
+            index: Their numbers, a mask or a slice.
+        """
         measured, at_start = (
             {name: each[index] for name, each in part.items()} for part in (self.measured, self.at_start)
         )
         return Episodes(self.dt, measured, at_start, self.spikes[index], self.running[index])
 
     def per_step(self, values: np.ndarray) -> float:
-        """The mean, pooled over every step that was run."""
+        """The mean, pooled over every step that was run.
+
+        Args:
+            values: Numbers, as `[episode, step]`.
+        """
         return float(values[self.running].mean())
 
 
 @dataclass(frozen=True)
 class Figure:
-    """One number of a trial's result. A table shows `style.format(value * factor)`."""
+    """One number of a trial's result. A table shows `style.format(value * factor)`.
+
+    Attributes:
+        label: What a table calls it.
+        value: The number, as JSON has it.
+        style: A format string, which may hold a unit.
+        factor: Converts the value to the unit of `style`.
+        infinite: What a table shows for an infinite value.
+        interval: The 95% interval, where it is known. For the others a report resamples the episodes.
+    """
 
     label: str
     value: float
     style: str = "{:.4g}"
     factor: float = 1.0
     infinite: str = "never"
-    """What a table shows for an infinite value."""
     interval: tuple[float, float] | None = None
-    """95%, where it is known. For the others a report resamples the episodes."""
 
     @classmethod
     def share(cls, label: str, outcomes: np.ndarray) -> "Figure":
-        """Of the episodes whose outcome is true. Resampling would call a share of 100% certain."""
+        """The share of true outcomes, with Wilson's interval, since resampling would call 100% certain.
+
+        Args:
+            label: What a table calls the figure.
+            outcomes: One true or false value for each episode.
+        """
         outcomes = np.asarray(outcomes)
         if outcomes.ndim != 1 or not np.isin(outcomes, (0, 1)).all():
             raise SpikeloopError(f"The figure {label!r} needs one true or false value for each episode.")
@@ -78,7 +107,12 @@ class Figure:
 
     @classmethod
     def count(cls, label: str, outcomes: np.ndarray) -> "Figure":
-        """As `share`, in episodes."""
+        """As `share`, but as a number of episodes.
+
+        Args:
+            label: What a table calls the figure.
+            outcomes: One true or false value for each episode.
+        """
         ends, total = cls.share(label, outcomes).interval, np.size(outcomes)
         return cls(
             label, int(np.sum(outcomes)), "{:.0f}", interval=ends and (ends[0] * total, ends[1] * total)
@@ -92,13 +126,17 @@ class Figure:
 
 @dataclass(frozen=True)
 class Score:
-    """A trial's result."""
+    """A trial's result. `score[name]` is the value of that figure.
+
+    Attributes:
+        figures: The numbers to show, by their names in JSON.
+        success: The share of episodes that did what was asked.
+        penalty: What validation chooses the controller by: lower is better. It should count failures too.
+    """
 
     figures: Mapping[str, Figure]
     success: float
-    """The share of episodes that did what was asked."""
     penalty: float
-    """Chooses the controller in validation: lower is better. It should count failures too."""
 
     def __post_init__(self) -> None:
         if not all(isinstance(figure, Figure) for figure in self.figures.values()):
@@ -109,40 +147,50 @@ class Score:
 
     def as_json(self) -> dict[str, int | float | None]:
         """The figures by name. JSON has no infinity, so a figure that is not finite is null."""
-        return {
-            name: np.asarray(figure.value).item() if math.isfinite(figure.value) else None
-            for name, figure in self.figures.items()
-        }
+        return json_ready({name: figure.value for name, figure in self.figures.items()})
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`episodes` runs of up to `seconds` each, from rest, on cases that training never draws."""
+    """A closed-loop test: episodes from rest, on cases that training never draws.
+
+    Attributes:
+        name: What tables and `--trial` call it. The cases are drawn from it too.
+        episodes: How many episodes it runs.
+        seconds: The longest that an episode lasts.
+        measure: Gives the named scalars to keep of a step, from the state and the action before it (JAX).
+        score: Gives the result, from what was measured (NumPy).
+        conditions: The world's parameters in this trial.
+        start: Draws a start from a key, in place of the world's `reset`.
+        finished: Tells whether a state ends its episode early. The world's `lost` always does.
+        float64: Whether to run in double precision, as `Pilot` does, so that the figures do not hang on one
+            computer's rounding. The world must then hold no NumPy array between calls: JAX remembers the
+            precision that it first saw it in.
+        validation_episodes: How many other cases of this trial choose the controller during training.
+        pass_mark: A run whose success is below this did not learn. With 0 the trial only reports.
+        about: A sentence for the report.
+        variants: Parameters for `reset`, by name, which the episodes take in turn. `evaluate` also scores
+            each variant apart.
+    """
 
     name: str
     episodes: int
     seconds: float
-    measure: Callable[[Any, Any], Mapping[str, Any]]
-    """Named scalars to keep of each step, from the state and the action that led to it (JAX)."""
+    measure: Callable[[PyTree, PyTree], Mapping[str, PyTree]]
     score: Callable[[Episodes], Score]
-    """The result (NumPy)."""
     conditions: Mapping[str, float] = field(default_factory=dict)
-    """The world's parameters in this trial."""
-    start: Callable[[Any], Any] | None = None
-    """Draws a start from a key, in place of the world's `reset`."""
-    finished: Callable[[Any], Any] | None = None
-    """Whether a state ends its episode early. The world's `lost` always does."""
+    start: Callable[[PyTree], PyTree] | None = None
+    finished: Callable[[PyTree], PyTree] | None = None
     float64: bool = False
-    """Run in double precision, as `Pilot` does, so that the figures do not hang on one machine's rounding.
-    The world must then hold no NumPy array between calls: JAX remembers the precision it first saw it in."""
     validation_episodes: int = 64
-    """How many other cases of this trial choose the controller during training."""
     pass_mark: float = PASS_MARK
-    """A run whose success is below this did not learn. With 0 the trial only reports."""
     about: str = ""
-    """A sentence for the report."""
     variants: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """Parameters for `reset`, by name, which the episodes take in turn. `evaluate` also scores each apart."""
 
     def steps(self, dt: float) -> int:
+        """The most steps in an episode.
+
+        Args:
+            dt: Seconds in one step.
+        """
         return max(1, round(self.seconds / dt))

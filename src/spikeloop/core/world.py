@@ -4,7 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,62 +12,110 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import Action, Reading, with_unit
+from spikeloop.core.option import Option
 from spikeloop.core.recipe import AUTOMATIC, Recipe
 from spikeloop.core.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
+State = TypeVar("State")
+
 
 @dataclass(frozen=True)
-class World(ABC):
+class World(ABC, Generic[State]):
     """One machine and its task, as pure JAX functions of a single state (any pytree of arrays).
 
-    Subclass it as a frozen dataclass. The subclass's fields are the world's parameters, which recipes
-    and trials set by name. They may then be traced, so use `jnp.where` on them, not `if`.
+    Subclass it as a frozen dataclass, of `World` or of `World[YourState]`. The subclass's fields are the
+    world's parameters, which recipes and trials set by name. They may then be traced, so use `jnp.where` on
+    them, not `if`.
+
+    Attributes:
+        name: What tables and controllers call the world.
+        dt: Seconds in one step.
+        readings: What a controller reads.
+        actions: What a controller sets.
+        limits: The lowest and highest sensible value of some parameters. Training refuses others.
+        declared_options: The keywords that `with_options` takes, by name.
     """
 
     name: ClassVar[str]
     dt: ClassVar[float]
-    """Seconds in one step."""
     readings: ClassVar[tuple[Reading, ...]]
     actions: ClassVar[tuple[Action, ...]]
     limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
-    """The lowest and highest sensible value of some parameters. Training refuses others."""
+    declared_options: ClassVar[Mapping[str, Option]] = {}
 
     @abstractmethod
-    def reset(self, key: Array) -> Any:
-        """Draw a starting state."""
+    def reset(self, key: Array) -> State:
+        """Draw a starting state.
+
+        Args:
+            key: A JAX random key.
+        """
 
     @abstractmethod
-    def observe(self, state: Any) -> Mapping[str, Array]:
-        """Each of `readings` by name, in its own unit."""
+    def observe(self, state: State) -> Mapping[str, Array]:
+        """Each of `readings` by name, in its own unit.
+
+        Args:
+            state: One state of the world.
+        """
 
     @abstractmethod
-    def step(self, state: Any, action: Array, disturbance: Any) -> Any:
-        """The state `dt` later. `action` is in the order of `actions`; `disturbance` is from `disturb`."""
+    def step(self, state: State, action: Array, disturbance: PyTree) -> State:
+        """The state `dt` later.
+
+        Args:
+            state: The state now.
+            action: A vector in the order and the units of `actions`.
+            disturbance: What `disturb` drew for this step.
+        """
 
     @abstractmethod
-    def cost(self, state: Any, action: Array) -> Mapping[str, Array]:
-        """The named scalar terms to minimise, for a state and the action that led to it."""
+    def cost(self, state: State, action: Array) -> Mapping[str, Array]:
+        """The named scalar terms to minimise.
 
-    def disturb(self, key: Array) -> Any:
-        """Draw the randomness of one step. It is drawn outside `step` so that a run can be replayed."""
+        Args:
+            state: The state after a step.
+            action: The action that led to it.
+        """
+
+    def disturb(self, key: Array) -> PyTree:
+        """Draw the randomness of one step. It is drawn outside `step` so that a run can be replayed.
+
+        Args:
+            key: A JAX random key.
+        """
         return None
 
-    def lost(self, state: Any) -> Array:
-        """Whether the machine is past saving, which ends its episode."""
+    def lost(self, state: State) -> Array:
+        """Whether the machine is past saving, which ends its episode.
+
+        Args:
+            state: One state of the world.
+        """
         return jnp.asarray(False)
 
     def mirror(
         self, readings: dict[str, np.ndarray], action: np.ndarray
-    ) -> tuple[Mapping[str, Any], Any] | None:
-        """If the task is the same from left and right: what these become in a mirror (NumPy)."""
+    ) -> tuple[Mapping[str, ArrayLike], ArrayLike] | None:
+        """What readings and an action become in a mirror, or None if left and right differ in this task.
+
+        Args:
+            readings: NumPy arrays by name, as `observe` gives them.
+            action: A NumPy vector in the order of `actions`.
+        """
         return None
 
-    def gauges(self, state: Any) -> Mapping[str, Array]:
-        """Scalars for the log and the report, by name and unit. By default, the size of each reading."""
+    def gauges(self, state: State) -> Mapping[str, Array]:
+        """Scalars for the log and the report, by name and unit. By default, the size of each reading.
+
+        Args:
+            state: One state of the world.
+        """
         observed = self.observe(state)
         return {
             with_unit(f"size of {each.name}", each.unit): jnp.abs(
@@ -76,8 +124,25 @@ class World(ABC):
             for each in self.readings
         }
 
-    def plot_episode(self, figure: "SubFigure", states: Any) -> None:  # noqa: B027 (it is optional)
-        """Draw an episode for the report. `states` is a state whose NumPy arrays have a row for each step."""
+    def plot_episode(self, figure: "SubFigure", states: State) -> None:
+        """Draw an episode for the report.
+
+        Args:
+            figure: The empty part of a Matplotlib figure to draw in.
+            states: A state whose NumPy arrays have a row for each step.
+        """
+
+    def poses_in_space(self, states: State) -> np.ndarray | None:
+        """Where a flying body is, so that the page of `play` can show it in three dimensions.
+
+        Args:
+            states: A state whose NumPy arrays have further axes in front.
+
+        Returns:
+            Seven values on the last axis: the position from the target, and the attitude as a quaternion
+            (x, y, z, w). By default None, and the page shows only curves.
+        """
+        return None
 
     def trials(self) -> tuple[Trial, ...]:
         """The closed-loop tests. With none, controllers are compared by their cost."""
@@ -87,17 +152,33 @@ class World(ABC):
         """Ways to train, by name."""
         return {"default": AUTOMATIC}
 
-    def parameters(self) -> dict[str, Any]:
+    def with_options(self, **options: Any) -> Self:
+        """This world with some of its options applied. By default each sets the parameter of its name.
+
+        Args:
+            **options: Those of `declared_options` that the user gave. None of them is None.
+        """
+        return self.under(options)
+
+    def parameters(self) -> dict[str, PyTree]:
         """The fields, by name."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
-        """This world with some parameters changed."""
+        """This world with some parameters changed.
+
+        Args:
+            conditions: The new values by name, which may be traced.
+        """
         require_parameters(self, conditions)
         return dataclasses.replace(self, **conditions)
 
     def within_limits(self, conditions: Mapping[str, ArrayLike]) -> Self:
-        """As `under`, for values that are not traced, and refusing those outside `limits`."""
+        """As `under`, but values outside `limits` are refused.
+
+        Args:
+            conditions: The new values by name, which must not be traced.
+        """
         world = self.under(conditions)
         require_known(self.limits, self.parameters(), f"parameter in the limits of {self.name}:")
         for name, (low, high) in self.limits.items():
@@ -107,7 +188,11 @@ class World(ABC):
         return world
 
     def flatten(self, observed: Mapping[str, Array]) -> Array:
-        """What `observe` returned, as the vector that a controller reads."""
+        """The vector that a controller reads.
+
+        Args:
+            observed: What `observe` returned.
+        """
         declared = {reading.name: reading.count for reading in self.readings}
         found = {name: jnp.size(value) for name, value in observed.items()}
         if found != declared:
@@ -126,7 +211,7 @@ def require_parameters(world: World, names: Collection[str]) -> None:
     require_known(names, parameters, f"{world.name} parameter")
 
 
-def weighted_sum(terms: Mapping[str, Any], weights: Mapping[str, float]) -> Any:
+def weighted_sum(terms: Mapping[str, PyTree], weights: Mapping[str, float]) -> PyTree:
     """A term of weight 0 is left out, so not even a NaN in it counts."""
     return sum(weights.get(name, 1) * term for name, term in terms.items() if weights.get(name, 1))
 

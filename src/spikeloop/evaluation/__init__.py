@@ -1,8 +1,7 @@
 """Scoring controllers in closed loop."""
 
-from spikeloop.evaluation.counting import operations
-from spikeloop.evaluation.lesioning import lesion
+from spikeloop.evaluation.operation_counts import operations
+from spikeloop.evaluation.robustness import Point, lesion, stress
 from spikeloop.evaluation.scoring import evaluate
-from spikeloop.evaluation.stressing import Point, stress
 
 __all__ = ["Point", "evaluate", "lesion", "operations", "stress"]

@@ -1,11 +1,11 @@
 """The trial of a world that has none of its own: its cost over whole episodes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from jax import Array
 
+from spikeloop._util.types import PyTree
 from spikeloop.core.trial import Episodes, Figure, Score, Trial
 from spikeloop.core.world import World, total_cost
 
@@ -15,7 +15,7 @@ LOSS_WEIGHT = 10
 
 
 def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
-    def measure(state: Any, action: Array) -> dict[str, Array]:
+    def measure(state: PyTree, action: Array) -> dict[str, Array]:
         return {"cost": total_cost(world.cost(state, action), weights)}
 
     return Trial("cost", 256, STEPS * world.dt, measure, _score, validation_episodes=256, pass_mark=0)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.streams import GENERATOR, Stream, stream_key
+from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.core.rollout import Activity, Loop, act, at_rest, control_step
 from spikeloop.core.trial import Trial
@@ -18,7 +19,7 @@ from spikeloop.core.world import World
 
 BLOCK_STEPS = 50
 
-Measure = Callable[[Any, Array], Mapping[str, Array]]
+Measure = Callable[[PyTree, Array], Mapping[str, Array]]
 
 
 class Case(NamedTuple):
@@ -30,9 +31,9 @@ class Case(NamedTuple):
 
 
 class Trace(NamedTuple):
-    measured: dict[str, Any]
-    spikes: Any
-    running: Any
+    measured: dict[str, PyTree]
+    spikes: PyTree
+    running: PyTree
 
 
 def identity_of(trial: Trial, stream: Stream, seed: int) -> np.ndarray:
@@ -47,13 +48,13 @@ def variants_of(world: World, trial: Trial) -> dict[str, np.ndarray]:
     return {name: np.array([each.parameters()[name] for each in worlds], float) for name in names}
 
 
-def _case_keys(identity: Any, number: Array) -> Array:
+def _case_keys(identity: PyTree, number: Array) -> Array:
     """For the start, and for the disturbances."""
     trial_key = jax.random.fold_in(stream_key(identity[0], identity[1]), identity[2])
     return jax.random.split(jax.random.fold_in(trial_key, number))
 
 
-def starts_of(world: World, trial: Trial, seed: int) -> Any:
+def starts_of(world: World, trial: Trial, seed: int) -> PyTree:
     """The trial's starting states, for another simulator to run."""
     reset, identity = (
         trial.start or world.under(trial.conditions).reset,
@@ -66,7 +67,7 @@ def starts_of(world: World, trial: Trial, seed: int) -> Any:
 
 def begin(
     world: World,
-    start: Callable[[Array], Any] | None,
+    start: Callable[[Array], PyTree] | None,
     measure: Measure,
     network: Network,
     conditions: Mapping[str, Array],
@@ -89,7 +90,7 @@ def begin(
 
 def advance(
     world: World,
-    finished: Callable[[Any], Array] | None,
+    finished: Callable[[PyTree], Array] | None,
     measure: Measure,
     network: Network,
     conditions: Mapping[str, Array],
@@ -99,7 +100,7 @@ def advance(
     """The cases `BLOCK_STEPS` later. One that ends is stepped on, but marked as not running."""
     world = world.under(conditions)
 
-    def step(case: Case, disturbance: Any) -> tuple[Case, Trace]:
+    def step(case: Case, disturbance: PyTree) -> tuple[Case, Trace]:
         after, activity = step_case(world, finished, network, case, disturbance)
         spikes = activity.spike_count(network)
         return after, Trace(dict(measure(after.loop.state, activity.action)), spikes, ~case.ended)
@@ -108,26 +109,30 @@ def advance(
 
 
 def run_block(
-    world: World, step: Callable[[Case, Any], tuple[Case, Any]], first_step: Array, cases: Case
-) -> tuple[Case, Any]:
-    def one(case: Case) -> tuple[Case, Any]:
+    world: World, step: Callable[[Case, PyTree], tuple[Case, PyTree]], first_step: Array, cases: Case
+) -> tuple[Case, PyTree]:
+    def one(case: Case) -> tuple[Case, PyTree]:
         return jax.lax.scan(step, case, disturbances_of(world, case, first_step), BLOCK_STEPS)
 
     return jax.vmap(one)(cases)
 
 
 def step_case(
-    world: World, finished: Callable[[Any], Array] | None, network: Network, case: Case, disturbance: Any
+    world: World,
+    finished: Callable[[PyTree], Array] | None,
+    network: Network,
+    case: Case,
+    disturbance: PyTree,
 ) -> tuple[Case, Activity]:
     loop, activity = control_step(world, network, case.loop, disturbance)
     return case._replace(loop=loop, ended=case.ended | is_over(world, finished, loop.state)), activity
 
 
-def is_over(world: World, finished: Callable[[Any], Array] | None, state: Any) -> Array:
+def is_over(world: World, finished: Callable[[PyTree], Array] | None, state: PyTree) -> Array:
     return world.lost(state) | (finished(state) if finished else False)
 
 
-def disturbances_of(world: World, case: Case, first_step: Array) -> Any:
+def disturbances_of(world: World, case: Case, first_step: Array) -> PyTree:
     """For the block that begins at `first_step`."""
     key = jax.random.fold_in(jax.random.wrap_key_data(case.key_data, impl=GENERATOR), first_step)
     return jax.vmap(world.disturb)(jax.random.split(key, BLOCK_STEPS))

@@ -1,18 +1,21 @@
-"""A controller's results in its world's trials."""
+"""A controller's results in its world's trials, how sure each figure is, and which episode went worst."""
 
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 
-from spikeloop._util.errors import SpikeloopError
-from spikeloop._util.streams import Stream, checked_seed
-from spikeloop.controller import Source, load
-from spikeloop.core.trial import Score
-from spikeloop.evaluation.setup import machine_for, trials_for, world_for
-from spikeloop.evaluation.trial_runner import TrialRunner
-from spikeloop.worlds import WorldSource, fitted
-from spikeloop.worlds.racer.circuits import TrackSource
+from spikeloop._util.compiling import in_threads
+from spikeloop._util.user_errors import user_errors
+from spikeloop.controller import Source
+from spikeloop.core.trial import Episodes, Figure, Score, Trial
+from spikeloop.evaluation.setup import Setup, SetupKeywords
+from spikeloop.worlds import WorldSource
+
+RESAMPLES, TAIL = 400, 0.025
 
 
 def evaluate(
@@ -24,30 +27,66 @@ def evaluate(
     silence: int = 0,
     episodes: int | None = None,
     perfect: bool = False,
-    track: TrackSource | None = None,
-    scale: float | None = None,
-    **imperfections: Any,
+    **keywords: Unpack[SetupKeywords],
 ) -> dict[str, Score]:
-    """The result of each of `trials`, by name; of all the world's trials if none is named.
+    """Score a controller in closed loop, with the imperfections that it trained with.
 
-    `seed` draws other cases than the benchmark's. `silence` silences that many neurons, a new set in
-    each episode. `world` is needed if the controller trained in a world that was passed as an object.
-    The machine has the imperfections that the controller trained with, or none if `perfect`. Further
-    keywords set them, as in `action_delay=0.02`.
-    `track` is a circuit's file for the racer, or a folder of them.
+    Args:
+        controller: A controller, its file, a run's folder, or a built-in world's name for the shipped one.
+        trials: The name of a trial, or several. By default all are run.
+        world: The world to run it in, in place of its own. Give it if training was passed an object.
+        seed: Draws other cases. The benchmark's are those of seed 0.
+        silence: How many random neurons to silence, a new set in each episode.
+        episodes: How many episodes to run, in place of each trial's own number.
+        perfect: Leave out the imperfections that the controller trained with.
+        **keywords: The world's options, such as the racer's `track` and `scale`, and imperfections, as in
+            `action_delay=0.02`.
+
+    Returns:
+        The result of each trial, by name.
     """
-    seed, controller = checked_seed(seed), load(controller)
-    world = fitted(world_for(controller, world), track, scale)
-    trials = trials or ("track" if track is not None else ())
-    neurons = sum(controller.network.hidden_sizes)
-    if not 0 <= silence <= neurons:
-        raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
-    machine = machine_for(controller, world, perfect, imperfections)
-    runner, scores = TrialRunner(machine), {}
-    for trial in trials_for(controller, machine, trials, episodes):
-        run = runner.episodes(controller.network, trial, Stream.TRIAL, seed, silence)
-        scores[trial.name] = trial.score(run)
-        if (count := len(trial.variants)) > 1:
-            for number, name in zip(range(trial.episodes), trial.variants, strict=False):
-                scores[f"{trial.name}: {name}"] = trial.score(run.only(np.s_[number::count]))
-    return scores
+    setup = Setup.of(controller, world, keywords, perfect=perfect)
+    return setup.scores(trials, seed=seed, silence=silence, episodes=episodes)
+
+
+def score_with_intervals(trial: Trial, episodes: Episodes) -> Score:
+    """A figure with no interval of its own gets the percentile bootstrap's, where that is valid."""
+    score, count = trial.score(episodes), len(episodes.running)
+    draws = np.random.default_rng(0).integers(count, size=(RESAMPLES * (count > 1), count))
+    with _scoring_parts(trial):
+        resampled = in_threads(lambda index: trial.score(episodes.only(index)), draws)
+
+    def with_interval(name: str, figure: Figure) -> Figure:
+        values = np.array([each[name] if name in each.figures else np.nan for each in resampled], float)
+        if count == 1:
+            return replace(figure, interval=None)
+        # Resamples cannot tell how far past a constant, a maximum or a minimum the truth may lie.
+        on_both_sides = (values < figure.value).any() and (values > figure.value).any()
+        if figure.interval or not on_both_sides or np.isnan(values).mean() > TAIL:
+            return figure
+        # This method picks values and never blends two, so an infinite one does no harm.
+        low, high = np.nanquantile(values, (TAIL, 1 - TAIL), method="inverted_cdf")
+        return replace(figure, interval=(float(low), float(high)))
+
+    return replace(score, figures={name: with_interval(name, each) for name, each in score.figures.items()})
+
+
+def worst_episode(trial: Trial, episodes: Episodes) -> tuple[int, Score]:
+    """Its number, and its score alone."""
+    with _scoring_parts(trial):
+        alone = [trial.score(episodes.only(slice(n, n + 1))) for n in range(len(episodes.running))]
+    number = max(range(len(alone)), key=lambda n: badness(alone[n]))
+    return number, alone[number]
+
+
+def badness(score: Score) -> tuple[float, ...]:
+    """The least success is worst, and then the highest penalty. NaN is the worst there is."""
+    return tuple(np.nan_to_num([-float(score.success), float(score.penalty)], nan=np.inf, posinf=np.inf))
+
+
+@contextmanager
+def _scoring_parts(trial: Trial) -> Iterator[None]:
+    """A part of a trial may lack a kind of episode, whose mean is then rightly NaN."""
+    with user_errors(f"Given some of its episodes, the score of {trial.name!r}"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield

@@ -1,44 +1,157 @@
 """Where a controller is scored: its world, its imperfections and its trials."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import jax
+import numpy as np
 
 from spikeloop._util.errors import SpikeloopError, WorldNotFound, require_known
+from spikeloop._util.streams import Stream, checked_seed
 from spikeloop.checks.contract import check_contract, check_declarations
-from spikeloop.controller import Controller, Network
+from spikeloop.controller import Controller, Network, Source, load
 from spikeloop.controller.signals import Action, Reading, summarise
 from spikeloop.core.imperfect_world import with_imperfections
-from spikeloop.core.imperfections import imperfections_for
-from spikeloop.core.trial import Trial
+from spikeloop.core.imperfections import ImperfectionKeywords, Imperfections, imperfections_for
+from spikeloop.core.trial import Score, Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import cost_trial
-from spikeloop.worlds import WorldSource, find_world, fitted
-from spikeloop.worlds.racer.resolution import resolution_of
+from spikeloop.evaluation.tracing import Tracer
+from spikeloop.evaluation.trial_runner import TrialRunner
+from spikeloop.worlds import BUILT_IN
+from spikeloop.worlds.options import TaskOptions
+from spikeloop.worlds.registry import WorldSource, find_world, open_world, with_recorded_options
 from spikeloop.worlds.world_sources import HOW_TO_NAME, recall
 
 MOST_EPISODES = 10_000
 RANGE_ROUNDING = 1e-6
 
 
-def world_for(controller: Controller, given: WorldSource | None) -> World:
-    """The given world, else the one that the controller trained in."""
-    origin = controller.origin
-    if given is None:
-        given = origin.world if origin.built_in else recall(controller)
-    if given is None:
-        raise WorldNotFound(
-            f"This controller trained in a world of your own or a changed one, {origin.world!r}, whose file "
-            f"is not known here. {HOW_TO_NAME}"
-        )
-    world = find_world(given)
-    if isinstance(given, str) and given == "racer":
-        world = fitted(world, resolution=resolution_of(controller))
-    check_declarations(world)
+class SetupKeywords(TaskOptions, ImperfectionKeywords, total=False):
+    """The further keywords of scoring: the world's options, and imperfections."""
 
+
+@dataclass(frozen=True)
+class Setup:
+    """A controller in a world that fits it. The world's code is checked and compiled on first use.
+
+    Attributes:
+        controller: The controller to score.
+        world: The world with its options, and without imperfections.
+        imperfections: Those that the trials run with.
+        default_trials: The trials that the world's options ask for. With none, all are run.
+    """
+
+    controller: Controller
+    world: World
+    imperfections: Imperfections
+    default_trials: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_same_interface(self.controller, self.world)
+
+    @classmethod
+    def of(
+        cls,
+        controller: Source,
+        world: WorldSource | None = None,
+        keywords: Mapping[str, Any] | None = None,
+        *,
+        perfect: bool = False,
+    ) -> Self:
+        """In the given world, else in the one that the controller trained in.
+
+        `keywords` are the world's options, and changes to the imperfections: to those of training, or to
+        none if `perfect`.
+        """
+        controller, keywords = load(controller), keywords or {}
+        origin, source = controller.origin, world
+        if source is None:
+            source = origin.world if origin.built_in else recall(controller)
+        if source is None:
+            raise WorldNotFound(
+                f"This controller trained in a world of your own or a changed one, {origin.world!r}, whose "
+                f"file is not known here. {HOW_TO_NAME}"
+            )
+        found = find_world(source)
+        # A file or an object that the user gives is taken as it stands.
+        if world is None or (isinstance(world, str) and world in BUILT_IN):
+            found = with_recorded_options(found, origin.parameters)
+        check_declarations(found)
+        given = {
+            name: each for name, each in found.declared_options.items() if keywords.get(name) is not None
+        }
+        if tied := [name for name, option in given.items() if option.recorded]:
+            raise SpikeloopError(f"A controller keeps the {tied[0]} that it trained with, so leave that out.")
+        found, changes = open_world(found, keywords)
+        imperfections = imperfections_for({} if perfect else origin.recipe, changes)
+        return cls(
+            controller, found, imperfections, tuple(each.trial for each in given.values() if each.trial)
+        )
+
+    @cached_property
+    def imperfect_world(self) -> World:
+        """The world that the trials run in, which is `world` itself if there are no imperfections."""
+        world = with_imperfections(self.world, self.imperfections, self.controller.network.readings)
+        # The check has the precision of training, whatever the caller has set.
+        with jax.enable_x64(False):
+            check_contract(self.world, self.imperfections.spread)
+        return world
+
+    @cached_property
+    def runner(self) -> TrialRunner:
+        return TrialRunner(self.imperfect_world)
+
+    @cached_property
+    def tracer(self) -> Tracer:
+        return Tracer(self.runner)
+
+    def trials(self, names: str | Sequence[str] | None = (), episodes: int | None = None) -> list[Trial]:
+        """The trials that are named, or the default ones. A world with none is tried on its cost."""
+        world, weights = self.imperfect_world, self.controller.origin.recipe.get("weights", {})
+        known = {trial.name: trial for trial in world.trials() or (cost_trial(world, weights),)}
+        names = [names] if names and isinstance(names, str) else list(names or self.default_trials or known)
+        require_known(names, known, f"{world.name} trial")
+        return [
+            replace(known[name], episodes=checked_episodes(episodes, known[name].episodes)) for name in names
+        ]
+
+    def scores(
+        self,
+        trials: str | Sequence[str] = (),
+        *,
+        seed: int = 0,
+        silence: int = 0,
+        episodes: int | None = None,
+    ) -> dict[str, Score]:
+        """The result of each trial, and of each of its variants. The arguments are those of `evaluate`."""
+        seed, network, scores = checked_seed(seed), self.controller.network, {}
+        if not 0 <= silence <= (neurons := sum(network.hidden_sizes)):
+            raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
+        for trial in self.trials(trials, episodes):
+            run = self.runner.episodes(network, trial, Stream.TRIAL, seed, silence)
+            scores[trial.name] = trial.score(run)
+            if (count := len(trial.variants)) > 1:
+                for number, name in zip(range(trial.episodes), trial.variants, strict=False):
+                    scores[f"{trial.name}: {name}"] = trial.score(run.only(np.s_[number::count]))
+        return scores
+
+
+def world_for(controller: Controller, given: WorldSource | None) -> World:
+    """The given world, else the one that the controller trained in, without imperfections."""
+    return Setup.of(controller, given, perfect=True).world
+
+
+def checked_episodes(episodes: int | None, default: int) -> int:
+    if episodes is not None and not (isinstance(episodes, Integral) and 1 <= episodes <= MOST_EPISODES):
+        raise SpikeloopError(f"Cannot run {episodes} episodes: choose from 1 to {MOST_EPISODES}.")
+    return int(episodes or default)
+
+
+def _require_same_interface(controller: Controller, world: World) -> None:
     def interface(owner: World | Network, dt: float) -> dict[str, object]:
         actions = ", ".join(each.name for each in owner.actions)
         return {"readings": summarise(owner.readings), "actions": actions, "time step": float(dt)}
@@ -51,7 +164,6 @@ def world_for(controller: Controller, given: WorldSource | None) -> World:
                 f"{ours[part]}, and the world {theirs[part]}."
             )
     _require_same_units_and_room(controller.network, world)
-    return world
 
 
 def _require_same_units_and_room(network: Network, world: World) -> None:
@@ -74,32 +186,3 @@ def _require_same_units_and_room(network: Network, world: World) -> None:
                 f"{opening} range of the action {own.name!r}: the controller gives {own.low:g} to "
                 f"{own.high:g}, and the world takes only {allowed.low:g} to {allowed.high:g}."
             )
-
-
-def machine_for(
-    controller: Controller, world: World, perfect: bool = False, changes: Mapping[str, Any] | None = None
-) -> World:
-    """`world` with the imperfections that the controller trained with, or none, and `changes` to them."""
-    flaws = imperfections_for({} if perfect else controller.origin.recipe, changes)
-    machine = with_imperfections(world, flaws, controller.network.readings)
-    # As in training, whatever precision the caller has set.
-    with jax.enable_x64(False):
-        check_contract(world, flaws.spread)
-    return machine
-
-
-def trials_for(
-    controller: Controller, world: World, names: str | Sequence[str], episodes: int | None
-) -> list[Trial]:
-    """Those that are named, or all."""
-    available = world.trials() or (cost_trial(world, controller.origin.recipe.get("weights", {})),)
-    known = {trial.name: trial for trial in available}
-    names = [names] if isinstance(names, str) else list(names or known)
-    require_known(names, known, f"{world.name} trial")
-    return [replace(known[name], episodes=checked_episodes(episodes, known[name].episodes)) for name in names]
-
-
-def checked_episodes(episodes: int | None, default: int) -> int:
-    if episodes is not None and not (isinstance(episodes, Integral) and 1 <= episodes <= MOST_EPISODES):
-        raise SpikeloopError(f"Cannot run {episodes} episodes: choose from 1 to {MOST_EPISODES}.")
-    return int(episodes or default)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 
 from spikeloop._util.compiling import jit
 from spikeloop._util.streams import Stream
+from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.core.imperfect_world import own_state
 from spikeloop.core.trial import Trial
@@ -27,7 +28,7 @@ class Episode(NamedTuple):
     """Of all hidden layers, side by side."""
     actions: np.ndarray
     gauges: dict[str, np.ndarray]
-    kept: Any
+    kept: PyTree
     ending: Literal["complete", "lost", "cut short"]
 
 
@@ -44,7 +45,7 @@ class Tracer:
         trial: Trial,
         numbers: Sequence[int],
         most_steps: int,
-        keep: Callable[[Any], Any] = lambda states: None,
+        keep: Callable[[PyTree], PyTree] = lambda states: None,
         seed: int = 0,
     ) -> list[Episode]:
         """The cases of these numbers.
@@ -73,15 +74,15 @@ class Tracer:
 
 def _watch(
     world: World,
-    finished: Callable[[Any], Array] | None,
+    finished: Callable[[PyTree], Array] | None,
     network: Network,
     conditions: Mapping[str, Array],
     first_step: Array,
     cases: Case,
-) -> tuple[Case, Any]:
+) -> tuple[Case, PyTree]:
     world = world.under(conditions)
 
-    def step(case: Case, disturbance: Any) -> tuple[Case, Any]:
+    def step(case: Case, disturbance: PyTree) -> tuple[Case, PyTree]:
         after, activity = step_case(world, finished, network, case, disturbance)
         state = case.loop.state
         rows = (

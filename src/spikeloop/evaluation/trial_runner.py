@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 
 from spikeloop._util.compiling import in_threads, jit, jit_once
 from spikeloop._util.streams import Stream
+from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.controller.signals import value_count
 from spikeloop.core.trial import Episodes, Score, Trial
@@ -88,11 +88,11 @@ class TrialRunner:
         }
 
 
-def in_blocks(program: Callable[[Any], Any], rows: Any, size: int, float64: bool) -> Any:
+def in_blocks(program: Callable[[PyTree], PyTree], rows: PyTree, size: int, float64: bool) -> PyTree:
     """Apply `program` to the rows of a pytree, block by block, filling the last with repeats."""
     count = len(jax.tree.leaves(rows)[0])
 
-    def run(first: int) -> Any:
+    def run(first: int) -> PyTree:
         block = jax.device_get(program(_rows(rows, np.arange(first, first + size).clip(max=count - 1))))
         return _rows(block, np.s_[: count - first])
 
@@ -100,7 +100,7 @@ def in_blocks(program: Callable[[Any], Any], rows: Any, size: int, float64: bool
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
 
-def blank_trace(at_start: Mapping[str, Any], episodes: int, steps: int) -> Trace:
+def blank_trace(at_start: Mapping[str, PyTree], episodes: int, steps: int) -> Trace:
     measured = {name: np.zeros((episodes, steps), value.dtype) for name, value in at_start.items()}
     return Trace(measured, np.zeros((episodes, steps)), np.zeros((episodes, steps), bool))
 
@@ -112,10 +112,10 @@ def as_episodes(dt: float, whole: Trace, at_start: Mapping[str, np.ndarray]) -> 
     return Episodes(dt, held, at_start, whole.spikes * whole.running, whole.running)
 
 
-def _rows(tree: Any, index: Any) -> Any:
+def _rows(tree: PyTree, index: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
-def put_rows(tree: Any, index: Any, values: Any) -> None:
+def put_rows(tree: PyTree, index: PyTree, values: PyTree) -> None:
     for leaf, value in zip(jax.tree.leaves(tree), jax.tree.leaves(values), strict=True):
         leaf[index] = value

@@ -1,35 +1,58 @@
 """Controllers for microcontrollers and other spiking tools. Each export checks itself."""
 
-import os
+import pkgutil
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from spikeloop._util.errors import SpikeloopError, require_known
-from spikeloop._util.files import require_writable, write_atomically, write_together
-from spikeloop.controller import Controller, Source, load
-from spikeloop.controller.file import FORMAT
+from spikeloop.controller import Source, load
 from spikeloop.core.trial import Score
-from spikeloop.interop.c.sources import FILES, fixed_sources, float_sources
-from spikeloop.interop.c.text import checked_prefix
-from spikeloop.interop.nir.export import ENCODINGS, nir_bytes
 
 if TYPE_CHECKING:
     from spikeloop.worlds import WorldSource
 
 __all__ = ["Export", "export"]
 
-C_FORMS = ("c", "c-fixed")
+
+class Target(NamedTuple):
+    writer: str
+    """A function under `interop`, from `(controller, to, out, overwrite, **options)` to an `Export`."""
+    options: tuple[str, ...] = ()
+    """Which of `name` and `world` it takes. It is passed those that the user gave."""
+    notice: str = ""
+    """What the command says first, if the export takes a while."""
+
+
+TARGETS = {
+    "nir": Target("nir.target:write_nir"),
+    "nir-norse": Target("nir.target:write_nir"),
+    "nir-snntorch": Target("nir.target:write_nir"),
+    "c": Target("c.target:write_c", ("name",)),
+    "c-fixed": Target(
+        "c.target:write_c", ("name", "world"), "Rounding, and scoring the result in closed loop"
+    ),
+}
+MISPLACED = {
+    "name": "--name is the prefix of names in C, so it goes with --to {}.",
+    "world": "Only --to {} is scored in a world. Leave out --world.",
+}
 
 
 @dataclass(frozen=True)
 class Export:
+    """What `export` wrote.
+
+    Attributes:
+        files: The files.
+        check: What was checked, in words.
+        scores: For `c-fixed`, the result of each trial in float and in fixed point.
+    """
+
     files: list[Path]
     check: str
-    """What was checked, in words."""
     scores: dict[str, Score] = field(default_factory=dict)
-    """Of `c-fixed`: each trial in float and in fixed point."""
 
 
 def export(
@@ -41,40 +64,22 @@ def export(
     world: "WorldSource | None" = None,
     overwrite: bool = False,
 ) -> Export:
-    """Write `controller` in the format `to`: as a NIR file, or as C into the folder `out`.
+    """Write a controller for a microcontroller or another spiking tool, and check it.
 
-    `name` begins the C names, in place of `controller`. `world` is where `c-fixed` is scored.
+    Args:
+        controller: A controller, its file, a run's folder, or a built-in world's name for the shipped one.
+        to: The format: `c`, `c-fixed`, `nir`, `nir-norse` or `nir-snntorch`.
+        out: The folder for C, or the file for NIR.
+        name: What the names in C begin with, in place of `controller`.
+        world: The world in which `c-fixed` is scored, in place of the controller's own.
+        overwrite: Replace files that exist.
     """
-    require_known([to], [*ENCODINGS, *C_FORMS], "format")
-    if name is not None and to not in C_FORMS:
-        raise SpikeloopError("--name is the prefix of names in C, so it goes with --to c or c-fixed.")
-    if world is not None and to != "c-fixed":
-        raise SpikeloopError("Only --to c-fixed is scored in a world. Leave out --world.")
+    require_known([to], TARGETS, "format")
+    options = {option: each for option, each in {"name": name, "world": world}.items() if each is not None}
+    for option in options:
+        if to not in (takers := [form for form, target in TARGETS.items() if option in target.options]):
+            raise SpikeloopError(MISPLACED[option].format(" or ".join(takers)))
     controller = load(controller)
     controller.network.spiking_layers(to_be="exported")
-    if to in C_FORMS:
-        prefix = "controller" if name is None else checked_prefix(name)
-        return _export_c(controller, to, Path(out), prefix, world, overwrite)
-    if os.fspath(out).endswith(("/", os.sep, ".safetensors")) or FORMAT.wrote(Path(out)):
-        raise SpikeloopError(f"{out} names a folder or a controller. Give a file such as graph.nir.")
-    require_writable(Path(out), overwrite=overwrite)
-    write_atomically(Path(out), nir_bytes(controller, to), overwrite=overwrite)
-    return Export([Path(out)], "Read back, it gives the same spikes in the recorded episode.")
-
-
-def _export_c(
-    controller: Controller, form: str, folder: Path, name: str, world: "WorldSource | None", overwrite: bool
-) -> Export:
-    if folder.is_file() or folder.suffix.lower() in (".c", ".h"):
-        raise SpikeloopError(f"{folder} names a file. Give a folder, for {', '.join(FILES)}.")
-    paths = [folder / file for file in FILES]
-    require_writable(*paths, overwrite=overwrite)
-    scores: dict[str, Score] = {}
-    if form == "c":
-        texts, check = float_sources(controller, name)
-    else:
-        texts, check, scores = fixed_sources(controller, name, world)
-    write_together(
-        {path: text.encode() for path, text in zip(paths, texts, strict=True)}, overwrite=overwrite
-    )
-    return Export(paths, f"{check} Build and run selftest.c on the target.", scores)
+    write = pkgutil.resolve_name(f"spikeloop.interop.{TARGETS[to].writer}")
+    return write(controller, to, out, overwrite, **options)

@@ -32,9 +32,7 @@ from spikeloop.training.schedule import Schedule
 from spikeloop.training.start import digest_of, load_start, with_start
 from spikeloop.training.watcher import Watcher
 from spikeloop.training.weights import as_network
-from spikeloop.worlds import WorldSource, find_world, fitted
-from spikeloop.worlds.racer.circuits import TrackSource
-from spikeloop.worlds.racer.resolution import Size
+from spikeloop.worlds import WorldSource, open_world
 from spikeloop.worlds.world_sources import remember, source_of
 
 
@@ -65,9 +63,6 @@ def train(
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     watcher: Watcher | None = None,
-    track: TrackSource | None = None,
-    scale: float | None = None,
-    resolution: Size | None = None,
     devices: int | None = None,
     **changes: Any,
 ) -> Run:
@@ -81,7 +76,7 @@ def train(
     seed, watcher = checked_seed(seed), watcher or Watcher()
     offer_cores(devices)
     with training_arithmetic():
-        world, source = fitted(find_world(world), track, scale, resolution), source_of(world)
+        (world, changes), source = open_world(world, changes), source_of(world)
         start = None
         if start_from is not None:
             earlier = load_start(start_from, world, changes, out)

@@ -12,7 +12,12 @@ TEMPLATE = Path(__file__).with_name("starter.py.txt")
 
 
 def new(path: str | PathLike[str], *, overwrite: bool = False) -> None:
-    """Write a small world that trains as it stands, named after the file."""
+    """Write a small world that trains as it stands.
+
+    Args:
+        path: The Python file to write, after which the world is named.
+        overwrite: Replace the file if it exists.
+    """
     path = Path(path).expanduser()
     if path.suffix.lower() != ".py":
         raise SpikeloopError(f"A world is a Python file, so its name must end in .py, and {path} does not.")

@@ -11,8 +11,8 @@ from toys import PAPER_INPUT, PAPER_READOUT, PAPER_SPIKES, figure_of_eight, one_
 import spikeloop
 from spikeloop.core.imperfect_world import own_state
 from spikeloop.core.rollout import at_rest, control_step
-from spikeloop.evaluation.setup import machine_for
-from spikeloop.viz.page.exhibits import exhibit_of
+from spikeloop.evaluation.setup import Setup
+from spikeloop.viz.page.views import view_of
 from spikeloop.worlds import Drone, Racer
 from spikeloop.worlds.racer import random_track
 
@@ -42,17 +42,17 @@ DRIVE = """({points, steps}) => {
 
 def in_python(controller, world, seed, steps, silenced=None):
     """The start, and each step's state, spikes and disturbance."""
-    machine, network = machine_for(controller, world), controller.network
+    imperfect, network = Setup.of(controller, world).imperfect_world, controller.network
     working = None if silenced is None else np.split(1.0 - silenced, np.cumsum(network.hidden_sizes)[:-1])
 
     def run(network):
         def step(loop, key):
-            upset = machine.disturb(key)
-            loop, activity = control_step(machine, network, loop, upset)
+            upset = imperfect.disturb(key)
+            loop, activity = control_step(imperfect, network, loop, upset)
             return loop, (own_state(loop.state), activity.outputs, world.disturb(key))
 
         keys = jax.random.split(jax.random.key(seed), steps + 1)
-        start = machine.reset(keys[0])
+        start = imperfect.reset(keys[0])
         return own_state(start), *jax.lax.scan(
             step, at_rest(network, start)._replace(working=working), keys[1:]
         )[1]
@@ -163,8 +163,8 @@ def test_the_trace_on_paper(reset, visit, shipped_page):
         const {loop} = new spikeloop.Flight({...spikeloop.exhibits[0], ...changes});
         return inputs.map(input => [loop.step([input])[0], loop.pilot.spikes[0]]);
     }"""
-    exhibit = exhibit_of(replace(one_neuron(reset), origin=spikeloop.load("drone").origin), None)
-    actions, spikes = np.transpose(visit(shipped_page).evaluate(script, [exhibit, PAPER_INPUT]))
+    view = view_of(replace(one_neuron(reset), origin=spikeloop.load("drone").origin), None, {})
+    actions, spikes = np.transpose(visit(shipped_page).evaluate(script, [view, PAPER_INPUT]))
     assert spikes.tolist() == PAPER_SPIKES[reset] and actions == pytest.approx(np.tanh(PAPER_READOUT[reset]))
 
 

@@ -7,27 +7,27 @@ from typing import Annotated
 from tyro.conf import OmitArgPrefixes, Positional, arg
 
 import spikeloop
-from spikeloop.cli import status
-from spikeloop.cli.arguments import (
+from spikeloop.cli import OK
+from spikeloop.cli.flags import (
     ControllerName,
+    ImperfectionFlags,
     OwnWorld,
-    Scale,
-    Track,
+    TaskFlags,
+    TaskGroup,
+    given_fields,
     load_controller,
 )
-from spikeloop.cli.field_flags import ImperfectionFlags, given_fields
 
 
 def record(
     controller: ControllerName,
     out: Annotated[Path, arg(metavar="EVENTS.aedat4")],
-    track: Track = None,
-    scale: Scale = None,
     trial: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="(default: the first)")] = None,
     seed: int = 0,
     world: OwnWorld = None,
     perfect: bool = False,
     overwrite: bool = False,
+    world_options: TaskGroup = TaskFlags(),  # noqa: B008 (it is frozen)
     imperfection_fields: OmitArgPrefixes[ImperfectionFlags] = ImperfectionFlags(),  # noqa: B008 (it is frozen)
 ) -> int:
     """Write the events of one drive, with its speed and actions in a table beside them.
@@ -35,7 +35,6 @@ def record(
     Args:
         controller: A racer's file, a run's folder, or racer for the shipped one.
         out: The event file. The table is NAME-drive.csv.
-        track: A circuit's file, in place of a random track.
         trial: The trial whose first drive is recorded.
         seed: Draw another drive.
         world: The built-in world or the Python file to drive in.
@@ -45,21 +44,19 @@ def record(
     done = spikeloop.record(
         load_controller(controller),
         out,
-        track=track,
-        scale=scale,
         trial=trial,
         seed=seed,
         world=world,
         perfect=perfect,
         overwrite=overwrite,
-        **given_fields(imperfection_fields),
+        **given_fields(world_options, imperfection_fields),
     )
     ending = " The car was lost off the road." * done.lost
     print(
         f"Wrote {done.events:,} events to {out}, and {done.steps:,} steps to {done.table}.{ending}",
         file=sys.stderr,
     )
-    return status.OK
+    return OK
 
 
 def replay(
@@ -101,4 +98,4 @@ def replay(
         f"Replayed {done.events:,} events in {done.steps:,} steps. Wrote {done.actions} and {done.picture}.",
         file=sys.stderr,
     )
-    return status.OK
+    return OK

@@ -8,19 +8,19 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 import spikeloop
-from spikeloop.cli import status
-from spikeloop.cli.arguments import (
+from spikeloop.cli import OK
+from spikeloop.cli.flags import (
     ControllerName,
     OwnWorld,
     load_controller,
 )
-from spikeloop.cli.results import Circumstances, print_results
-from spikeloop.core.imperfections import imperfections_for
+from spikeloop.cli.results import Caption, print_results
+from spikeloop.interop.export import TARGETS
 
 
 def export(
     controller: ControllerName,
-    to: Annotated[str, arg(metavar="FORMAT")],
+    to: Annotated[str, arg(metavar="FORMAT", help=f"One of {', '.join(TARGETS)}.")],
     out: Annotated[str, arg(metavar="PATH")],
     name: Annotated[str | None, arg(metavar="PREFIX", help_behavior_hint="(default: controller)")] = None,
     world: OwnWorld = None,
@@ -30,21 +30,19 @@ def export(
 
     Args:
         controller: A controller file, a run's folder, or a built-in world for the shipped one.
-        to: c, c-fixed, nir, nir-norse or nir-snntorch.
         out: The folder for C, or the file for NIR.
         name: What the names in C begin with.
         world: The built-in world or the Python file in which to score c-fixed.
         overwrite: Replace the files if they exist.
     """
     loaded = load_controller(controller)
-    if to == "c-fixed":
-        print("Rounding, and scoring the result in closed loop", file=sys.stderr)
+    if to in TARGETS and TARGETS[to].notice:
+        print(TARGETS[to].notice, file=sys.stderr)
     result = spikeloop.export(loaded, to, out, name=name, world=world, overwrite=overwrite)
     if result.scores:
-        flaws = imperfections_for(loaded.origin.recipe).present()
-        print_results(Circumstances(loaded.origin.world, imperfections=flaws), result.scores, as_json=False)
+        print_results(Caption.as_trained(loaded.origin), result.scores, as_json=False)
     print(f"Wrote {', '.join(map(str, result.files))}. {result.check}", file=sys.stderr)
-    return status.OK
+    return OK
 
 
 def import_nir(
@@ -83,4 +81,4 @@ def import_nir(
         overwrite=overwrite,
     )
     print(f"Wrote {out}. Next: spikeloop eval {shlex.quote(str(out))}", file=sys.stderr)
-    return status.OK
+    return OK

@@ -9,17 +9,17 @@ from tyro.conf import OmitArgPrefixes, Positional, UseAppendAction, arg
 import spikeloop
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import require_writable
-from spikeloop.cli import status
-from spikeloop.cli.arguments import (
+from spikeloop.cli import OK
+from spikeloop.cli.flags import (
     ControllerName,
+    ImperfectionFlags,
     OwnWorld,
-    Scale,
-    Track,
+    TaskFlags,
+    TaskGroup,
+    given_fields,
     load_controller,
 )
-from spikeloop.cli.field_flags import ImperfectionFlags, given_fields
-from spikeloop.cli.results import Circumstances, print_results, print_stress
-from spikeloop.core.imperfections import imperfections_for
+from spikeloop.cli.results import Caption, print_results, print_stress
 
 
 def evaluate(
@@ -27,8 +27,6 @@ def evaluate(
     trial: Annotated[
         UseAppendAction[tuple[str, ...]], arg(metavar="NAME", help_behavior_hint="(default: all)")
     ] = (),
-    track: Track = None,
-    scale: Scale = None,
     silence: Annotated[int, arg(metavar="N")] = 0,
     seed: int = 0,
     world: OwnWorld = None,
@@ -38,6 +36,7 @@ def evaluate(
     values: Annotated[tuple[float, ...], arg(metavar="X [X ...]", help_behavior_hint="")] = (),
     simulator: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
     json: bool = False,
+    world_options: TaskGroup = TaskFlags(),  # noqa: B008 (it is frozen)
     imperfection_fields: OmitArgPrefixes[ImperfectionFlags] = ImperfectionFlags(),  # noqa: B008 (it is frozen)
 ) -> int:
     """Score a controller in its world's trials, with the imperfections that it trained with.
@@ -45,7 +44,6 @@ def evaluate(
     Args:
         controller: A controller file, a run's folder, or a built-in world for the shipped one.
         trial: The trial to run. Repeat the flag for several.
-        track: A circuit's file for the racer to lap, or a folder of them.
         silence: Silence N random neurons, a new set in each episode.
         seed: Draw other cases. The benchmark's are those of seed 0.
         world: The built-in world or the Python file to score it in.
@@ -56,36 +54,32 @@ def evaluate(
         simulator: Score it elsewhere: in rotorpy, or in a Gymnasium environment such as Pendulum-v1.
         json: Print the results as JSON.
     """
-    loaded, changes = load_controller(controller), given_fields(imperfection_fields)
+    loaded, keywords = load_controller(controller), given_fields(world_options, imperfection_fields)
     if values and sweep is None:
         raise SpikeloopError("--values needs --sweep NAME.")
     if simulator is not None:
-        if changes or sweep or silence or world or track or scale:
+        if keywords or sweep or silence or world:
             raise SpikeloopError(
                 "--simulator is used as it is: with no --world, --track, --silence, --sweep or imperfection."
             )
         scores = spikeloop.transfer(loaded, simulator, trial, seed=seed, episodes=episodes)
-        print_results(Circumstances(loaded.origin.world, seed, simulator=simulator), scores, as_json=json)
-        return status.OK
+        print_results(Caption(loaded.origin.world, seed, simulator=simulator), scores, as_json=json)
+        return OK
 
-    flaws = imperfections_for({} if perfect else loaded.origin.recipe, changes).present()
-    under = Circumstances(world or loaded.origin.world, seed, silence, flaws)
-    options = {
-        "world": world,
-        "seed": seed,
-        "silence": silence,
-        "episodes": episodes,
-        "perfect": perfect,
-        "track": track,
-        "scale": scale,
-        **changes,
-    }
+    from spikeloop.evaluation.robustness import stress_points
+    from spikeloop.evaluation.setup import Setup
+
+    setup = Setup.of(loaded, world, keywords, perfect=perfect)
+    caption = Caption(world or loaded.origin.world, seed, silence, setup.imperfections.present())
     if sweep is None:
-        print_results(under, spikeloop.evaluate(loaded, trial, **options), as_json=json)
+        print_results(
+            caption, setup.scores(trial, seed=seed, silence=silence, episodes=episodes), as_json=json
+        )
     else:
         sweep = sweep.replace("-", "_")
-        print_stress(under, sweep, spikeloop.stress(loaded, sweep, values, trial, **options), as_json=json)
-    return status.OK
+        points = stress_points(setup, sweep, values, trial, seed=seed, silence=silence, episodes=episodes)
+        print_stress(caption, sweep, points, as_json=json)
+    return OK
 
 
 def play(
@@ -93,25 +87,23 @@ def play(
         Positional[str | None], arg(metavar="[CONTROLLER]", help_behavior_hint="(default: drone and racer)")
     ] = None,
     out: Annotated[Path | None, arg(metavar="PAGE.html", help_behavior_hint="")] = None,
-    track: Track = None,
-    scale: Scale = None,
     world: OwnWorld = None,
     overwrite: bool = False,
+    world_options: TaskGroup = TaskFlags(),  # noqa: B008 (it is frozen)
 ) -> int:
     """Open a page where the trained networks fly and drive.
 
     Args:
         controller: A controller file, a run's folder, or a built-in world for the shipped one.
         out: Write the page as one file that needs no network, and open nothing.
-        track: A circuit's file for the racer to lap, or a folder of them.
         world: The built-in world or the Python file to run it in.
         overwrite: Replace the file if it exists.
     """
     loaded = None if controller is None else load_controller(controller)
-    page = spikeloop.play(loaded, out, world=world, track=track, scale=scale, overwrite=overwrite)
+    page = spikeloop.play(loaded, out, world=world, overwrite=overwrite, **given_fields(world_options))
     unseen = "" if out else " If no browser shows it, write it with --out page.html and open that."
     print(f"Wrote {page}.{unseen}", file=sys.stderr)
-    return status.OK
+    return OK
 
 
 def report(
@@ -137,4 +129,4 @@ def report(
     spikeloop.report(controller, out, world=world, episodes=episodes, overwrite=overwrite)
     numbers, figures = files_beside(out)
     print(f"Wrote {out}, with its numbers in {numbers} and its figures in {figures}.", file=sys.stderr)
-    return status.OK
+    return OK

@@ -8,11 +8,12 @@ from typing import Annotated
 from tyro.conf import OmitArgPrefixes, Positional, arg
 
 import spikeloop
-from spikeloop.cli import status
-from spikeloop.cli.arguments import (
+from spikeloop.cli import FAILED, OK
+from spikeloop.cli.flags import (
+    RecipeFlags,
     WorldName,
+    given_fields,
 )
-from spikeloop.cli.field_flags import RecipeFlags, given_fields
 from spikeloop.cli.results import print_checkup
 
 
@@ -26,7 +27,7 @@ def new(file: Annotated[Positional[Path], arg(metavar="FILE.py")], overwrite: bo
     spikeloop.new(file, overwrite=overwrite)
     name = shlex.quote(str(file))
     print(f"Wrote {file}. Next: spikeloop check {name}, then spikeloop train {name}", file=sys.stderr)
-    return status.OK
+    return OK
 
 
 def check(
@@ -44,4 +45,4 @@ def check(
     """
     checkup = spikeloop.check(world, recipe=recipe, **given_fields(recipe_fields))
     print_checkup(checkup, as_json=json)
-    return status.OK if checkup.passed else status.FAILED
+    return OK if checkup.passed else FAILED

@@ -29,7 +29,7 @@ def fixed_sources(
 ) -> tuple[list[str], str, dict[str, Score]]:
     """With how its layers fire, and its scores beside the float controller's if the world can be found."""
     # Of all the exports, only this one needs JAX.
-    from spikeloop.evaluation.rounded import score_rounded
+    from spikeloop.evaluation.external import score_rounded
     from spikeloop.evaluation.setup import world_for
 
     fixed = fixed_point(controller)

@@ -1,14 +1,12 @@
-"""What recording and replaying agree on: the controller's camera, the events, and the table beside them."""
+"""What recording and replaying agree on: the events, and the table beside them."""
 
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
-from spikeloop._util.errors import SpikeloopError, import_needing
+from spikeloop._util.errors import import_needing
 from spikeloop.controller import Controller
-from spikeloop.controller.signals import summarise
-from spikeloop.worlds.racer.resolution import resolution_of
 
 EVENT = np.dtype([("t", "=u8"), ("x", "=u2"), ("y", "=u2"), (("p", "on"), "?")])
 """As in faery: microseconds, the column from the left, the row from the top, and the polarity."""
@@ -17,23 +15,6 @@ MICROSECONDS = 1_000_000
 
 def faery() -> ModuleType:
     return import_needing("faery", "faery", "events")
-
-
-def camera_of(controller: Controller) -> tuple[int, int]:
-    """The columns and rows of a controller that reads as the racer does."""
-    columns, rows = resolution_of(controller)
-    found = [(each.name, each.count) for each in controller.network.readings]
-    if found != [("on", columns * rows), ("off", columns * rows), ("speed", 1)]:
-        raise SpikeloopError(
-            "Event files need a controller with the racer's readings, and this one reads "
-            f"{summarise(controller.network.readings)}."
-        )
-    return columns, rows
-
-
-def turned(images: np.ndarray) -> np.ndarray:
-    """An image counts from the far left, and the readings from the near right. It turns either way."""
-    return images[..., ::-1, ::-1]
 
 
 def step_of(controller: Controller) -> int:

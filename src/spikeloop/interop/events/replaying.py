@@ -15,29 +15,35 @@ from spikeloop._util.files import drafting_together, naming, require_writable
 from spikeloop.controller import Source, load
 from spikeloop.interop.events.layout import (
     MICROSECONDS,
-    camera_of,
     step_of,
     table_beside,
     table_header,
     table_row,
-    turned,
 )
 from spikeloop.interop.events.picture import Album, Moment
 from spikeloop.interop.events.pooling import Pool
 from spikeloop.interop.events.reading import open_events
 from spikeloop.interop.events.speeds import speeds_in
-from spikeloop.worlds.racer.resolution import Size, checked_size
+from spikeloop.worlds.cameras import Size, camera_of, checked_size, turned
 
 LEAST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Replayed:
+    """What `replay` wrote.
+
+    Attributes:
+        actions: The CSV file.
+        picture: The PNG file.
+        steps: How many steps were replayed.
+        events: How many of the file's events fell within a step.
+    """
+
     actions: Path
     picture: Path
     steps: int
     events: int
-    """Those of the file that fell within a step."""
 
 
 def replay(
@@ -51,11 +57,17 @@ def replay(
     least_share: float = LEAST_SHARE,
     overwrite: bool = False,
 ) -> Replayed:
-    """Write the actions as CSV, and a picture of the same name. By default that is NAME-actions.csv, here.
+    """Feed a recording to a controller in open loop, and write its actions and a picture of what it saw.
 
-    Without `speed`, it comes from NAME-drive.csv beside the recording. `sensor` is the size of one that the
-    file does not state, and `stream` the name or number of a camera in an AEDAT4 file that has several. A
-    pixel fires on net events from `least_share` of the sensor's pixels in it.
+    Args:
+        controller: As for `evaluate`. It must read an event camera and a speed.
+        events: An AEDAT4, EVT, DAT, ES or CSV file.
+        out: The CSV file of actions, by default NAME-actions.csv here. The picture gets its name, with .png.
+        speed: A steady speed in m/s, in place of the table NAME-drive.csv beside the recording.
+        sensor: The sensor's columns and rows, if the file does not state them.
+        stream: The name or number of the camera, in an AEDAT4 file that has several.
+        least_share: A pixel fires on net events from this share of the sensor's pixels in it.
+        overwrite: Replace files that exist.
     """
     controller, path = load(controller), Path(events)
     out = Path(f"{path.stem}-actions.csv" if out is None else out)

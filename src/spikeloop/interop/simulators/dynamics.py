@@ -55,7 +55,7 @@ class Dynamics:
             with training_arithmetic():
                 recipe = Screening(world, recipe).recipe
         self._world, self._weights = world, recipe.weights
-        self._machine = with_imperfections(world, flaws, scaled_readings(world.readings, recipe))
+        self._imperfect_world = with_imperfections(world, flaws, scaled_readings(world.readings, recipe))
         self._reset, self._step = jit(self._first_state), jit(self._next_state)
         self.identity = cache(lambda: WorldIdentity.of(world))
 
@@ -76,14 +76,14 @@ class Dynamics:
         return [np.asarray(leaf) for leaf in after], outcome
 
     def _first_state(self, bits: Array) -> tuple[list[Array], Array]:
-        world = self._machine
+        world = self._imperfect_world
         state = world.reset(jax.random.wrap_key_data(bits, impl=GENERATOR))
         return jax.tree.leaves(with_key_data(state)), world.flatten(world.observe(state))
 
     def _next_state(
         self, leaves: list[Array], action: Array, bits: Array
     ) -> tuple[list[Array], Array, Array]:
-        world, action = self._machine, jnp.asarray(action, float)
+        world, action = self._imperfect_world, jnp.asarray(action, float)
         shapes = jax.eval_shape(lambda key: with_key_data(world.reset(key)), KEY_SHAPE)
         state = with_keys(jax.tree.unflatten(jax.tree.structure(shapes), leaves))
         state = world.step(state, action, world.disturb(jax.random.wrap_key_data(bits, impl=GENERATOR)))

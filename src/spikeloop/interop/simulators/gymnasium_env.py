@@ -18,7 +18,7 @@ from spikeloop.core.imperfections import Imperfections
 from spikeloop.interop.simulators.dynamics import Dynamics, Leaves
 from spikeloop.interop.simulators.pickling import PicklableWorld, picklable
 from spikeloop.interop.simulators.remote import RemoteDynamics, is_forked
-from spikeloop.worlds import WorldSource
+from spikeloop.worlds import WorldSource, file_of
 
 
 class WorldEnv(gymnasium.Env[np.ndarray, np.ndarray]):
@@ -34,6 +34,10 @@ class WorldEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self.steps: int | None = steps
         self._imperfections = copy.deepcopy(dict(imperfections))
         self._dynamics_by_process: dict[int, Dynamics | RemoteDynamics] = {}
+        self._identity: WorldIdentity | None = None
+        if isinstance(self.source, str) and file_of(self.source):
+            # The identity is taken now, because a fork gives no warning and cannot run JAX.
+            self._identity = self._dynamics.identity()
         self.description = self._dynamics.describe()
         self._low, self._high = action_map(self.description.actions)[:2].astype(np.float32)
         self.action_space = gymnasium.spaces.Box(self._low, self._high)
@@ -75,33 +79,35 @@ class WorldEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
-    def __getstate__(self) -> tuple[dict[str, Any], WorldIdentity | None]:
-        # A named world is read again, and may have been edited by then.
-        identity = self._dynamics.identity() if isinstance(self.source, str) else None
-        return vars(self) | {"_dynamics_by_process": {}}, identity
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_dynamics_by_process": {}}
 
-    def __setstate__(self, state: tuple[dict[str, Any], WorldIdentity | None]) -> None:
-        attributes, identity = state
-        vars(self).update(attributes)
-        if identity and (change := self._dynamics.identity().change_since(identity)):
-            raise SpikeloopError(
-                f"{self.source} has changed since this environment was pickled, in its {change}. "
-                "Restore it, or make another."
-            )
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._identity:
+            self._open()
 
     @property
     def _dynamics(self) -> Dynamics | RemoteDynamics:
         """A forked process inherits its parent's, and cannot use it."""
-        if (process := os.getpid()) not in self._dynamics_by_process:
-            kind = RemoteDynamics if is_forked() else Dynamics
-            self._dynamics_by_process[process] = kind(self.source, self._imperfections)
-        return self._dynamics_by_process[process]
+        return self._dynamics_by_process.get(os.getpid()) or self._open()
+
+    def _open(self) -> Dynamics | RemoteDynamics:
+        """Each process reads a world's file again, and it may have been edited by then."""
+        dynamics = (RemoteDynamics if is_forked() else Dynamics)(self.source, self._imperfections)
+        if self._identity and (change := dynamics.identity().change_since(self._identity)):
+            raise SpikeloopError(
+                f"{self.source} has changed since this environment was made, in its {change}. "
+                "Restore it, or make another."
+            )
+        self._dynamics_by_process[os.getpid()] = dynamics
+        return dynamics
 
     def _draw(self) -> np.ndarray:
         return self.np_random.integers(2 * SEED_LIMIT, size=2, dtype=np.uint32)
 
 
-def open_world(source: WorldSource, steps: int | None, imperfections: Mapping[str, Any]) -> WorldEnv:
+def environment_of(source: WorldSource, steps: int | None, imperfections: Mapping[str, Any]) -> WorldEnv:
     env = WorldEnv(source, imperfections, steps)
     env.steps = limit = int(steps or env.description.steps)
     keywords = {"world": env.source, "_time_limit": limit, **copy.deepcopy(dict(imperfections))}

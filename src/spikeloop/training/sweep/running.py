@@ -31,9 +31,7 @@ from spikeloop.training.sweep.outcomes import Outcome, Sweep
 from spikeloop.training.sweep.plan import Grid, Job, hold_to_plan, plan
 from spikeloop.training.train import Place, run_course
 from spikeloop.training.watcher import Watcher
-from spikeloop.worlds import WorldSource, find_world, fitted
-from spikeloop.worlds.racer.circuits import TrackSource
-from spikeloop.worlds.racer.resolution import Size
+from spikeloop.worlds import WorldSource, open_world
 from spikeloop.worlds.world_sources import remember, source_of
 
 OUTCOME_NAME = "outcome.json"
@@ -50,9 +48,6 @@ def sweep(
     grid: Grid | None = None,
     recipe: str | Recipe = "default",
     workers: int | None = None,
-    track: TrackSource | None = None,
-    scale: float | None = None,
-    resolution: Size | None = None,
     ended: Callable[[Outcome, int], None] = lambda outcome, left: None,
     **changes: Any,
 ) -> Sweep:
@@ -67,7 +62,7 @@ def sweep(
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 256):
         raise SpikeloopError(f"The workers must be a whole number from 1 to 256, not {workers!r}.")
     with training_arithmetic(), ExitStack() as stack:
-        world, source = fitted(find_world(world), track, scale, resolution), source_of(world)
+        (world, changes), source = open_world(world, changes), source_of(world)
         jobs = plan(
             world, recipe, changes, grid or {}, range(seeds) if isinstance(seeds, int | np.integer) else seeds
         )

@@ -10,7 +10,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import require_page_name, require_writable, write_together
 from spikeloop.controller import Controller, Source, load
 from spikeloop.controller.locate import FILE_NAME
-from spikeloop.evaluation.setup import world_for
+from spikeloop.evaluation.setup import Setup
 from spikeloop.training.folder import log_of_controller
 from spikeloop.viz.report.curves import read_curves
 from spikeloop.viz.report.document import document
@@ -30,10 +30,17 @@ def report(
     episodes: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write the page to `out`, with its numbers and its figures beside it. Returns the numbers.
+    """Write a page on a controller's trials, learning, neurons, lesions and cost.
 
-    A run's folder adds the learning curves. `episodes` is the most that any trial or lesion runs, for a
-    world that is slow. `world` is as for `evaluate`.
+    Args:
+        controller: As for `evaluate`. A run's folder adds the learning curves.
+        out: The page. Its numbers go into NAME.json beside it, and its figures into NAME-figures/.
+        world: The world to run it in, in place of its own. Give it if training was passed an object.
+        episodes: The most that any trial or lesion runs, for a world that is slow.
+        overwrite: Replace files that exist.
+
+    Returns:
+        The numbers, as the JSON file has them.
     """
     page, loaded = Path(out), load(controller)
     require_page_name(page)
@@ -47,7 +54,7 @@ def report(
     curves = None
     if not isinstance(controller, Controller) and Path(controller, FILE_NAME).exists():
         curves = read_curves(log_of_controller(Path(controller)))
-    found = investigate(loaded, world_for(loaded, world), curves, episodes)
+    found = investigate(Setup.of(loaded, world), curves, episodes)
     numbers, figures = numbers_of(found), draw_figures(found)
     files = {
         page: document(found, figures).encode(),

@@ -1,6 +1,7 @@
 """A run's log, thinned to what a figure can show."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def read_curves(log: Path) -> Curves | None:
     if not rows:
         return None
 
-    def thinned(key: tuple[str, str], summary: Any = np.ma.mean) -> np.ndarray:
+    def thinned(key: tuple[str, str], summary: Callable[[np.ndarray], float] = np.ma.mean) -> np.ndarray:
         values = np.ma.masked_invalid([row.get(key, np.nan) for row in rows])
         stretches = np.array_split(values, min(len(rows), MOST_POINTS))
         return np.array([summary(each) if np.ma.count(each) else np.nan for each in stretches])

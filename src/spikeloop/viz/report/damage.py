@@ -6,8 +6,8 @@ import numpy as np
 
 from spikeloop.controller import Network
 from spikeloop.core.trial import Score, Trial
-from spikeloop.evaluation.intervals import badness
-from spikeloop.evaluation.lesioning import score_lesions
+from spikeloop.evaluation.robustness import score_lesions
+from spikeloop.evaluation.scoring import badness
 from spikeloop.evaluation.trial_runner import TrialRunner
 
 SHARES = (0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8)

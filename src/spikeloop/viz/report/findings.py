@@ -7,13 +7,13 @@ import numpy as np
 
 from spikeloop._util.streams import Stream
 from spikeloop.controller import Controller
+from spikeloop.core.imperfections import Imperfections
 from spikeloop.core.trial import Score, Trial
 from spikeloop.core.world import World
-from spikeloop.evaluation.counting import Operations, count_operations, sample_episodes
-from spikeloop.evaluation.intervals import score_with_intervals, worst_episode
-from spikeloop.evaluation.setup import checked_episodes, machine_for, trials_for
-from spikeloop.evaluation.tracing import Episode, Tracer
-from spikeloop.evaluation.trial_runner import TrialRunner
+from spikeloop.evaluation.operation_counts import Operations, count_operations, sample_episodes
+from spikeloop.evaluation.scoring import score_with_intervals, worst_episode
+from spikeloop.evaluation.setup import Setup, checked_episodes
+from spikeloop.evaluation.tracing import Episode
 from spikeloop.training.health import SATURATED
 from spikeloop.viz.report.curves import Curves
 from spikeloop.viz.report.damage import Damage, study_damage
@@ -53,6 +53,7 @@ class Rates:
 class Findings:
     controller: Controller
     world: World
+    imperfections: Imperfections
     curves: Curves | None
     results: list[Result]
     inside_case: int
@@ -65,17 +66,11 @@ class Findings:
     operations: Operations
 
 
-def investigate(
-    controller: Controller, world: World, curves: Curves | None, episodes: int | None
-) -> Findings:
+def investigate(setup: Setup, curves: Curves | None, episodes: int | None) -> Findings:
     """`episodes` is the most that any trial runs."""
-    network, machine = controller.network, machine_for(controller, world)
-    runner = TrialRunner(machine)
-    tracer = Tracer(runner)
+    network, runner, tracer = setup.controller.network, setup.runner, setup.tracer
     most = checked_episodes(episodes, default=sys.maxsize)
-    trials = [
-        replace(each, episodes=min(most, each.episodes)) for each in trials_for(controller, machine, (), None)
-    ]
+    trials = [replace(each, episodes=min(most, each.episodes)) for each in setup.trials()]
 
     def result_of(trial: Trial) -> Result:
         run = runner.run(network, trial, Stream.TRIAL, 0, np.arange(trial.episodes))
@@ -84,15 +79,16 @@ def investigate(
         return Result(trial, score_with_intervals(trial, run), case, alone, worst)
 
     results = [result_of(trial) for trial in trials]
-    sample = sample_episodes(tracer, network, trials[0])
+    sample = sample_episodes(setup, trials[0])
     activity = np.nan_to_num(np.concatenate([each.outputs for each in sample]), posinf=0).mean(axis=0)
     damage = study_damage(runner, network, trials[0], activity)
     kept = (number for number, each in enumerate(sample) if each.ending != "lost")
     shown = next(kept, int(np.argmax([len(each.actions) for each in sample])))
     rates = Rates.of([sample[shown]]), Rates.of(sample)
     return Findings(
-        controller,
-        world,
+        setup.controller,
+        setup.world,
+        setup.imperfections,
         curves,
         results,
         shown,

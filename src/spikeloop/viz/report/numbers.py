@@ -1,12 +1,9 @@
 """A report's numbers, as JSON can hold them."""
 
-import math
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from spikeloop.core.imperfections import imperfections_for
+from spikeloop._util.json_values import json_ready
 from spikeloop.core.trial import Score
 from spikeloop.viz.report.damage import Lesion
 from spikeloop.viz.report.findings import Findings, Rates, Result
@@ -14,10 +11,10 @@ from spikeloop.viz.report.findings import Findings, Rates, Result
 
 def numbers_of(found: Findings) -> dict[str, Any]:
     origin, damage = found.controller.origin, found.damage
-    return _plain(
+    return json_ready(
         {
             "world": found.world.name,
-            "imperfections": imperfections_for(origin.recipe).present(),
+            "imperfections": found.imperfections.present(),
             "origin": asdict(origin),
             "learning": found.curves and asdict(found.curves),
             "trials": {each.trial.name: _result(each) for each in found.results},
@@ -54,14 +51,3 @@ def _lesion(lesion: Lesion) -> dict[str, Any]:
 
 def _rates(rates: Rates) -> dict[str, Any]:
     return {"rates": rates.values, "silent": rates.silent, "saturated": rates.saturated}
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no infinity and no NaN, so they are null."""
-    if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(each) for each in value]
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value

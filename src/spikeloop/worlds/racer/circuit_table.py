@@ -3,18 +3,19 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from spikeloop._util.types import PyTree
 from spikeloop.worlds.racer.circuits import Circuit
 from spikeloop.worlds.racer.grid import bucket_of, grid_of
-from spikeloop.worlds.racer.segment import REACH, Segment, segments_through
+from spikeloop.worlds.racer.road import REACH, Segment, segments_through
 
 
-class Venue(NamedTuple):
+class CircuitChoice(NamedTuple):
     """What a state holds of a circuit."""
 
     number: Array
@@ -22,18 +23,18 @@ class Venue(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """Where one circuit's parts are in the atlas's tables."""
+    """Where one circuit's parts are in a `CircuitTable`."""
 
-    first: Any
-    count: Any
-    first_bucket: Any
-    buckets: Any
+    first: PyTree
+    count: PyTree
+    first_bucket: PyTree
+    buckets: PyTree
 
 
 class CircuitTable:
     def __init__(self, circuits: Sequence[Circuit]) -> None:
         self.circuits = tuple(circuits)
-        parts: dict[str, list[Any]] = {}
+        parts: dict[str, list[PyTree]] = {}
         first = first_bucket = first_candidate = self.neighbours = 0
         for circuit in circuits:
             line, heading, turn, curvature = segments_through(circuit.points)
@@ -74,37 +75,39 @@ class CircuitTable:
         found = values.at[index].get(mode="clip", wrap_negative_indices=False)
         return found if values.ndim == 1 else jnp.moveaxis(found, -1, 0)
 
-    def draw(self, number: Array, where: Array) -> tuple[Venue, Array]:
+    def draw(self, number: Array, where: Array) -> tuple[CircuitChoice, Array]:
         """That circuit, and the mileage of its point at the share `where`."""
         layout = _Layout(*self.rows("layouts", number))
         index = layout.first + (where * layout.count).astype(jnp.int32) % layout.count
-        return Venue(number, self.rows("sizes", number)[0]), Segment(*self.rows("segments", index)).mileage
+        return CircuitChoice(number, self.rows("sizes", number)[0]), Segment(
+            *self.rows("segments", index)
+        ).mileage
 
 
 @dataclass(frozen=True)
 class CircuitRoad:
-    """One circuit of an atlas, as a `Road`."""
+    """One circuit of a `CircuitTable`, as a `Road`."""
 
-    atlas: CircuitTable
-    venue: Venue
+    table: CircuitTable
+    choice: CircuitChoice
 
     @property
     def length(self) -> Array:
-        return self.venue.length
+        return self.choice.length
 
     @property
     def _layout(self) -> _Layout:
-        return _Layout(*self.atlas.rows("layouts", self.venue.number))
+        return _Layout(*self.table.rows("layouts", self.choice.number))
 
     def segments(self, index: Array) -> Segment:
-        return Segment(*self.atlas.rows("segments", index))
+        return Segment(*self.table.rows("segments", index))
 
     def bearing(self, index: Array) -> tuple[Array, Array]:
-        heading, curvature = self.atlas.rows("bearings", index)
+        heading, curvature = self.table.rows("bearings", index)
         return heading, curvature
 
     def half_width_at(self, index: Array, ahead: Array, left: Array) -> Array:
-        right_start, left_start, right_end, left_end, turn_start, turn_end = self.atlas.rows("widths", index)
+        right_start, left_start, right_end, left_end, turn_start, turn_end = self.table.rows("widths", index)
         share = ahead / self.segments(index).length
         # A point that is nearest to a corner is on the outside of its turn, however sharp that is.
         turn = jnp.where(share < 0, turn_start, jnp.where(share > 1, turn_end, 0))
@@ -119,23 +122,23 @@ class CircuitRoad:
             return jnp.where(behind, middle, span[0]), jnp.where(behind, span[1], middle)
 
         first, count, *_ = self._layout
-        halvings = max(len(each.points) for each in self.atlas.circuits).bit_length()
+        halvings = max(len(each.points) for each in self.table.circuits).bit_length()
         return lax.fori_loop(0, halvings, halve, (first, first + count))[0]
 
     def nearest_segment_around(self, last: Array, mileage: Array, x: Array, y: Array) -> Array:
-        (first, count, *_), most = self._layout, self.atlas.neighbours
+        (first, count, *_), most = self._layout, self.table.neighbours
         near = first + (last - first + jnp.arange(-most, most + 1, dtype=jnp.int32)) % count
         return near[self.segments(near).nearest_within_reach(self.length, mileage, x, y)]
 
     def nearest_segments(self, x: Array, y: Array) -> Array:
-        layout, side = self._layout, self.atlas.rows("sizes", self.venue.number)[1]
+        layout, side = self._layout, self.table.rows("sizes", self.choice.number)[1]
         column, row = (jnp.floor(each / side).astype(jnp.int32) for each in (x, y))
         bucket = layout.first_bucket + bucket_of(column, row, layout.buckets).astype(jnp.int32)
-        start, end = self.atlas.rows("starts", bucket), self.atlas.rows("starts", bucket + 1)
+        start, end = self.table.rows("starts", bucket), self.table.rows("starts", bucket + 1)
 
         def try_next(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             tried, best, least = search
-            index = self.atlas.rows("candidates", start + tried)
+            index = self.table.rows("candidates", start + tried)
             squared = self.segments(index).project(x, y)[2]
             nearer = (start + tried < end) & (squared < least)
             return tried + 1, jnp.where(nearer, index, best), jnp.where(nearer, squared, least)

@@ -31,8 +31,6 @@ COLUMNS = {
 }
 UNNAMED = {2: ("x", "y"), 4: ("x", "y", "right", "left")}
 
-TrackSource = str | PathLike[str]
-
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
@@ -48,7 +46,7 @@ class Circuit:
         return float(_steps(self.points).sum())
 
 
-def read_circuits(source: TrackSource, scale: float | None = None) -> list[Circuit]:
+def read_circuits(source: str | PathLike[str], scale: float | None = None) -> list[Circuit]:
     """The circuit in a file, or those in a folder's CSV and TSV files."""
     if scale is not None and not 0 < scale < math.inf:
         raise SpikeloopError(f"The scale must be positive, as in --scale 0.1 for 1:10, not {scale}.")

@@ -1,7 +1,5 @@
 """A drive and what the camera saw of it, for the report."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
@@ -9,14 +7,14 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import SubFigure
 
 from spikeloop._util.style import BLUE, INK, LINE, ORANGE
-from spikeloop.worlds.racer.state import TOP_SPEED
+from spikeloop.worlds.racer.state import TOP_SPEED, RacerState
 
 MOMENTS = "ABC"
 
 
 def plot_drive(
     figure: SubFigure,
-    drive: Any,
+    drive: RacerState,
     points: np.ndarray,
     half_widths: np.ndarray,
     resolution: tuple[int, int],
@@ -28,7 +26,7 @@ def plot_drive(
     _plot_road(axes, points, half_widths)
     path = np.column_stack([drive.x, drive.y])
     pieces = list(np.stack([path[:-1], path[1:]], axis=1))
-    # From the cruise, so that the standing start does not take up the whole scale.
+    # The scale begins at the cruise, so that the standing start does not take up the whole scale.
     speeds = Normalize(min(np.quantile(drive.speed, 0.05), 0.8 * TOP_SPEED), TOP_SPEED)
     line = LineCollection(
         pieces, array=drive.speed[1:], norm=speeds, cmap="plasma_r", linewidth=2.2, capstyle="round", zorder=2

@@ -4,11 +4,12 @@ The squares are hashed into buckets. Squares that share one only add candidates,
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from spikeloop.worlds.racer.segment import Segment
+from spikeloop._util.types import PyTree
+from spikeloop.worlds.racer.road import Segment
 
 SHADED = 2.0
 """This far past the road's edge, the brightness is within 1e-7 of the verge's."""
@@ -24,7 +25,7 @@ class Grid(NamedTuple):
     segments: np.ndarray
 
 
-def bucket_of(column: Any, row: Any, buckets: Any) -> Any:
+def bucket_of(column: PyTree, row: PyTree, buckets: PyTree) -> PyTree:
     return (column.astype(np.uint32) + row.astype(np.uint32) * np.uint32(ROW_HASH)) % buckets.astype(
         np.uint32
     )
@@ -59,7 +60,7 @@ def grid_of(line: Segment, widest: float) -> Grid:
 
 def _may_be_nearest(
     line: Segment, segment: np.ndarray, column: np.ndarray, row: np.ndarray, side: float, reach: float
-) -> Any:
+) -> PyTree:
     """For pairs of a segment and a square, of which those of one square stand together."""
     # A little more than half the diagonal, for the rounding of float32.
     radius = 0.72 * side

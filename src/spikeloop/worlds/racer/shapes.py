@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop.worlds.racer.circuits import HALF_WIDTH
-from spikeloop.worlds.racer.track import Track, make_track
+from spikeloop.worlds.racer.road import Track, make_track
 
 POINTS = 128
 DEEPEST_DENT = 0.65

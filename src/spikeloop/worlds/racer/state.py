@@ -1,10 +1,11 @@
 """What changes during a drive."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jax import Array
 
 from spikeloop import Pixels
+from spikeloop._util.types import PyTree
 from spikeloop.worlds.racer.road import Place
 
 TOP_SPEED = 6.0
@@ -22,7 +23,7 @@ class RacerState(NamedTuple):
     place: Place
     covered: Array
     """Distance along the line since the start."""
-    track: Any
+    track: PyTree
     """A `Track`, or which of the world's circuits this is. Either has a `length`."""
 
     def lost(self) -> Array:

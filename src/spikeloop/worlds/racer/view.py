@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.nn import sigmoid
 
 from spikeloop import kept
-from spikeloop.worlds.racer.resolution import RESOLUTION
+from spikeloop.worlds.cameras import RESOLUTION
 from spikeloop.worlds.racer.road import Road
 
 DASH_PERIOD = 1.5

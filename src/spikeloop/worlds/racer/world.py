@@ -1,9 +1,11 @@
-"""The racer's starts, readings, physics and cost."""
+"""The racer's starts, readings, physics, cost and recipes."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from os import PathLike
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,16 +13,20 @@ import numpy as np
 from jax import Array
 
 from spikeloop import Action, EventCamera, Reading, Recipe, Trial, World, kept
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.types import PyTree
+from spikeloop.worlds.cameras import RESOLUTION, checked_resolution
+from spikeloop.worlds.options import OPTIONS
 from spikeloop.worlds.racer.circuit_table import CircuitRoad, CircuitTable
-from spikeloop.worlds.racer.circuits import TrackSource, read_circuits
-from spikeloop.worlds.racer.recipes import RECIPES
-from spikeloop.worlds.racer.resolution import RESOLUTION, checked_resolution
-from spikeloop.worlds.racer.road import Road, place_on
-from spikeloop.worlds.racer.segment import wrap
+from spikeloop.worlds.racer.circuits import read_circuits
+from spikeloop.worlds.racer.road import Road, place_on, wrap
 from spikeloop.worlds.racer.shapes import POINTS, random_track
 from spikeloop.worlds.racer.state import SPEED_LAG, TOP_SPEED, RacerState
 from spikeloop.worlds.racer.trials import TRIALS, circuit_trials
 from spikeloop.worlds.racer.view import brightness
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
 
 MAX_STEERING = 0.6
 EDGE_MARGIN = 0.2
@@ -29,34 +35,39 @@ MAX_SHORTCUT = 0.6
 
 
 @dataclass(frozen=True)
-class Racer(World):
-    """The defaults are those of the `standard` trial."""
+class Racer(World[RacerState]):
+    """A car that laps a track by its event camera. The defaults are those of the `standard` trial.
+
+    Attributes:
+        wheelbase: The distance between the axles, in metres.
+        speed_lag: The time constant of the speed, in seconds.
+        bend: How winding the random tracks are.
+        start_anywhere: The share of the loop over which starts are spread.
+        start_offset: The most that a start is off the middle, in metres.
+        start_skew: The most that a start is askew, in radians.
+        start_speed: The most speed at a start, in m/s.
+        cornered: The share of tracks that are straights, hairpins and chicanes instead, of many widths.
+        road_contrast: Multiplies how much brighter than the road its verges and dashes are.
+        resolution: The camera's columns and rows.
+        circuits: Circuits from files, in place of random tracks. `on` sets them.
+        circuit: Which of them a drive is on, from 0. Below 0, it is a random one.
+    """
 
     wheelbase: float = 0.4
     speed_lag: float = SPEED_LAG
 
     bend: float = 0.9
-    """How winding the tracks are."""
     start_anywhere: float = 0.0
-    """The share of the loop over which starts are spread."""
     start_offset: float = 0.0
-    """The most that a start is off the middle, in metres."""
     start_skew: float = 0.0
-    """The most that a start is askew, in radians."""
     start_speed: float = 0.0
-    """The most speed at a start."""
     cornered: float = 0.0
-    """The share of tracks that are straights, hairpins and chicanes instead, of many widths."""
 
     road_contrast: float = 1.0
-    """Multiplies how much brighter than the road its verges and dashes are."""
     resolution: tuple[int, int] = RESOLUTION
-    """The camera's columns and rows."""
 
     circuits: CircuitTable | None = None
-    """From files, in place of random tracks."""
     circuit: float = -1.0
-    """Which of them a drive is on, from 0. Below 0, a random one."""
 
     name = "racer"
     dt = 0.02
@@ -70,6 +81,7 @@ class Racer(World):
         | dict.fromkeys(["wheelbase", "speed_lag"], (dt, math.inf))
         | {"cornered": (0, 1), "start_anywhere": (0, 1), "start_speed": (0, TOP_SPEED)}
     )
+    declared_options = MappingProxyType({name: OPTIONS[name] for name in ("track", "scale", "resolution")})
 
     def __post_init__(self) -> None:
         columns, rows = checked_resolution(self.resolution)
@@ -94,27 +106,45 @@ class Racer(World):
         if not hasattr(type(self), "readings"):
             object.__setattr__(self, "readings", readings)
 
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, PyTree]:
         unused = () if self.circuits else ("circuits", "circuit")
         return {name: value for name, value in super().parameters().items() if name not in unused}
 
-    def on(self, track: TrackSource, scale: float | None = None) -> Self:
-        """This racer on the circuit in a file, or on those in a folder."""
+    def with_options(self, **options: Any) -> Self:
+        track, scale = options.pop("track", None), options.pop("scale", None)
+        if scale is not None and track is None:
+            raise SpikeloopError("--scale resizes a track, so it needs --track FILE.")
+        racer = super().with_options(**options)
+        return racer if track is None else racer.on(track, scale)
+
+    def on(self, track: str | PathLike[str], scale: float | None = None) -> Self:
+        """This racer on circuits from files.
+
+        Args:
+            track: A circuit's file, or a folder of them.
+            scale: Multiplies the line and the widths: 0.1 for 1:10.
+        """
         return replace(self, circuits=CircuitTable(read_circuits(track, scale)))
 
-    def road(self, track: Any) -> Road:
+    def road(self, track: PyTree) -> Road:
+        """The geometry of a drive's road.
+
+        Args:
+            track: The `track` of a state.
+        """
         return CircuitRoad(self.circuits, track) if self.circuits else track
 
     @property
     def camera(self) -> EventCamera:
+        """The car's event camera."""
         return EventCamera(partial(brightness, resolution=self.resolution, contrast=self.road_contrast))
 
     def reset(self, key: Array) -> RacerState:
         track_key, start_key = jax.random.split(key)
         where, offset, skew, speed, which = jax.random.uniform(start_key, (5,))
-        # By point and not by metre: points crowd together in the sharpest bends, where starts are hardest.
+        # Starts go by point, not by metre: points crowd in the sharpest bends, where starts are hardest.
         where *= self.start_anywhere
-        track: Any
+        track: PyTree
         if self.circuits:
             number = jnp.where(self.circuit < 0, which * len(self.circuits.circuits), self.circuit)
             track, mileage = self.circuits.draw(number.astype(jnp.int32), where)
@@ -131,13 +161,21 @@ class Racer(World):
 
     def start(
         self,
-        track: Any,
+        track: PyTree,
         mileage: Array | float = 0.0,
         left: Array | float = 0.0,
         skew: Array | float = 0.0,
         speed: Array | float = 0.0,
     ) -> RacerState:
-        """A car on `track`: by default at rest on the first point, pointing at the second."""
+        """A car on a track: by default at rest on the first point, pointing at the second.
+
+        Args:
+            track: A `Track`, or the `track` of a state.
+            mileage: Metres along the centre line.
+            left: Metres to the left of it.
+            skew: Radians anticlockwise from the road's direction.
+            speed: The speed, in m/s.
+        """
         road = self.road(track)
         index = road.segment_at(mileage)
         segment = road.segments(index)
@@ -178,14 +216,16 @@ class Racer(World):
             "off_road": jax.nn.relu(place.distance - half_width) ** 2,
             "speed_along": -throttle * jnp.cos(state.heading - place.direction),
             "progress": -throttle * jnp.cos(state.heading - smooth_direction) / (1 - shortcut),
-            # For a recipe that learns to stop: a throttle shut tight passes no other gradient.
+            # This is for a recipe that learns to stop: a throttle shut tight passes no other gradient.
             "crawl": -jnp.log(action[1] / TOP_SPEED + 1e-12),
         }
 
     def lost(self, state: RacerState) -> Array:
         return state.lost()
 
-    def mirror(self, readings: dict[str, Any], action: Any) -> tuple[dict[str, Any], Any] | None:
+    def mirror(
+        self, readings: dict[str, np.ndarray], action: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
         # A subclass may pull to one side.
         if type(self) is not Racer:
             return None
@@ -198,7 +238,7 @@ class Racer(World):
             "distance from the middle (m)": state.place.distance,
         }
 
-    def plot_episode(self, figure: Any, states: RacerState) -> None:
+    def plot_episode(self, figure: "SubFigure", states: RacerState) -> None:
         # Matplotlib is slow to import, and only a report needs it.
         from spikeloop.worlds.racer.drawing import plot_drive
 
@@ -215,3 +255,42 @@ class Racer(World):
 
     def recipes(self) -> dict[str, Recipe]:
         return RECIPES
+
+
+PUBLISHED = Recipe(
+    hidden=(96, 64),
+    tau=3,
+    readout_tau=4,
+    init="flax",
+    updates=3000,
+    batch=32,
+    window=150,
+    episode=150,
+    optimiser="adam",
+    learning_rate=0.001,
+    beta2=0.999,
+    weights={"centre": 1, "edge": 0, "lane": 0, "off_road": 4, "speed_along": 0.5, "progress": 0, "crawl": 0},
+    conditions={"start_anywhere": 1, "start_offset": 0.4, "start_skew": 0.3, "start_speed": 4},
+)
+
+DEFAULT = PUBLISHED.changed(
+    init="lively",
+    symmetry="mirror",
+    updates=900,
+    batch=40,
+    window=12,
+    episode=200,
+    optimiser="soap",
+    learning_rate=0.003,
+    beta1=0.95,
+    beta2=0.99,
+    # The clip is near the usual norm, so that a batch with a lost car weighs little more than any other.
+    clip=0.1,
+    weights={"centre": 0, "edge": 5, "lane": 5, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},
+    conditions={"bend": 2.4, "cornered": 0.5},
+    validations=2,
+)
+
+NOISY = DEFAULT.changed(camera="noisy", spread={"road_contrast": 0.5})
+
+RECIPES = {"default": DEFAULT, "noisy": NOISY, "published": PUBLISHED}

@@ -1,19 +1,20 @@
-"""The quadrotor's starts, readings, physics and cost."""
+"""A Crazyflie in three dimensions, which flies to a target."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.scipy.spatial.transform import Rotation
 
-from spikeloop import Action, Reading, Recipe, Trial, World
-from spikeloop.worlds.arrival import ARRIVAL_RADIUS
-from spikeloop.worlds.quadrotor.quaternion import as_matrix, from_rotation_vector, normalised, turned
-from spikeloop.worlds.quadrotor.recipes import RECIPES
-from spikeloop.worlds.quadrotor.state import QuadrotorState
-from spikeloop.worlds.quadrotor.trials import TRIALS
+from spikeloop import Action, Episodes, Reading, Recipe, Score, Trial, World
+from spikeloop.worlds.arrival import ARRIVAL_RADIUS, score_arrivals
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
 
 MASS = 0.03
 GRAVITY = 9.81
@@ -31,11 +32,42 @@ ROTORS = (
 FRAME = "In the body's frame: x forward, y left, z up."
 SIGHT = 1.0
 LOST_DISTANCE = 20.0
+VIEWS = {"from above": (0, 1), "from the side": (0, 2), "from the front": (1, 2)}
+
+
+class QuadrotorState(NamedTuple):
+    """What changes during a flight."""
+
+    position: Array
+    """From the target, in the world's frame, whose z is up."""
+    velocity: Array
+    attitude: Array
+    """The unit quaternion (x, y, z, w) that turns the body's frame into the world's."""
+    rates: Array
+    """In the body's frame."""
+    rotors: Array
+    """Their speeds."""
+
+    def distance(self) -> Array:
+        """The distance to the target. The tiny floor keeps the gradient finite exactly on it."""
+        return jnp.sqrt(jnp.sum(self.position**2) + 1e-20)
 
 
 @dataclass(frozen=True)
-class Quadrotor(World):
-    """The defaults are those of the `standard` trial."""
+class Quadrotor(World[QuadrotorState]):
+    """A Crazyflie that flies to a target. The defaults are those of the `standard` trial.
+
+    Attributes:
+        mass: The mass, in kg.
+        arm: The distance from the middle to a rotor, in metres.
+        tilt_inertia: The moment of inertia in roll and in pitch, in kg m².
+        yaw_inertia: The moment of inertia in yaw, in kg m².
+        thrust_coefficient: A rotor's thrust over the square of its speed, in N s².
+        torque_coefficient: A rotor's torque over the square of its speed, in N m s².
+        rotor_lag: The time constant of a rotor's speed, in seconds.
+        drag: The deceleration over the speed, per second.
+        tumbled: The share of starts at a uniformly random attitude.
+    """
 
     mass: float = MASS
     arm: float = 0.043
@@ -45,10 +77,8 @@ class Quadrotor(World):
     torque_coefficient: float = 7.8e-10
     rotor_lag: float = 0.072
     drag: float = 0.22
-    """Deceleration over speed."""
 
     tumbled: float = 0.0
-    """The share of starts at a uniformly random attitude."""
 
     name = "quadrotor"
     dt = 0.01
@@ -79,7 +109,7 @@ class Quadrotor(World):
     def reset(self, key: Array) -> QuadrotorState:
         uniform_key, normal_key = jax.random.split(key)
         uniform, normal = jax.random.uniform(uniform_key, (4,)), jax.random.normal(normal_key, (10,))
-        any_attitude, near_upright = normalised(normal[6:]), from_rotation_vector(0.3 * normal[6:9])
+        any_attitude, near_upright = normalised(normal[6:]), Rotation.from_rotvec(0.3 * normal[6:9]).as_quat()
         return QuadrotorState(
             position=2 * uniform[:3] - 1,
             velocity=0.5 * normal[:3],
@@ -137,14 +167,77 @@ class Quadrotor(World):
     def gauges(self, state: QuadrotorState) -> dict[str, Array]:
         return {"distance to the target (m)": state.distance()}
 
-    def plot_episode(self, figure: Any, states: QuadrotorState) -> None:
+    def plot_episode(self, figure: "SubFigure", states: QuadrotorState) -> None:
         # Matplotlib is slow to import, and only a report needs it.
-        from spikeloop.worlds.quadrotor.drawing import plot_flight
+        from matplotlib.patches import Circle
 
-        plot_flight(figure, states)
+        from spikeloop._util.style import GREEN, INK, ORANGE
+
+        for axes, (title, (across, up)) in zip(figure.subplots(1, len(VIEWS)), VIEWS.items(), strict=True):
+            path = states.position[:, [across, up]]
+            axes.add_patch(Circle((0, 0), ARRIVAL_RADIUS, color=ORANGE, alpha=0.3, linewidth=0))
+            axes.plot(*path.T, color=GREEN)
+            axes.plot(*path[0], "o", color=INK, markersize=4)
+            axes.annotate("start", path[0], (6, 4), textcoords="offset points")
+            axes.set(title=title, xlabel=f"{'xyz'[across]} (m)", ylabel=f"{'xyz'[up]} (m)")
+            axes.set_aspect("equal", "datalim")
+
+    def poses_in_space(self, states: QuadrotorState) -> np.ndarray:
+        return np.concatenate([states.position, states.attitude], axis=-1)
 
     def trials(self) -> tuple[Trial, ...]:
         return TRIALS
 
     def recipes(self) -> dict[str, Recipe]:
         return RECIPES
+
+
+def normalised(quaternion: Array) -> Array:
+    return quaternion / jnp.linalg.norm(quaternion)
+
+
+def turned(attitude: Array, small_turn: Array) -> Array:
+    """The attitude after a small turn about the body's axes. Composing two `Rotation`s is 40% slower."""
+    (x, y, z, w), (p, q, r) = attitude, small_turn / 2
+    change = [w * p + y * r - z * q, w * q + z * p - x * r, w * r + x * q - y * p, -x * p - y * q - z * r]
+    return normalised(attitude + jnp.array(change))
+
+
+def as_matrix(attitude: Array) -> Array:
+    """The matrix whose columns are the body's axes in the world's frame."""
+    return Rotation(attitude).as_matrix()
+
+
+def measure(state: QuadrotorState, action: Array) -> dict[str, Array]:
+    return {"distance": state.distance()}
+
+
+def score_flights(flights: Episodes) -> Score:
+    last_second = flights.measured["distance"][:, -round(1 / flights.dt) :]
+    return score_arrivals(flights, last_second.mean(axis=1))
+
+
+def flights(name: str, tumbled: float) -> Trial:
+    conditions = {"tumbled": tumbled}
+    return Trial(name, 100, 6.0, measure, score_flights, conditions, float64=True, validation_episodes=256)
+
+
+TRIALS = (flights("standard", 0.0), flights("tumbled", 1.0))
+
+
+DEFAULT = Recipe(
+    hidden=(96, 64),
+    tau=3,
+    readout_tau=2,
+    updates=2000,
+    batch=32,
+    window=110,
+    episode=220,
+    learning_rate=0.01,
+    beta1=0.95,
+    weights={"distance": 1, "away": 1, "tilt": 0.1, "spin": 0.0015, "speed": 0.02},
+    conditions={"tumbled": 0.75},
+    ramp_from={"tumbled": 0},
+)
+
+RECIPES = {"default": DEFAULT}

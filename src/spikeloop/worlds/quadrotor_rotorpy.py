@@ -1,6 +1,6 @@
 """Flies the quadrotor's trials in RotorPy's Crazyflie, with nothing but the controller's pilot."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import count, islice
 
 import jax
@@ -11,12 +11,11 @@ from rotorpy.vehicles.multirotor import Multirotor
 from scipy.spatial.transform import Rotation
 
 from spikeloop.controller import Controller
-from spikeloop.core.trial import Episodes, Score, Trial
-from spikeloop.evaluation.programs import starts_of
-from spikeloop.evaluation.setup import trials_for, world_for
-from spikeloop.interop.simulators.compatibility import check_ranges
-from spikeloop.worlds.quadrotor import Quadrotor, QuadrotorState
-from spikeloop.worlds.quadrotor.world import SIGHT
+from spikeloop.core.trial import Episodes, Trial
+from spikeloop.worlds.quadrotor import SIGHT, Quadrotor, QuadrotorState
+
+NAME, WORLD = "RotorPy", Quadrotor()
+ACTION_LIMITS = quad_params["rotor_speed_min"], quad_params["rotor_speed_max"]
 
 State = dict[str, np.ndarray]
 """RotorPy's."""
@@ -44,20 +43,8 @@ def flight(state: State, steer: Callable[[float, State], np.ndarray]) -> Iterato
         yield state
 
 
-def score_in_rotorpy(
-    controller: Controller, trials: str | Sequence[str], seed: int, episodes: int | None
-) -> dict[str, Score]:
-    """On the same cases as `evaluate`."""
-    world = world_for(controller, Quadrotor())
-    limits = quad_params["rotor_speed_min"], quad_params["rotor_speed_max"]
-    check_ranges(controller.network.actions, *limits, "RotorPy")
-    return {
-        trial.name: trial.score(_fly_trial(controller, trial, starts_of(world, trial, seed)))
-        for trial in trials_for(controller, world, trials, episodes)
-    }
-
-
-def _fly_trial(controller: Controller, trial: Trial, starts: QuadrotorState) -> Episodes:
+def run_trial(controller: Controller, trial: Trial, starts: QuadrotorState) -> Episodes:
+    """One flight from each of the `starts`."""
     shape, pilot = (trial.episodes, trial.steps(controller.dt)), controller.start()
     distances, spikes = np.zeros(shape), np.zeros(shape)
     for episode in range(trial.episodes):

@@ -5,53 +5,59 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikeloop.controller import Network, Source, SpikingLayer, load
+from spikeloop.controller import Network, Source, SpikingLayer
 from spikeloop.controller.signals import value_count
 from spikeloop.core.trial import Trial
-from spikeloop.evaluation.setup import machine_for, trials_for, world_for
-from spikeloop.evaluation.tracing import Episode, Tracer
-from spikeloop.evaluation.trial_runner import TrialRunner
+from spikeloop.evaluation.setup import Setup
+from spikeloop.evaluation.tracing import Episode
 from spikeloop.worlds import WorldSource
 
 BYTES_PER_NUMBER = 4
 MOST_EPISODES, MOST_STEPS = 64, 5000
 MOST_VALUES = 20_000_000
-"""Of readings and outputs, held at once."""
+"""The most readings and outputs that are held at once."""
 
 
 @dataclass(frozen=True)
 class Operations:
-    """Means per step. An operation is effective if neither its input nor its weight is 0."""
+    """Means per step. An operation is effective if neither its input nor its weight is 0.
+
+    Attributes:
+        accumulates: Effective operations whose input is only ever -1, 0 or 1.
+        multiply_accumulates: Effective operations with any other input.
+        dense: All operations, effective or not.
+        membrane_updates: One for each neuron.
+        activation_sparsity: The share of the hidden neurons' outputs that are 0.
+        connection_sparsity: The share of the weights that are 0.
+        footprint_bytes: The weights, biases, time constants, thresholds and membranes, in float32.
+        episodes: How many episodes the means were taken over.
+        steps: How many steps those had in all.
+    """
 
     accumulates: float
-    """Effective, with an input that is only ever -1, 0 or 1."""
     multiply_accumulates: float
-    """Effective, with any other input."""
     dense: int
-    """Effective or not."""
     membrane_updates: int
     activation_sparsity: float
-    """The share of the hidden neurons' outputs that are 0."""
     connection_sparsity: float
-    """The share of the weights that are 0."""
     footprint_bytes: int
-    """Weights, biases, time constants, thresholds and membranes, in float32."""
     episodes: int
     steps: int
-    """What the means were taken over."""
 
 
 def operations(controller: Source, *, world: WorldSource | None = None) -> Operations:
-    """What a step costs, over the first episodes of the world's first trial. `world` is as for `evaluate`."""
-    controller = load(controller)
-    machine = machine_for(controller, world_for(controller, world))
-    trial = trials_for(controller, machine, (), None)[0]
-    return count_operations(
-        controller.network, sample_episodes(Tracer(TrialRunner(machine)), controller.network, trial)
-    )
+    """Count what a step costs, over the first episodes of the world's first trial.
+
+    Args:
+        controller: A controller, its file, a run's folder, or a built-in world's name for the shipped one.
+        world: The world to run it in, in place of its own. Give it if training was passed an object.
+    """
+    setup = Setup.of(controller, world)
+    return count_operations(setup.controller.network, sample_episodes(setup, setup.trials()[0]))
 
 
-def sample_episodes(tracer: Tracer, network: Network, trial: Trial) -> list[Episode]:
+def sample_episodes(setup: Setup, trial: Trial) -> list[Episode]:
+    network, tracer = setup.controller.network, setup.tracer
     width = value_count(network.readings) + sum(network.hidden_sizes)
     steps = min(trial.steps(tracer.dt), MOST_STEPS)
     count = min(trial.episodes, MOST_EPISODES, max(1, MOST_VALUES // (steps * width)))
@@ -59,7 +65,7 @@ def sample_episodes(tracer: Tracer, network: Network, trial: Trial) -> list[Epis
 
 
 def count_operations(network: Network, episodes: Sequence[Episode]) -> Operations:
-    # Unscaled, since a reading's scale folds into its weights.
+    # The readings stay unscaled, since a reading's scale folds into its weights.
     readings = np.nan_to_num(np.concatenate([each.readings for each in episodes]))
     outputs = np.nan_to_num(np.concatenate([each.outputs for each in episodes]))
     weights = [layer.weight for layer in network.layers]

@@ -1,18 +1,22 @@
 """What the page is told of one controller, in the shapes of `web/src/data.ts`."""
 
 import base64
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Layer
-from spikeloop.core.imperfections import describe, imperfections_for
-from spikeloop.worlds.racer.circuits import Circuit, TrackSource
-from spikeloop.worlds.racer.resolution import resolution_of
+from spikeloop.core.imperfections import Imperfections, describe, imperfections_for
+from spikeloop.worlds.cameras import resolution_of
 
 if TYPE_CHECKING:
     from spikeloop.worlds import WorldSource
+    from spikeloop.worlds.racer.circuits import Circuit
+
+Json = dict[str, object]
 
 LIVE = ("drone", "racer")
 """The worlds that the page can step itself."""
@@ -20,36 +24,40 @@ SHAPES = ("resolution", "circuits")
 """The racer's parameters that are not numbers."""
 
 
-def exhibit_of(
-    controller: Controller,
-    given: "WorldSource | None",
-    track: TrackSource | None = None,
-    scale: float | None = None,
-) -> dict[str, Any]:
+def shipped_views(options: Mapping[str, object]) -> tuple[str, ...]:
+    """The shipped controllers that a page shows when none is named."""
+    return LIVE if options.get("track") is None else ("racer",)
+
+
+def view_of(controller: Controller, given: "WorldSource | None", options: Mapping[str, object]) -> Json:
+    """A live view if the page can step the world, else recorded episodes."""
     origin = controller.origin
     controller.network.spiking_layers(to_be="played")
-    if (given, track, scale) == (None, None, None) and origin.built_in and origin.world in LIVE:
+    options = {name: each for name, each in options.items() if each is not None}
+    if given is None and not options and origin.built_in and origin.world in LIVE:
         return _live(controller, origin.world, {})
     # Only these need JAX.
-    from spikeloop.evaluation.setup import world_for
+    from spikeloop.evaluation.setup import Setup
     from spikeloop.viz.page.episodes import recorded_episodes
-    from spikeloop.worlds import BUILT_IN, fitted
+    from spikeloop.worlds import find_world
 
-    world = fitted(world_for(controller, given), track, scale)
-    if world.name in LIVE and type(world) is type(BUILT_IN[world.name]):
+    if flaws := sorted(options.keys() & Imperfections.model_fields.keys()):
+        raise SpikeloopError(f"A page has the imperfections of training, so leave out {flaws[0]}.")
+    setup = Setup.of(controller, given, options)
+    world = setup.world
+    if world.name in LIVE and type(world) is type(find_world(world.name)):
         numbers = {name: float(each) for name, each in world.parameters().items() if name not in SHAPES}
-        atlas = getattr(world, "circuits", None)
+        table = getattr(world, "circuits", None)
         return _live(controller, world.name, numbers) | {
-            "circuits": list(map(_circuit, atlas.circuits)) if atlas else []
+            "circuits": list(map(_circuit, table.circuits)) if table else []
         }
-    flaws = imperfections_for(origin.recipe).present()
-    episodes = recorded_episodes(controller, world)
-    return _common(controller, flaws) | {"view": "recorded", "episodes": episodes}
+    episodes = recorded_episodes(setup)
+    return _common(controller, setup.imperfections.present()) | {"view": "recorded", "episodes": episodes}
 
 
-def _live(controller: Controller, view: str, parameters: dict[str, float]) -> dict[str, Any]:
+def _live(controller: Controller, view: str, parameters: dict[str, float]) -> Json:
     network, flaws = controller.network, imperfections_for(controller.origin.recipe).present()
-    # One machine runs on and on, so it has the parameters around which they were spread.
+    # A live view has one endless episode, so its parameters are not spread.
     flaws.pop("spread", None)
     return _common(controller, flaws) | {
         "view": view,
@@ -62,11 +70,11 @@ def _live(controller: Controller, view: str, parameters: dict[str, float]) -> di
     }
 
 
-def _circuit(circuit: Circuit) -> dict[str, Any]:
+def _circuit(circuit: "Circuit") -> Json:
     return {"name": circuit.name, "points": packed(circuit.points), "halfWidths": packed(circuit.half_widths)}
 
 
-def _common(controller: Controller, flaws: dict[str, Any]) -> dict[str, Any]:
+def _common(controller: Controller, flaws: Json) -> Json:
     network, origin = controller.network, controller.origin
     notes = [f"With {describe(flaws)}, as in training."] if flaws else []
     notes += [f"This controller's run did not learn: {origin.failure}."] if origin.failure else []
@@ -80,7 +88,7 @@ def _common(controller: Controller, flaws: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _layer(layer: Layer) -> dict[str, Any]:
+def _layer(layer: Layer) -> Json:
     return {
         name: packed(each) if isinstance(each, np.ndarray) else each
         for name, each in vars(layer).items()
@@ -88,8 +96,8 @@ def _layer(layer: Layer) -> dict[str, Any]:
     }
 
 
-def packed(values: np.ndarray) -> dict[str, Any]:
-    """Exactly, and as bits if all are 0 or 1."""
+def packed(values: np.ndarray) -> Json:
+    """The exact values, as bits if all are 0 or 1."""
     flat = np.ravel(values)
     if ((flat == 0) | (flat == 1)).all():
         kind, content = "bits", np.packbits(flat.astype(bool))

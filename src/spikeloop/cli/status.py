@@ -1,7 +1,0 @@
-"""Exit statuses."""
-
-OK = 0
-FAILED = 1
-"""A run did not learn, or a check found a fault."""
-BAD_INPUT = 2
-CLUSTER_BROKE = 3

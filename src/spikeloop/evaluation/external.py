@@ -1,0 +1,124 @@
+"""Trials of a controller that runs outside JAX, such as the fixed-point form: Python steps the world."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from spikeloop._util.compiling import jit
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.streams import Stream
+from spikeloop._util.types import PyTree
+from spikeloop.controller import Controller, Network
+from spikeloop.controller.fixed import FixedNetwork
+from spikeloop.core.trial import Score, Trial
+from spikeloop.core.world import World
+from spikeloop.evaluation.programs import (
+    BLOCK_STEPS,
+    Case,
+    Trace,
+    begin,
+    disturbances_of,
+    identity_of,
+    is_over,
+    variants_of,
+)
+from spikeloop.evaluation.setup import Setup
+from spikeloop.evaluation.trial_runner import as_episodes, blank_trace, put_rows
+
+SUCCESS_SLACK = 0.02
+"""The success may fall by this much beyond two standard errors."""
+PENALTY_SLACK = 0.2
+LEARNED_SLACK = 0.01
+"""A penalty may be near 0, so a rise must also undo this share of what training gained."""
+
+Steer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From a row of readings for each case to its actions, and the number of its spikes."""
+
+
+def score_outside(world: World, trial: Trial, network: Network, steer: Steer) -> Score:
+    """On the cases of `evaluate`. `network` only gives the action from before the first step."""
+    world, steps = world.under(trial.conditions), trial.steps(world.dt)
+
+    def read(case: Case) -> Array:
+        # A case that has ended is stepped on, and may blow up.
+        return jnp.nan_to_num(world.flatten(world.observe(case.loop.state)).astype(jnp.float32))
+
+    def step(case: Case, action: Array, block: PyTree, within: Array) -> tuple[Case, Array, dict[str, Array]]:
+        action = action.astype(float)
+        state = world.step(case.loop.state, action, jax.tree.map(lambda leaf: leaf[within], block))
+        ended = case.ended | is_over(world, trial.finished, state)
+        case = case._replace(loop=case.loop._replace(state=state), ended=ended)
+        return case, read(case), dict(trial.measure(state, action))
+
+    start = jit(partial(begin, world, trial.start, trial.measure))
+    draw = jit(jax.vmap(partial(disturbances_of, world), (0, None)))
+    advance = jit(jax.vmap(step, (0, 0, 0, None)))
+    with jax.enable_x64(trial.float64):
+        network = jax.tree.map(lambda leaf: np.array(leaf, float), network)
+        numbers = np.arange(trial.episodes, dtype=np.uint32)
+        cases, at_start = start(
+            network, {}, variants_of(world, trial), identity_of(trial, Stream.TRIAL, 0), numbers
+        )
+        readings, whole = jit(jax.vmap(read))(cases), blank_trace(at_start, trial.episodes, steps)
+        for now in range(steps):
+            if not (running := ~np.asarray(cases.ended)).any():
+                break
+            if now % BLOCK_STEPS == 0:
+                block = draw(cases, now)
+            actions, spikes = steer(np.asarray(readings))
+            cases, readings, measured = advance(cases, actions, block, now % BLOCK_STEPS)
+            put_rows(whole, np.s_[:, now], Trace(measured, spikes, running))
+    return trial.score(as_episodes(world.dt, whole, jax.device_get(at_start)))
+
+
+def score_rounded(controller: Controller, fixed: FixedNetwork, world: World) -> dict[str, Score]:
+    """Both forms' results in the trials that validate, or an error if the fixed one's are clearly worse."""
+    setup, network = Setup.of(controller, world), controller.network
+    trials, runner = setup.trials(), setup.runner
+    scores: dict[str, Score] = {}
+    for trial in [trial for trial in trials if trial.validation_episodes] or trials:
+        before = runner.score(network, trial, Stream.TRIAL)
+        after = score_outside(setup.imperfect_world, trial, network, _steering(fixed))
+        scores |= {f"{trial.name}, float": before, f"{trial.name}, fixed": after}
+
+        chance = 2 * math.sqrt(2 * max(0, before.success * (1 - before.success)) / trial.episodes)
+        rise = after.penalty - before.penalty if after.penalty != before.penalty else 0
+        if before.success - after.success > SUCCESS_SLACK + chance:
+            loss = (
+                f"it succeeds on {after.success:.1%} of the {trial.name} trial, against {before.success:.1%}"
+            )
+        elif math.isfinite(before.penalty) and not rise <= PENALTY_SLACK * abs(before.penalty):
+            learned = runner.score(_idle(network), trial, Stream.TRIAL).penalty - before.penalty
+            if math.isfinite(learned) and rise <= LEARNED_SLACK * learned:
+                continue
+            loss = (
+                f"its penalty in the {trial.name} trial is {after.penalty:.3g}, against {before.penalty:.3g}"
+            )
+        else:
+            continue
+        raise SpikeloopError(
+            f"In fixed point the controller is clearly worse: {loss} in float. Nothing was written. "
+            "Export it with --to c."
+        )
+    return scores
+
+
+def _steering(fixed: FixedNetwork) -> Steer:
+    pilot = fixed.start()
+
+    def steer(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        actions = fixed.decode(pilot.step_core(fixed.encode(readings)))
+        return actions, np.asarray(np.hstack(pilot.spikes).sum(axis=1))
+
+    return steer
+
+
+def _idle(network: Network) -> Network:
+    readout = network.readout
+    return replace(network, readout=replace(readout, weight=0 * readout.weight, bias=0 * readout.bias))
