@@ -177,7 +177,7 @@ class Drone(World[DroneState]):
         distance = state.distance()
         return {
             "distance": distance,
-            # This levels off outside the arrival circle, so it counts the time spent away and pays for precision.
+            # This levels off outside the arrival circle, so it counts time away and pays for precision.
             "away": distance / (distance + ARRIVAL_RADIUS),
             "tilt": 1 - jnp.cos(state.angle),
             "spin": state.spin**2,
@@ -204,8 +204,8 @@ class Drone(World[DroneState]):
         title = f"the drone every {STROBE} s, with a mark on its upper side, and its target"
         axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)", title=title)
         box = states.box[0]
-        axes.add_patch(Rectangle(-box, *2 * box, facecolor="none", edgecolor=LINE, linewidth=2))
-        axes.add_patch(Circle(states.target[-1], ARRIVAL_RADIUS, color=ORANGE, alpha=0.3, linewidth=0))
+        axes.add_patch(Rectangle(tuple(-box), *2 * box, facecolor="none", edgecolor=LINE, linewidth=2))
+        axes.add_patch(Circle(tuple(states.target[-1]), ARRIVAL_RADIUS, color=ORANGE, alpha=0.3, linewidth=0))
         axes.plot(*states.position.T, color=GREEN)
         every = round(STROBE / self.dt)
         centres, angles = states.position[::every], states.angle[::every]
@@ -214,7 +214,7 @@ class Drone(World[DroneState]):
         strokes = np.stack([centres - across, centres + across, centres, centres + up]).transpose(2, 0, 1)
         axes.plot(*strokes, color=MUTED, alpha=0.6, linewidth=1)
         axes.plot(*strokes[:, :, 0], color=INK, linewidth=2)
-        axes.annotate("start", centres[0], (8, 8), textcoords="offset points")
+        axes.annotate("start", tuple(centres[0]), (8, 8), textcoords="offset points")
 
     def trials(self) -> tuple[Trial, ...]:
         return TRIALS

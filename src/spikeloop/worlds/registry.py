@@ -48,7 +48,7 @@ def with_recorded_options(world: World, parameters: Mapping[str, str]) -> World:
     recorded = {
         name: parameters[option.parameter]
         for name, option in world.declared_options.items()
-        if option.recorded and option.parameter in parameters
+        if option.recorded and option.parameter and option.parameter in parameters
     }
     return open_world(world, recorded)[0]
 

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import SubFigure
+from numpy.typing import ArrayLike
 
 from spikeloop._util.style import BLUE, INK, LINE, ORANGE
 from spikeloop.worlds.racer.state import TOP_SPEED, RacerState
@@ -72,5 +73,5 @@ def _plot_road(axes: Axes, points: np.ndarray, half_widths: np.ndarray) -> None:
     axes.add_collection(PolyCollection(pieces, color=LINE, linewidth=0.3))
 
 
-def _upright(pixels: np.ndarray, resolution: tuple[int, int]) -> np.ndarray:
-    return pixels.reshape(resolution[::-1])[::-1, ::-1]
+def _upright(pixels: ArrayLike, resolution: tuple[int, int]) -> np.ndarray:
+    return np.asarray(pixels).reshape(resolution[::-1])[::-1, ::-1]
