@@ -40,7 +40,7 @@ def open_world(source: WorldSource, keywords: Mapping[str, Any]) -> tuple[World,
         raise SpikeloopError(
             f"Only the racer takes a track or a resolution, and this world is {world.name!r}."
         )
-    return world.with_options(**options) if options else world, rest
+    return (world.with_options(**options) if options else world), rest
 
 
 def with_recorded_options(world: World, parameters: Mapping[str, str]) -> World:

@@ -1,11 +1,16 @@
 """As many episodes of a world's trials as a page has room for."""
 
 import json
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.types import PyTree
+from spikeloop._util.user_errors import user_errors
 from spikeloop.controller import Controller
+from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup
 from spikeloop.evaluation.tracing import Episode
 from spikeloop.viz.page.views import Json, packed
@@ -21,7 +26,7 @@ def recorded_episodes(setup: Setup) -> list[Json]:
     trials, by_trial = setup.trials()[:EPISODES], []
     for trial in trials:
         count = min(trial.episodes, EPISODES // len(trials))
-        episodes = tracer.trace(controller.network, trial, range(count), MOST_STEPS, world.poses_in_space)
+        episodes = tracer.trace(controller.network, trial, range(count), MOST_STEPS, partial(_poses, world))
         name = f"{trial.name}, case" if world.trials() else "case"
         by_trial.append([(f"{name} {number}", each) for number, each in enumerate(episodes)])
 
@@ -34,6 +39,14 @@ def recorded_episodes(setup: Setup) -> list[Json]:
         if not kept or _size([*kept, entry]) <= ROOM:
             kept.append(entry)
     return kept
+
+
+def _poses(world: World, states: PyTree) -> np.ndarray | None:
+    with user_errors(f"{type(world).__name__}.poses_in_space"):
+        poses = world.poses_in_space(states)
+        if poses is not None and np.shape(poses)[2:] != (7,):
+            raise SpikeloopError("It must give seven values on the last axis: a position and a quaternion.")
+    return poses
 
 
 def _entry(controller: Controller, title: str, episode: Episode, steps: int) -> Json:

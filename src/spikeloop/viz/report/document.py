@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 
 from spikeloop._util.style import PHONE_WIDTH
-from spikeloop.core.imperfections import describe, imperfections_for
+from spikeloop.core.imperfections import describe
 from spikeloop.core.trial import Figure
 from spikeloop.training.health import SATURATED
 from spikeloop.viz.report.damage import SETS
@@ -17,7 +17,7 @@ from spikeloop.viz.report.findings import Findings
 from spikeloop.viz.report.plots import draw_figures
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("spikeloop.reporting", "."),
+    loader=jinja2.PackageLoader("spikeloop.viz.report", "."),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
 )
@@ -31,7 +31,7 @@ def document(found: Findings, figures: Mapping[str, bytes]) -> str:
         **vars(found),
         network=network,
         origin=origin,
-        flaws=describe(imperfections_for(origin.recipe).present()),
+        flaws=describe(found.imperfections.present()),
         tables=[list(group) for _, group in groupby(found.results, lambda each: list(each.score.figures))],
         images=_encoded(figures),
         phone_images=_encoded(draw_figures(found, PHONE_WIDTH)),
