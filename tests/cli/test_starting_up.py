@@ -71,3 +71,14 @@ def test_the_peers_worlds_are_ours(world, float64):
         same = jax.jit(plain.start)(start.track.table[:, :2], 0.0, 0.0, 0.0)
     for ours, theirs in zip(*jax.jit(lambda: jax.lax.scan(step, (start, same), outputs)[1])(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-9)
+
+
+def test_playing_and_replaying_the_shipped_controllers_need_no_jax(tmp_path):
+    (tmp_path / "events.csv").write_text("t,x,y,p\n1000,3,4,1\n30000,5,6,0\n")
+    script = (
+        "import sys; sys.modules['jax'] = None; from spikeloop.cli.main import main;"
+        "sys.exit(main('play --out page.html'.split())"
+        " or main('replay racer events.csv --speed 2 --sensor 24x12'.split()))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert {"page.html", "events-actions.csv"} <= {each.name for each in tmp_path.iterdir()}
