@@ -4,7 +4,9 @@ Before format 4 a checkpoint had no identity of its world, and before version 2 
 checked as its own release did, and is then written again with one.
 """
 
+import hashlib
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -83,6 +85,12 @@ def sweep_change(plan: Contents, world: World) -> str | None:
     then, now = plan["signature"], _signature(world)
     alike = len(then) == len(now) and np.allclose(then, now, rtol=2e-3, atol=0)
     return _changed_parameter(plan["world"], world) or (None if alike else "behaviour")
+
+
+def note_change(note: Mapping[str, str], world_file: Path) -> str | None:
+    """Of a controller with no identity, release 0.3.0 noted the checksum of its world's file."""
+    checksum = hashlib.sha256(world_file.read_bytes()).hexdigest()
+    return None if note.get("sha256", checksum) == checksum else "text"
 
 
 def _before_format_3(contents: Contents) -> bool:

@@ -50,10 +50,9 @@ class Format:
     def wrote(self, path: Path) -> bool:
         """Whether a file of this kind is there."""
         try:
-            self.read(path)
+            return path.is_file() and bool(self.read(path))
         except (SpikeloopError, OSError):
             return False
-        return True
 
     def _header(self, path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
         if METADATA_KEY not in metadata:

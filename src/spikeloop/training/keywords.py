@@ -3,23 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from spikeloop.core.imperfections import ImperfectionKeywords
 from spikeloop.core.recipe import SurrogateName
 from spikeloop.worlds.options import WorldOptions
 
 
-class TrainingKeywords(WorldOptions, total=False):
-    action_delay: float
-    action_lag: float
-    reading_delay: float
-    noise: Mapping[str, float]
-    relative_noise: float
-    spread: Mapping[str, float]
-    camera: Literal["perfect", "clean", "noisy"] | None
-    threshold_spread: float
-    leak_rate: float
-    shot_rate: float
-    hot_pixels: float
-    dead_pixels: float
+class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     measure: Sequence[Literal["scales", "window"]]
     hidden: Sequence[int]
     neuron: str

@@ -5,6 +5,7 @@ import math
 import jax
 import numpy as np
 
+from spikeloop._util.json_values import json_ready
 from spikeloop.training.checkpoint import Progress
 from spikeloop.training.folder import RunStore
 from spikeloop.training.health import LayerWatch
@@ -30,11 +31,12 @@ def run_updates(
         # The next update runs while Python sees to this one.
         following = tally.updates + 1
         coming = step.update(schedule, state, following) if following < recipe.updates else None
-        measured = jax.tree.map(np.asarray, measured)
         tally.count(skipped=bool(measured.pop("skipped")))
+        # By way of its text, a float32 gets no spurious digits.
+        measured = jax.tree.map(lambda value: float(str(np.asarray(value))), measured)
         metrics = {
             "update": tally.updates,
-            **jax.tree.map(_plain, measured),
+            **json_ready(measured),
             "skipped_updates": tally.skipped,
         }
 
@@ -54,8 +56,3 @@ def run_updates(
         if saving:
             store.checkpoint(progress)
         watcher.updated(metrics)
-
-
-def _plain(value: np.ndarray) -> float | None:
-    """A float32 with no spurious digits, or null where JSON has no number for it."""
-    return float(str(value)) if np.isfinite(value) else None

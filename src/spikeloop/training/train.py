@@ -69,11 +69,8 @@ def train(
         devices: The cores or GPUs of each process that share the batch. By default, as many as pay.
         **keywords: Fields of the recipe to change, and the world's own options.
     """
-    distribution, watcher, folder = (
-        distribution_for(devices),
-        watcher or Watcher(),
-        None if out is None else Path(out),
-    )
+    distribution, watcher = distribution_for(devices), watcher or Watcher()
+    folder = None if out is None else Path(out)
     with training_context():
         job = resolve_job(world, seed, recipe, start_from, folder, keywords)
         run = run_job(job, ProgramCache(job.world), distribution, folder, overwrite, watcher)

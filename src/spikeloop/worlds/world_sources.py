@@ -13,6 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
+from spikeloop import migrations
 from spikeloop._util.errors import SpikeloopError, WorldNotFound
 from spikeloop._util.files import write_atomically
 from spikeloop.checks.contract import check_contract
@@ -34,9 +35,6 @@ def source_of(world: WorldSource) -> str | None:
 
 
 def remember(controller: Controller, reference: str, saved_at: Path | None) -> None:
-    # A new note would hide the checksum in that of release 0.3.0, which stands in for an identity.
-    if not controller.origin.world_identity:
-        return
     # Without the note the user names the world, so a home that cannot be written must not fail a run.
     with contextlib.suppress(OSError, SpikeloopError):
         note = json.dumps({"reference": reference}).encode()
@@ -74,9 +72,7 @@ def _change(controller: Controller, world: World, note: dict[str, str]) -> str |
     if identity := controller.origin.world_identity:
         check_contract(world)
         return WorldIdentity.of(world).change_since(WorldIdentity.from_text(identity))
-    # Release 0.3.0 noted the file's checksum.
-    checksum = hashlib.sha256(split_reference(note["reference"])[0].read_bytes()).hexdigest()
-    return None if note.get("sha256", checksum) == checksum else "text"
+    return migrations.note_change(note, split_reference(note["reference"])[0])
 
 
 def _read_note(path: Path) -> dict[str, str] | None:

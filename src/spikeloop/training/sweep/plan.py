@@ -97,7 +97,7 @@ def _read_plan(path: Path, world: World, identity: WorldIdentity) -> tuple[dict[
     try:
         noted = json.loads(path.read_bytes())
         recipes = {setting: Recipe(**fields) for setting, fields in noted["recipes"].items()}
-        if noted["version"] == 1:
+        if "identity" not in noted:
             return recipes, migrations.sweep_change(noted, world)
         return recipes, identity.change_since(WorldIdentity.from_text(noted["identity"]))
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -1,22 +1,21 @@
 """A drive and what the camera saw of it, for the report."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import SubFigure
+from numpy.typing import ArrayLike
 
 from spikeloop._util.style import BLUE, INK, LINE, ORANGE
-from spikeloop.worlds.racer.state import TOP_SPEED
+from spikeloop.worlds.racer.state import TOP_SPEED, RacerState
 
 MOMENTS = "ABC"
 
 
 def plot_drive(
     figure: SubFigure,
-    drive: Any,
+    drive: RacerState,
     points: np.ndarray,
     half_widths: np.ndarray,
     resolution: tuple[int, int],
@@ -28,7 +27,7 @@ def plot_drive(
     _plot_road(axes, points, half_widths)
     path = np.column_stack([drive.x, drive.y])
     pieces = list(np.stack([path[:-1], path[1:]], axis=1))
-    # From the cruise, so that the standing start does not take up the whole scale.
+    # The scale begins at the cruise, so that the standing start does not take up the whole scale.
     speeds = Normalize(min(np.quantile(drive.speed, 0.05), 0.8 * TOP_SPEED), TOP_SPEED)
     line = LineCollection(
         pieces, array=drive.speed[1:], norm=speeds, cmap="plasma_r", linewidth=2.2, capstyle="round", zorder=2
@@ -74,5 +73,5 @@ def _plot_road(axes: Axes, points: np.ndarray, half_widths: np.ndarray) -> None:
     axes.add_collection(PolyCollection(pieces, color=LINE, linewidth=0.3))
 
 
-def _upright(pixels: np.ndarray, resolution: tuple[int, int]) -> np.ndarray:
-    return pixels.reshape(resolution[::-1])[::-1, ::-1]
+def _upright(pixels: ArrayLike, resolution: tuple[int, int]) -> np.ndarray:
+    return np.asarray(pixels).reshape(resolution[::-1])[::-1, ::-1]
