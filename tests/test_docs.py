@@ -1,11 +1,15 @@
 """The manual's Python runs, page by page, and its tables name what the code has."""
 
 import dataclasses
+import inspect
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 
+import make_reference
 import pytest
 
+import spikeloop
 from spikeloop.cli.flags import RecipeFlags
 
 ROOT = Path(__file__).parent.parent
@@ -43,3 +47,27 @@ def test_every_recipe_field_is_described():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    written = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert written == make_reference.reference(), "Run: uv run python docs/make_reference.py"
+
+
+def test_every_public_name_is_in_the_reference_with_its_arguments():
+    names = " ".join(make_reference.SECTIONS.values()).split()
+    assert set(spikeloop.__all__) <= set(names)
+    things = {name: resolve_name(f"spikeloop.{name}") for name in names}
+    for name in [name for name in names if inspect.isclass(things[name])]:
+        things |= {f"{name}.{key}": each for key, each in make_reference.members(things[name]).items()}
+    assert [name for name, thing in things.items() if not inspect.getdoc(thing)] == []
+    undescribed = {
+        name: missing
+        for name, thing in things.items()
+        if not isinstance(thing, property)
+        and (
+            missing := make_reference.arguments(thing).keys()
+            - make_reference.described_arguments(thing).keys()
+        )
+    }
+    assert undescribed == {}

@@ -44,6 +44,14 @@ def test_a_stored_file_of_each_version_still_opens(version):
     controller.self_test()
 
 
+def test_a_stored_file_of_version_3_still_opens():
+    """Its neuron starts at 1, and subtracts its threshold a step late."""
+    pilot = spikeloop.load(Path(__file__).parents[1] / "stored" / "version-3.safetensors").start()
+    assert [(pilot.step([x]), pilot.membranes[0][0])[1] for x in PAPER_INPUT[:3]] == pytest.approx(
+        [0, 1.25, 0.375]
+    )
+
+
 @pytest.mark.parametrize("name", ["drone", "racer"])
 def test_saving_what_was_loaded_gives_the_same_bytes(name, tmp_path):
     spikeloop.save(spikeloop.load(name), tmp_path / "copy")

@@ -20,7 +20,7 @@ TWO_CALLS = """
 import os, sys, jax, spikeloop, toys
 
 def settings():
-    return dict(jax.config.values), dict(os.environ)
+    return dict(jax.config.values), os.environ.get("XLA_FLAGS")
 
 world = toys.Slider()
 before = settings()

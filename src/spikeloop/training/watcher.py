@@ -15,24 +15,45 @@ class Watcher:
         """Short runs with several windows begin."""
 
     def chose(self, message: str) -> None:
-        """The trainer has measured something that the recipe left open."""
+        """The trainer has measured something that the recipe left open.
+
+        Args:
+            message: What it chose, and why.
+        """
 
     def started(self, done: int, total: int) -> None:
-        """Updates begin. `done` of them are behind a run that resumes."""
+        """Updates begin.
+
+        Args:
+            done: How many are already behind a run that resumes.
+            total: How many the run has.
+        """
 
     def validating(self) -> None:
         """A validation begins."""
 
     def updated(self, metrics: dict[str, PyTree]) -> None:
-        """An update is done. `metrics` is its line of `metrics.jsonl`."""
+        """An update is done.
+
+        Args:
+            metrics: Its line of `metrics.jsonl`.
+        """
 
     def warned(self, message: str) -> None:
-        """Something looks wrong, but the run goes on."""
+        """Something looks wrong, but the run goes on.
+
+        Args:
+            message: The trouble, and what to do about it.
+        """
         warnings.warn(message, stacklevel=4)
 
     def examining(self) -> None:
         """The final trials begin."""
 
     def failed(self, message: str) -> None:
-        """The run has ended without learning."""
+        """The run has ended without learning.
+
+        Args:
+            message: The reason.
+        """
         warnings.warn(message, stacklevel=3)
