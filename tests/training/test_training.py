@@ -133,13 +133,16 @@ def test_a_changed_world_is_never_scored_as_the_built_in_of_its_name(tmp_path):
         spikeloop.evaluate(tmp_path)
 
 
-def test_a_silent_layer_is_named_at_once():
+def test_only_a_layer_that_stays_silent_is_named():
     class Faint(Slider):
         readings = (Reading("position", typical=1e6),)
 
-    log = Log()
-    spikeloop.train(Faint(), updates=1, watcher=log)
-    assert log.messages[0].startswith("At update 1, LIF layer 1 is silent")
+    stuck, waking = Log(), Log()
+    spikeloop.train(Faint(), updates=40, learning_rate=1e-9, watcher=stuck)
+    (warning,) = (message for message in stuck.messages if "silent" in message)
+    assert warning.startswith("At update 30, LIF layer 1 is silent")
+    spikeloop.train(Faint(), updates=40, learning_rate=0.1, watcher=waking)
+    assert waking.metrics[0]["firing_rates"] == [0] and not any("silent" in each for each in waking.messages)
 
 
 @dataclass(frozen=True)

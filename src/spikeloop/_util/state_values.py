@@ -1,14 +1,19 @@
 """The real numbers in a batch of states as one matrix, for checks that measure or move them one by one."""
 
 import math
-from typing import Any
 
 import jax
 import numpy as np
 
+from spikeloop._util.types import PyTree
+
+
+def rows_of(states: PyTree, index: np.ndarray) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[index], states)
+
 
 class StateValues:
-    def __init__(self, states: Any, batch_axes: int = 1) -> None:
+    def __init__(self, states: PyTree, batch_axes: int = 1) -> None:
         """`states` holds NumPy arrays, whose first `batch_axes` count the states."""
         with_paths, self._structure = jax.tree.flatten_with_path(states)
         self._leaves = [np.asarray(leaf) for _, leaf in with_paths]
@@ -29,7 +34,7 @@ class StateValues:
             column -= math.prod(shape)
         raise IndexError(column)
 
-    def with_values(self, matrix: np.ndarray) -> Any:
+    def with_values(self, matrix: np.ndarray) -> PyTree:
         """The states, with these real numbers in place of their own."""
         leaves, ends = list(self._leaves), np.cumsum([math.prod(shape) for shape in self._shapes])
         for place, part in zip(self._real, np.split(matrix, ends, axis=-1), strict=False):

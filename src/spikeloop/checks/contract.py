@@ -4,7 +4,6 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ from jax.extend.core import ClosedJaxpr, Literal
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.streams import KEY_SHAPE, is_key
+from spikeloop._util.types import PyTree
 from spikeloop._util.user_errors import place_of, user_errors
 from spikeloop.controller.signals import Action, Reading
 from spikeloop.core.trial import Trial
@@ -84,7 +84,7 @@ class _Tracer:
         world.under(dict.fromkeys(varying, 0.0))
         self._varying = {name: jnp.asarray(world.parameters()[name], float) for name in varying}
 
-    def call(self, function: str, *arguments: Any) -> Any:
+    def call(self, function: str, *arguments: PyTree) -> PyTree:
         """The shapes and types that the world's function gives."""
         try:
             inspect.signature(getattr(self.world, function)).bind(*arguments)
@@ -92,7 +92,7 @@ class _Tracer:
             expected = ", ".join(inspect.signature(getattr(World, function)).parameters)
             raise self.fault(function, f"must take ({expected}).") from None
 
-        def run(conditions: dict[str, Any], *arguments: Any) -> Any:
+        def run(conditions: dict[str, PyTree], *arguments: PyTree) -> PyTree:
             result = getattr(self.world.under(conditions), function)(*arguments)
             return (
                 dict(result)
@@ -106,8 +106,8 @@ class _Tracer:
         return SpikeloopError(f"{type(self.world).__name__}.{function} {text}")
 
 
-def _trace(culprit: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    def afresh() -> Any:
+def _trace(culprit: str, function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    def afresh() -> PyTree:
         with user_errors(culprit):
             return jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
 
@@ -117,7 +117,7 @@ def _trace(culprit: str, function: Callable[..., Any], *arguments: Any) -> Any:
     return shapes
 
 
-def _named_arrays(tracer: _Tracer, function: str, result: Any) -> dict[str, jax.ShapeDtypeStruct]:
+def _named_arrays(tracer: _Tracer, function: str, result: PyTree) -> dict[str, jax.ShapeDtypeStruct]:
     if not (isinstance(result, dict) and result):
         raise tracer.fault(function, "must return a dictionary of values by name.")
     for name, value in result.items():
@@ -130,7 +130,7 @@ def _named_arrays(tracer: _Tracer, function: str, result: Any) -> dict[str, jax.
     return result
 
 
-def _check_readings(tracer: _Tracer, observed: Any) -> None:
+def _check_readings(tracer: _Tracer, observed: PyTree) -> None:
     declared = {reading.name: reading.count for reading in tracer.world.readings}
     found = {name: value.size for name, value in _named_arrays(tracer, "observe", observed).items()}
     if found != declared:
@@ -139,13 +139,13 @@ def _check_readings(tracer: _Tracer, observed: Any) -> None:
         )
 
 
-def _check_scalars(tracer: _Tracer, function: str, terms: Any) -> None:
+def _check_scalars(tracer: _Tracer, function: str, terms: PyTree) -> None:
     for name, term in _named_arrays(tracer, function, terms).items():
         if term.shape:
             raise tracer.fault(function, f"term {name!r} has the shape {term.shape}. Sum it to one number.")
 
 
-def _check_same_state(tracer: _Tracer, before: Any, after: Any) -> None:
+def _check_same_state(tracer: _Tracer, before: PyTree, after: PyTree) -> None:
     if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
         raise tracer.fault(
             "step",
@@ -167,16 +167,16 @@ def _check_same_state(tracer: _Tracer, before: Any, after: Any) -> None:
             )
 
 
-def _layout(state: Any) -> str:
+def _layout(state: PyTree) -> str:
     return repr(jax.tree.map(lambda _: "array", state)).replace("'array'", "array")
 
 
-def _check_verdict(culprit: str, verdict: Any) -> None:
+def _check_verdict(culprit: str, verdict: PyTree) -> None:
     if not (isinstance(verdict, jax.ShapeDtypeStruct) and verdict.shape == () and verdict.dtype == bool):
         raise SpikeloopError(f"{culprit} must return one boolean, as in jnp.any(jnp.abs(x) > limit).")
 
 
-def _check_trial(trial: Trial, state: Any, action: jax.ShapeDtypeStruct) -> None:
+def _check_trial(trial: Trial, state: PyTree, action: jax.ShapeDtypeStruct) -> None:
     owner = f"The {trial.name} trial's"
     if trial.start:
         state = _trace(f"{owner} start", trial.start, KEY_SHAPE)
@@ -197,7 +197,7 @@ def refuse_frozen_draws(culprit: str, first: ClosedJaxpr, second: ClosedJaxpr) -
 
 
 def _constants(program: ClosedJaxpr) -> list[bytes]:
-    used: list[Any] = [each for equation in program.jaxpr.eqns for each in equation.invars]
+    used = [each for equation in program.jaxpr.eqns for each in equation.invars]
     literals = [each.val for each in (*used, *program.jaxpr.outvars) if isinstance(each, Literal)]
     return [np.asarray(value).tobytes() for value in (*program.consts, *literals) if not is_key(value)]
 

@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from types import TracebackType
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +12,11 @@ from jax import Array
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.streams import KEY_SHAPE
+from spikeloop._util.types import PyTree
 from spikeloop._util.user_errors import is_library, place_of
 from spikeloop.core.world import World
 
+FUNCTIONS = "reset", "disturb", "observe", "step", "cost"
 WAYS_OUT = {
     "while_loop": "JAX has no gradient through a loop whose length varies, such as a while_loop or MJX's "
     "contacts. Loop a fixed count with jax.lax.scan, and write a contact as a spring and a damper.",
@@ -41,7 +42,7 @@ def _require_differentiable(world: World, detached: Collection[str]) -> None:
     """Only what an action leads to needs a gradient, so a loop or a callback on anything else may stay."""
 
     def total(weight: Array, key: Array) -> Array:
-        def step(state: Any, _: None) -> tuple[Any, Array]:
+        def step(state: PyTree, _: None) -> tuple[PyTree, Array]:
             seen = [jnp.sum(each) for name, each in world.observe(state).items() if name not in detached]
             action = jnp.full(len(world.actions), weight * sum(seen, jnp.zeros(())))
             after = world.step(state, action, world.disturb(key))
@@ -62,14 +63,11 @@ def _require_differentiable(world: World, detached: Collection[str]) -> None:
 
 
 def _culprit(world: World, error: BaseException) -> str:
-    for trace in _traces(error):
-        frames = [each for each in traceback.extract_tb(trace) if not is_library(each.filename)]
-        for index, frame in enumerate(frames):
-            if frame.name in ("reset", "disturb", "observe", "step", "cost") and place_of(trace):
-                return (
-                    f"{type(world).__name__}.{frames[index].name} cannot be differentiated{place_of(trace)}"
-                )
-    return f"{type(world).__name__} cannot be differentiated"
+    """The world's function that led to the error, if the traceback shows it, and the line."""
+    trace = next(filter(place_of, _traces(error)), None)
+    names = [each.name for each in traceback.extract_tb(trace) if not is_library(each.filename)]
+    function = next((f".{name}" for name in names if name in FUNCTIONS), "")
+    return f"{type(world).__name__}{function} cannot be differentiated{place_of(trace)}"
 
 
 def _traces(error: BaseException | None) -> Iterator[TracebackType | None]:

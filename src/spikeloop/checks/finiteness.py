@@ -1,16 +1,18 @@
 """Finds values and gradients that are not finite, in the states that a survey reached, and their source."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import Literal, jaxpr_as_fun
+from jax.extend.core import Literal, Var, jaxpr_as_fun
 
 from spikeloop._util.compiling import jit_once
+from spikeloop._util.state_values import StateValues
 from spikeloop._util.streams import with_keys
+from spikeloop._util.types import PyTree
 from spikeloop._util.user_errors import place_of
 from spikeloop.checks.contract import too_wide
 from spikeloop.checks.finding import Finding
@@ -23,6 +25,8 @@ RUNAWAY = 1e6
 SUDDEN = 64
 """Steps within which a runaway spoils the gradient and the measured sizes."""
 WIDE_RANGE = 1e5
+THROWS = (16, 1e4), (SUDDEN, RUNAWAY)
+"""A state is thrown if within so many steps it grows to so many times its start."""
 
 ADVICE = {
     "value": "Keep the argument of a root, logarithm or divisor away from 0 and below, with jnp.maximum.",
@@ -45,7 +49,7 @@ def non_finite(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding
         return
     functions = _functions(world, recipe)
 
-    def verdicts(*given: Any) -> dict[str, Array]:
+    def verdicts(*given: PyTree) -> dict[str, Array]:
         return {name: _finite(function(*given)) for name, function in functions.items()}
 
     given = survey.states, survey.actions, survey.disturbances
@@ -85,27 +89,41 @@ def runaway(world: World, survey: Survey) -> Iterator[Finding]:
 
 
 def range_too_wide(world: World, survey: Survey) -> Finding | None:
-    """A large number that stands for "no limit" throws the state far out at once, unless the action rests."""
+    """A large number that stands for "no limit" throws the state far out, which a small action does not."""
     widest = max(world.actions, key=lambda action: action.high - action.low)
-    escaped = (survey.running & ~_tame(survey))[:, :SUDDEN].any(axis=1)
-    if widest.high - widest.low >= WIDE_RANGE and escaped.mean() > 0.25 and not escaped[RESTING].any():
-        return Finding(f"The actions throw the state a millionfold out: {too_wide(widest)}")
-    return None
+    if widest.high - widest.low < WIDE_RANGE:
+        return None
+    starts = StateValues(survey.starts).matrix
+    # A value that always starts alike has no size to compare with: it may be a thrust, in the action's unit.
+    sized = np.ptp(starts, axis=0) > 0
+    sized |= not sized.any()
+    size = np.abs(starts[:, sized]).max(initial=1)
+
+    def thrown(states: PyTree) -> np.ndarray:
+        values = np.abs(StateValues(states, batch_axes=2).matrix[..., sized])
+        within = ((values[:, :steps] <= times * size).all(axis=(1, 2)) for steps, times in THROWS)
+        return ~np.logical_and(*within)
+
+    if thrown(survey.states).mean() <= 0.25:
+        return None
+    # The smallest action is the resting one, or else an end of the range.
+    calm = (not thrown(survey.run_from(survey.starts, push).states)[RESTING].any() for push in (0, -100, 100))
+    return Finding(f"The actions throw the state far out at once: {too_wide(widest)}") if any(calm) else None
 
 
-def _functions(world: World, recipe: Recipe) -> dict[str, Callable[..., Any]]:
+def _functions(world: World, recipe: Recipe) -> dict[str, Callable[..., PyTree]]:
     """Each takes a state, an action and a disturbance."""
 
-    def observe(state: Any, action: Array, disturbance: Any) -> Any:
+    def observe(state: PyTree, action: Array, disturbance: PyTree) -> PyTree:
         return dict(world.observe(state))
 
-    def attached(*given: Any) -> Any:
+    def attached(*given: PyTree) -> PyTree:
         return {name: value for name, value in observe(*given).items() if name not in recipe.detach}
 
-    def cost(after: Any, action: Array, disturbance: Any) -> Array:
+    def cost(after: PyTree, action: Array, disturbance: PyTree) -> Array:
         return total_cost(world.cost(after, action), recipe.weights)
 
-    def after_a_step(function: Callable[..., Any]) -> Callable[..., Any]:
+    def after_a_step(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         return lambda state, *rest: function(world.step(state, *rest), *rest)
 
     return {
@@ -118,22 +136,22 @@ def _functions(world: World, recipe: Recipe) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+def _gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """By the state and the action, of the sum of all that `function` returns."""
 
-    def total(*given: Any) -> Array:
+    def total(*given: PyTree) -> Array:
         return sum((leaf.sum() for leaf in _real(function(*given))), jnp.zeros(()))
 
     return lambda *given: _real(jax.grad(total, (0, 1), allow_int=True)(*given))
 
 
-def _real(tree: Any) -> list[Any]:
+def _real(tree: PyTree) -> list[PyTree]:
     """The floating-point leaves."""
     leaves = [leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
     return [leaf for leaf in leaves if jnp.issubdtype(leaf.dtype, jnp.floating)]
 
 
-def _finite(tree: Any) -> Array:
+def _finite(tree: PyTree) -> Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in _real(tree)], bool).all()
 
 
@@ -146,16 +164,16 @@ def _tame(survey: Survey) -> np.ndarray:
     return np.logical_and.accumulate(tame, axis=1)
 
 
-def _source(function: Callable[..., Any], *arguments: Any) -> str:
+def _source(function: Callable[..., PyTree], *arguments: PyTree) -> str:
     """The user's line at which finite numbers first turn into the non-finite ones that `function` returns."""
     program = jax.make_jaxpr(lambda *given: function(*with_keys(given)))(*arguments)
     equations = program.jaxpr.eqns
     made = [variable for equation in equations for variable in equation.outvars]
     exposed = program.replace(jaxpr=program.jaxpr.replace(outvars=made))
     values = dict(zip(made, jit_once(jaxpr_as_fun(exposed))(*jax.tree.leaves(arguments)), strict=True))
-    origins: dict[Any, Any] = {}
+    origins: dict[Var, Any] = {}
 
-    def origin_among(variables: list[Any]) -> Any:
+    def origin_among(variables: Sequence[Var | Literal]) -> Any:
         return next((origins[v] for v in variables if not isinstance(v, Literal) and v in origins), None)
 
     for equation in equations:
@@ -166,7 +184,7 @@ def _source(function: Callable[..., Any], *arguments: Any) -> str:
     return place_of(origin.as_python_traceback()) if origin else ""
 
 
-def _describe(state: Any) -> str:
+def _describe(state: PyTree) -> str:
     def brief(leaf: np.ndarray) -> str:
         return np.array2string(np.ravel(leaf), threshold=6, edgeitems=2, formatter={"all": "{:.3g}".format})
 

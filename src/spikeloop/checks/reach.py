@@ -1,7 +1,6 @@
 """Finds actions that no gradient reaches, and which therefore cannot be learned."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from jax import Array
 
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.state_values import StateValues
+from spikeloop._util.types import PyTree
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.survey import RESTING, Survey
 from spikeloop.core.recipe import Recipe
@@ -25,8 +25,8 @@ def action_slopes(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:
     A term of the action alone, such as its effort, does not count: it says nothing of the machine.
     """
 
-    def rollout(actions: Array, start: Any, disturbances: Any, running: Array) -> Array:
-        def step(state: Any, given: tuple[Array, Any, Array]) -> tuple[Any, Array]:
+    def rollout(actions: Array, start: PyTree, disturbances: PyTree, running: Array) -> Array:
+        def step(state: PyTree, given: tuple[Array, PyTree, Array]) -> tuple[PyTree, Array]:
             action, disturbance, counts = given
             after = world.step(state, action, disturbance)
             cost = total_cost(world.cost(after, jax.lax.stop_gradient(action)), recipe.weights)
@@ -45,15 +45,20 @@ def action_slopes(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:
 
 
 def ignores_a_nudge(survey: Survey) -> bool:
-    """Whether a small step of some action from rest leaves the state as it was. This needs no gradient."""
+    """Whether small steps of the actions from rest do less than large ones. This needs no gradient."""
+    usual = StateValues(survey.states, batch_axes=2).matrix
 
-    def at_rest(states: Any) -> np.ndarray:
-        return StateValues(states, batch_axes=2).matrix[RESTING]
+    def moved_by(push: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+        pushed = StateValues(survey.run_from(survey.starts, push).states, batch_axes=2).matrix
+        return (pushed != usual)[episodes].any(axis=(0, 1))
 
-    nudged = (
-        survey.run_from(survey.starts, push).states for push in NUDGE * np.eye(survey.outputs.shape[-1])
-    )
-    return any(np.array_equal(at_rest(states), at_rest(survey.states)) for states in nudged)
+    nudged = np.array([moved_by(push, RESTING) for push in NUDGE * np.eye(survey.outputs.shape[-1])])
+    if not nudged.any(axis=1).all():
+        return True
+    # A nudge does move a filter, but not what lies behind the dead band after it.
+    changing = (usual != usual[:, :1]).any(axis=(0, 1)) & (usual != usual[:1]).any(axis=(0, 1))
+    missed = changing & ~nudged.any(axis=0)
+    return bool(missed.any() and (missed & moved_by(-2 * survey.outputs, ~RESTING)).any())
 
 
 def live_outputs(survey: Survey, slopes: np.ndarray) -> dict[int, np.ndarray]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,14 @@ from jax import Array
 
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.streams import Stream, stream_key
+from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import action_map
 from spikeloop.core.rollout import squash
 from spikeloop.core.world import World
 
 EPISODES, STEPS = 64, 256
+FIRST_STEPS = 10
+"""In these, the machine is still near its start."""
 RESTING = np.arange(EPISODES) % 8 == 0
 """These episodes get the action of an untrained network, which is where training begins."""
 PUSH = 1.5
@@ -28,12 +31,12 @@ MOST_STRETCHES = 40
 class Stretch(NamedTuple):
     """`STEPS` of every episode. Each array is `[episode, step, ...]`."""
 
-    states: Any
+    states: PyTree
     """Before the step."""
     readings: dict[str, np.ndarray]
     actions: np.ndarray
-    disturbances: Any
-    costs: dict[str, Any]
+    disturbances: PyTree
+    costs: dict[str, np.ndarray]
     """After it."""
     running: np.ndarray
     """True up to and including the first state that is lost."""
@@ -62,7 +65,7 @@ class Survey:
         first = self.run_from(self.starts)
         self.states, self.readings, self.actions, self.disturbances, self.costs, self.running = first
 
-    def run_from(self, starts: Any, push: np.ndarray | float = 0.0) -> Stretch:
+    def run_from(self, starts: PyTree, push: np.ndarray | float = 0.0) -> Stretch:
         """The survey's own episodes, from other starts or with `push` added to the readout."""
         return jax.device_get(
             self._advance((starts, np.ones(EPISODES, bool)), self._keys, self.outputs + push)[1]
@@ -95,13 +98,15 @@ def _random_outputs(random: np.random.Generator, actions: int) -> np.ndarray:
     return outputs
 
 
-def _starts(world: World) -> tuple[Array, Any]:
+def _starts(world: World) -> tuple[Array, PyTree]:
     keys = jax.random.split(stream_key(Stream.SURVEY, 0), EPISODES)
     return keys, jax.vmap(lambda key: world.reset(jax.random.split(key, STEPS + 1)[0]))(keys)
 
 
-def _advance(world: World, carry: tuple[Any, Array], key: Array, outputs: Array) -> tuple[Any, Stretch]:
-    def step(carry: tuple[Any, Array], given: tuple[Array, Any]) -> tuple[tuple[Any, Array], Stretch]:
+def _advance(world: World, carry: tuple[PyTree, Array], key: Array, outputs: Array) -> tuple[PyTree, Stretch]:
+    def step(
+        carry: tuple[PyTree, Array], given: tuple[Array, PyTree]
+    ) -> tuple[tuple[PyTree, Array], Stretch]:
         (state, running), (action, disturbance) = carry, given
         after = world.step(state, action, disturbance)
         readings, costs = dict(world.observe(state)), dict(world.cost(after, action))

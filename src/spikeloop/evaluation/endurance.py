@@ -1,16 +1,19 @@
 """Runs a controller for ten times its trial's length, to find one that later runs away or falls apart."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from spikeloop._util.compiling import jit, jit_once
 from spikeloop._util.state_values import StateValues
 from spikeloop._util.streams import Stream
+from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.controller.signals import value_names
 from spikeloop.core.trial import Episodes, Trial
@@ -20,7 +23,7 @@ from spikeloop.evaluation.trial_runner import TrialRunner
 
 LENGTHS, EPISODES = 10, 16
 FAILING = 0.25
-"""A controller falls apart if it does so in more than this share of the episodes that lasted the trial."""
+"""A controller fails if it falls apart or runs away in more than this share of the episodes."""
 RISE = 2
 """A cost has risen once it is so many of its standard deviations in the trial above its mean there."""
 STEADY_GROWTH, ACCELERATION = 1.5, 3
@@ -35,14 +38,20 @@ class Verdict(NamedTuple):
 
 
 class _LongRun(NamedTuple):
-    """Arrays are `[episode, step]`."""
+    """A first axis counts episodes and a second steps, unless it counts the four moments.
+
+    Those are the start, the end of the trial, halfway and the end.
+    """
 
     trace: Trace
     costs: dict[str, np.ndarray]
     lost: np.ndarray
-    states: list[Any]
+    states: list[PyTree]
+    """At the moments."""
     readings: np.ndarray
-    """These two are of the first block, the trial's end, halfway and the end, which is their first axis."""
+    """At the moments."""
+    last_states: PyTree
+    """After the block in which each episode ended."""
 
 
 class Endurance:
@@ -56,120 +65,180 @@ class Endurance:
         self, network: Network, untrained: Network | None, trial: Trial, weights: Mapping[str, float]
     ) -> Verdict:
         """With no `untrained` network to compare with, it only names the readings that grow."""
-        steps = trial.steps(self._world.dt)
-        run, failure = self.run(network, trial, LENGTHS * steps), None
-        with np.errstate(all="ignore"):
-            cost = np.zeros(run.lost.shape) + weighted_sum(run.costs, weights)
-            to_the_end = run.trace.running[:, -1] & np.isfinite(cost[:, -1])
-            growing = _growing(run.readings[:, to_the_end] / network.typical_sizes, least=1)
-            if untrained:
-                succeeds = cache(partial(self._succeeds_at_the_end, trial, run, to_the_end))
-                failure = _fall(run, cost, steps, succeeds)
-                if not failure and to_the_end.any():
-                    runaway = self._runaway(run, untrained, trial, weights, to_the_end, growing)
-                    failure = None if runaway and succeeds() else runaway
-        seconds = LENGTHS * steps * self._world.dt
-        names = np.array(value_names(network.readings))[growing].tolist()
-        return Verdict(names, failure and f"over {seconds:g} s, ten times its {trial.name} trial, {failure}")
+        steps = LENGTHS * trial.steps(self._world.dt)
+        review = _Review(
+            self._world.under(trial.conditions),
+            trial,
+            weights,
+            network.typical_sizes,
+            self.run(network, trial, steps),
+            lambda: self.run(untrained or network, trial, steps),
+        )
+        with np.errstate(all="ignore"), jax.enable_x64(trial.float64):
+            growing = np.array(value_names(network.readings))[review.growing_readings].tolist()
+            failure = (review.losses() or review.rising_cost() or review.runaway()) if untrained else None
+        span = f"over {steps * self._world.dt:g} s, ten times its {trial.name} trial"
+        return Verdict(growing, failure and f"{span}, {failure}")
 
     def run(self, network: Network, trial: Trial, steps: int) -> _LongRun:
         given, cases, _ = self._runner.begin(network, trial, Stream.ENDURANCE, 0, np.arange(EPISODES))
-        firsts, blocks = range(0, steps, BLOCK_STEPS), []
-        moments = [0, len(firsts) // LENGTHS, len(firsts) // 2, len(firsts) - 1]
-        seen = {}
+        firsts = range(0, steps, BLOCK_STEPS)
+        moments = [firsts[number] for number in (0, len(firsts) // LENGTHS, len(firsts) // 2, -1)]
+        blocks, seen, last_states = [], {}, cases.loop.state
         with jax.enable_x64(trial.float64):
-            for number, first in enumerate(firsts):
-                after, rows, readings = self._advance(trial.finished, trial.measure, *given, first, cases)
-                blocks.append(rows)
-                if number in moments:
-                    seen[number] = cases.loop.state, readings
+            for first in firsts:
+                after, block, readings = self._advance(trial.finished, trial.measure, *given, first, cases)
+                blocks.append(block)
+                if first in moments:
+                    seen[first] = cases.loop.state, readings
+                if (ending := np.asarray(after.ended) != np.asarray(cases.ended)).any():
+                    last_states = jax.tree.map(partial(_by_episode, ending), after.loop.state, last_states)
                 cases = after
-        rows = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1)[:, :steps], *blocks)
+        trace, costs, lost = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1)[:, :steps], *blocks)
         states, readings = zip(*jax.device_get([seen[each] for each in moments]), strict=True)
-        return _LongRun._make((*rows, list(states), np.array(readings)))
+        return _LongRun(trace, costs, lost, list(states), np.array(readings), last_states)
 
-    def _succeeds_at_the_end(self, trial: Trial, run: _LongRun, to_the_end: np.ndarray) -> bool | None:
-        """By the trial's own score of the last tenth. None if it has no pass mark."""
-        if not (trial.pass_mark and to_the_end.any()):
+
+@dataclass
+class _Review:
+    """What a long run shows. Each public method gives a reason to fail it, or None."""
+
+    world: World
+    trial: Trial
+    weights: Mapping[str, float]
+    typical_sizes: np.ndarray
+    run: _LongRun
+    run_untrained: Callable[[], _LongRun]
+
+    def __post_init__(self) -> None:
+        self._steps, running = self.trial.steps(self.world.dt), self.run.trace.running
+        with np.errstate(all="ignore"):
+            self._cost = np.zeros(running.shape) + weighted_sum(self.run.costs, self.weights)
+        self._lasted = running[:, self._steps] & np.isfinite(self._cost[:, : self._steps]).all(axis=1)
+        self._to_the_end = running[:, -1] & np.isfinite(self._cost[:, -1])
+
+    @cached_property
+    def growing_readings(self) -> np.ndarray:
+        return _growing(self.run.readings[:, self._to_the_end] / self.typical_sizes, least=1)
+
+    def losses(self) -> str | None:
+        if self._is_failing(self._fallen):
+            share = self._fallen[self._lasted].mean()
+            return f"it falls apart, and loses {share:.0%} of the episodes that lasted the trial"
+        return None
+
+    def rising_cost(self) -> str | None:
+        if not self._lasted.any():
             return None
-        steps = trial.steps(self._world.dt)
-        measured, spikes, running = jax.tree.map(lambda leaf: leaf[to_the_end, -steps:], run.trace)
-        at_start = {name: each[to_the_end, -steps - 1] for name, each in run.trace.measured.items()}
-        score = trial.score(Episodes(self._world.dt, measured, at_start, spikes, running))
-        return bool(score.success >= trial.pass_mark / 2)
+        steps = self._steps
+        after = self._cost[:, -steps:].mean(axis=1)
+        # The swings of the start hide a smaller rise, which counts only if the trial's own score then fails.
+        for first in (0, steps // 2) if self.trial.pass_mark else (0,):
+            before = self._cost[:, first:steps]
+            usual, swing = before[self._lasted].mean(), before[self._lasted].std()
+            risen = self._to_the_end & (after > before.mean(axis=1) + RISE * swing)
+            if self._is_failing(risen | self._fallen) and not self._succeeds_at_the_end:
+                rise = f"from {usual:.3g} to {after[risen].mean():.3g}"
+                return f"it falls apart, and its cost per step goes {rise}"
+        return None
 
-    def _runaway(
-        self,
-        run: _LongRun,
-        untrained: Network,
-        trial: Trial,
-        weights: Mapping[str, float],
-        rows: np.ndarray,
-        growing_readings: np.ndarray,
-    ) -> str | None:
-        """A clock or an odometer may grow for ever. What gathers speed, or is paid to grow, may not."""
-        states = [StateValues(each) for each in run.states]
-        values = np.array([each.matrix for each in states])
+    def runaway(self) -> str | None:
+        """A clock or an odometer may grow for ever. What is paid to grow, or gathers speed, may not."""
+        cause = self._paid_growth() or self._acceleration()
+        return f"it runs away: {cause}" if cause and not self._succeeds_at_the_end else None
+
+    def _paid_growth(self) -> str | None:
+        states = [StateValues(each) for each in self.run.states]
+        values, rows = np.array([each.matrix for each in states]), self._to_the_end
         if not (growing := _growing(values[:, rows], least=0)).any():
             return None
-        idle = self.run(untrained, trial, run.lost.shape[1])
-        growing &= ~np.isclose(StateValues(idle.states[-1]).matrix, values[-1])[rows].all(axis=0)
-        world, resting = (
-            self._world.under(trial.conditions),
-            np.array([each.resting for each in self._world.actions]),
-        )
-        cost_of = jit_once(
-            jax.vmap(lambda state: total_cost(world.cost(state, jax.numpy.asarray(resting)), weights))
-        )
+        growing &= ~np.isclose(StateValues(self._untrained.states[-1]).matrix, values[-1])[rows].all(axis=0)
+        resting = jnp.array([each.resting for each in self.world.actions])
+        cost_of = jit_once(jax.vmap(lambda state: total_cost(self.world.cost(state, resting), self.weights)))
 
-        def cost_at(column: int, share: float) -> np.ndarray:
-            moved = values[-1].copy()
-            moved[:, column] = values[0, :, column] + share * (values[-1] - values[0])[:, column]
-            with jax.enable_x64(trial.float64):
-                return np.asarray(cost_of(states[-1].with_values(moved)))[rows]
+        def cost_at(column: int, share_of_the_way: float) -> np.ndarray:
+            start, moved = values[0, :, column], values[-1].copy()
+            moved[:, column] = start + share_of_the_way * (moved[:, column] - start)
+            return np.asarray(cost_of(states[-1].with_values(moved)))
 
         for column in np.flatnonzero(growing)[:MOST_SUSPECTS]:
             at_start, here, *farther = (cost_at(column, share) for share in (0, 1, 1.3, 1.7, 2))
-            if np.mean((at_start > here) & (np.max(farther, axis=0) <= here)) > 0.5:
-                size = np.median(np.abs(values[-1, rows, column]))
+            _, _, halfway, end = np.abs(values[..., column] - values[0, :, column])
+            paid = (
+                rows & (end > STEADY_GROWTH * halfway) & (at_start > here) & (np.max(farther, axis=0) <= here)
+            )
+            if self._is_failing(paid):
+                name = states[-1].name(column).replace(".inner", "", 1)
                 return (
-                    f"it runs away: {states[-1].name(column).replace('.inner', '', 1)} reaches {size:.3g}, "
-                    "and the cost pays it to. A cost is made small, so give a reward a minus sign"
+                    f"{name} reaches {np.median(np.abs(values[-1, paid, column])):.3g}, and the cost pays it "
+                    "to. A cost is made small, so give a reward a minus sign"
                 )
-        _, _, halfway, end = _distances(run.readings[:, rows])
-        driven = ~np.isclose(idle.readings[-1], run.readings[-1])[rows].all(axis=0)
-        for column in np.flatnonzero(growing_readings & driven & (end > ACCELERATION * halfway)):
-            name = value_names(self._world.readings)[column]
-            return f"it runs away: {name!r} moves by {end[column]:.3g}, ever faster. Give it a cost"
         return None
 
-
-def _fall(run: _LongRun, cost: np.ndarray, steps: int, succeeds: Callable[[], bool | None]) -> str | None:
-    """How the episodes that lasted the trial came apart after it, if they did."""
-    running = run.trace.running
-    lasted = running[:, steps] & np.isfinite(cost[:, :steps]).all(axis=1)
-    if not lasted.any():
+    def _acceleration(self) -> str | None:
+        if not self.growing_readings.any():
+            return None
+        readings = self.run.readings[:, self._to_the_end]
+        _, _, halfway, end = _distances(readings)
+        for column in np.flatnonzero(self.growing_readings & (end > ACCELERATION * halfway)):
+            if not np.allclose(
+                self._untrained.readings[-1, self._to_the_end, column], readings[-1, :, column]
+            ):
+                name = value_names(self.world.readings)[column]
+                return f"{name!r} moves by {end[column]:.3g}, ever faster. Give it a cost"
         return None
-    running, cost = running[lasted], cost[lasted]
-    lost = ((run.lost[lasted] | ~np.isfinite(cost)) & running).any(axis=1)
-    # Different episodes that all end on one step have met a time limit.
-    if not np.ptp(running.sum(axis=1)) and np.ptp(cost[:, 0]):
-        lost &= ~np.isfinite(cost[running].reshape(len(cost), -1)).all(axis=1)
-    if lost.mean() > FAILING:
-        return f"it falls apart, and loses {lost.mean():.0%} of the episodes that lasted the trial"
-    after = cost[:, -steps:].mean(axis=1)
-    # The swings of the start hide a smaller rise, which counts if the trial's own score then fails.
-    for before, scores in ((cost[:, :steps], (False, None)), (cost[:, steps // 2 : steps], (False,))):
-        risen = running[:, -1] & (after > before.mean(axis=1) + RISE * before.std())
-        if (risen | lost).mean() > FAILING and succeeds() in scores:
-            rise = f"from {before.mean():.3g} to {after[risen].mean():.3g}"
-            return f"it falls apart, and its cost per step goes {rise}"
-    return None
+
+    def _is_failing(self, episodes: np.ndarray) -> bool:
+        return bool(episodes[self._lasted].sum() > FAILING * self._lasted.sum())
+
+    @cached_property
+    def _untrained(self) -> _LongRun:
+        return self.run_untrained()
+
+    @cached_property
+    def _fallen(self) -> np.ndarray:
+        """The episodes that were lost, other than to a time limit."""
+        running = self.run.trace.running
+        lost = (self.run.lost & running).any(axis=1)
+        if lost[self._lasted].any():
+            lost &= ~self._timed_out()
+        return lost | (~np.isfinite(self._cost) & running).any(axis=1)
+
+    def _timed_out(self) -> np.ndarray:
+        """The episodes that would not be lost with their clocks set back. A clock ignores the actions."""
+        lengths, first_costs = self.run.trace.running[self._lasted].sum(axis=1), self._cost[self._lasted, 0]
+        # Different episodes that all end on one step need no further proof.
+        if np.ptp(first_costs) and not np.ptp(lengths):
+            return self._lasted
+
+        def set_back(last: np.ndarray, *at_moments: np.ndarray) -> np.ndarray:
+            trained, untrained = np.split(np.array(at_moments), 2)
+            clock = (trained == untrained).all(axis=(0, 1)) & (trained[1] != trained[0]).all(axis=0)
+            return np.where(clock, trained[0], last)
+
+        last, is_lost = self.run.last_states, jit_once(jax.vmap(self.world.lost))
+        earlier = jax.tree.map(set_back, last, *self.run.states, *self._untrained.states)
+        return np.asarray(is_lost(last)) & ~np.asarray(is_lost(earlier))
+
+    @cached_property
+    def _succeeds_at_the_end(self) -> bool:
+        """Whether the trial has a pass mark, and its own score of the last tenth reaches half of that."""
+        rows, steps, trace = self._to_the_end, self._steps, self.run.trace
+        if not (self.trial.pass_mark and rows.any()):
+            return False
+        measured, spikes, running = jax.tree.map(lambda leaf: leaf[rows, -steps:], trace)
+        at_start = {name: each[rows, -steps - 1] for name, each in trace.measured.items()}
+        score = self.trial.score(Episodes(self.world.dt, measured, at_start, spikes, running))
+        return bool(score.success >= self.trial.pass_mark / 2)
+
+
+def _by_episode(chosen: np.ndarray, these: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.where(chosen.reshape(-1, *[1] * (np.ndim(these) - 1)), these, others)
 
 
 def _distances(values: np.ndarray) -> np.ndarray:
-    """For each moment and value, the median over the episodes of how far it is from where it began."""
-    return np.median(np.abs(values - values[0]), axis=1)
+    """For each moment and value, how far a failing share of the episodes are from where they began."""
+    return np.quantile(np.abs(values - values[0]), 1 - FAILING, axis=1, method="lower")
 
 
 def _growing(values: np.ndarray, least: float) -> np.ndarray:
@@ -181,17 +250,17 @@ def _growing(values: np.ndarray, least: float) -> np.ndarray:
 
 def _advance(
     world: World,
-    finished: Callable[[Any], Array] | None,
+    finished: Callable[[PyTree], Array] | None,
     measure: Measure,
     network: Network,
     conditions: Mapping[str, Array],
     first_step: Array,
     cases: Case,
-) -> tuple[Case, Any, Array]:
+) -> tuple[Case, PyTree, Array]:
     """The cases a block later, what happened in each step, and the readings before the first."""
     world = world.under(conditions)
 
-    def step(case: Case, disturbance: Any) -> tuple[Case, Any]:
+    def step(case: Case, disturbance: PyTree) -> tuple[Case, PyTree]:
         after, activity = step_case(world, finished, network, case, disturbance)
         state, action = after.loop.state, activity.action
         trace = Trace(dict(measure(state, action)), activity.spike_count(network), ~case.ended)

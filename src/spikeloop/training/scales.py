@@ -6,19 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from spikeloop.checks.finding import Finding
-from spikeloop.checks.survey import Survey
+from spikeloop.checks.survey import FIRST_STEPS, Survey
 from spikeloop.controller.signals import Reading, scaled_readings
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World, total_cost
 from spikeloop.training.health import growth_warning
 
-FIRST_STEPS, USUAL_STEPS = 10, 100
+USUAL_STEPS = 100
 """Later than this, a machine under random actions has drifted far from where a controller would keep it."""
 FAR = 10
 """A declared size is far off if it is this many times too large or too small, early on and later alike."""
-
-
 ROOM = 3
 """A network copes with a reading of so many times its scale."""
 RARELY = 0.995

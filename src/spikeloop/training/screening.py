@@ -9,7 +9,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.finiteness import non_finite, range_too_wide
 from spikeloop.checks.mirror import untrue_mirror
-from spikeloop.checks.precision import swallowed_motion
+from spikeloop.checks.precision import coarse_readings, swallowed_motion
 from spikeloop.checks.reach import (
     action_slopes,
     ignores_a_nudge,
@@ -55,7 +55,10 @@ class Screening:
         """Where training would follow another machine than the one that was written."""
         if self._built_in or range_too_wide(self.world, self.survey):
             return []
-        return self._swallowed or list(untrue_mirror(self.world, self.recipe, self.survey))
+        return self._swallowed or [
+            *coarse_readings(self.world, self.survey),
+            *untrue_mirror(self.world, self.recipe, self.survey),
+        ]
 
     @cached_property
     def unreached(self) -> list[Finding]:
