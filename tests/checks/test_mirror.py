@@ -1,4 +1,4 @@
-"""A mirror is held to the physics: an untrue one is named, and a true one passes whatever else the world has."""
+"""A mirror is held to the physics: an untrue one is named, and a true one passes."""
 
 import jax
 import jax.numpy as jnp

@@ -77,10 +77,11 @@ def test_a_reading_with_a_large_offset_exports_in_every_form(tmp_path, program):
     program("gcc")
     world = cart(recipes=small_recipe, observe=lambda state: {"x": 101325 + 20 * state["x"], "v": state["v"]})
     run = spikeloop.train(world)
-    for form in ("c", "c-fixed"):
-        scores = spikeloop.export(run.controller, form, tmp_path / form, world=world).scores
-        assert subprocess.run(build(tmp_path / form, tmp_path / form / "selftest.c")).returncode == 0
-        assert form == "c" or scores
+    spikeloop.export(run.controller, "c", tmp_path / "float")
+    rounded = spikeloop.export(run.controller, "c-fixed", tmp_path / "fixed", world=world)
+    assert rounded.scores
+    for folder in (tmp_path / "float", tmp_path / "fixed"):
+        assert subprocess.run(build(folder, folder / "selftest.c")).returncode == 0
     spikeloop.export(run.controller, "nir", tmp_path / "cart.nir")
     back, readings = spikeloop.import_nir(tmp_path / "cart.nir").start(), run.controller.recording.readings
     np.testing.assert_allclose(

@@ -12,7 +12,7 @@ import numpy as np
 from spikeloop._util.streams import Stream
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.mirror_search import MirrorVerdict, as_seen, search_for_images
-from spikeloop.checks.survey import Survey
+from spikeloop.checks.survey import EPISODES, Survey
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.symmetry import Reflection, reflections_of
 from spikeloop.core.world import World
@@ -53,20 +53,20 @@ def untrue_mirror(world: World, recipe: Recipe, survey: Survey) -> Iterator[Find
 def _compare_episodes(
     world: World, recipe: Recipe, survey: Survey, of_readings: Reflection, of_actions: Reflection
 ) -> MirrorVerdict:
-    """Each start is run under opposite actions. The difference is their doing, and the sum is the drift."""
-    opposite = survey.run_from(survey.starts, -2 * survey.outputs)
-    running = (survey.running & opposite.running)[:, :STEPS, None]
+    """Each start is held under opposite actions. The difference is their doing, and the sum is the drift."""
+    pushes = np.random.default_rng(Stream.SURVEY).choice([-1.0, 1.0], (EPISODES, 1, len(world.actions)))
+    runs = [survey.run_from(survey.starts, side * pushes - survey.outputs) for side in (1, -1)]
+    running = (runs[0].running & runs[1].running)[:, :STEPS, None]
     one, other = (
         np.nan_to_num(as_seen(world, recipe, each.readings)[:, :STEPS]).clip(-10, 10) * running
-        for each in (survey, opposite)
+        for each in runs
     )
-
     start, drift = (each - of_readings.of(each) for each in (one[:, 0], (one + other).sum(axis=1)))
     even_start, even_drift = _chance_of(start), _chance_of(drift)
     # One-sided starts may make a response differ from its image, but do not reverse it.
     least_cosine = ALIKE if min(even_start, even_drift) > LIKELY else OPPOSITE
-    pushes = np.tanh(survey.outputs[:, :STEPS])
-    responses, images = pushes.mT @ (one - other), of_actions.of(pushes).mT @ of_readings.of(one - other)
+    effect = (one - other).sum(axis=1, keepdims=True)
+    responses, images = pushes.mT @ effect, of_actions.of(pushes).mT @ of_readings.of(effect)
     owners = np.repeat([each.name for each in world.readings], [each.count for each in world.readings])
     for action, reading in product(range(len(world.actions)), world.readings):
         response, image = (each[:, action, owners == reading.name] for each in (responses, images))

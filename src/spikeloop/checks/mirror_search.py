@@ -36,7 +36,7 @@ TOLERANCE = 0.01
 """As a share of how much a reading changes over the steps, or of the cost."""
 OTHER_TIMES, SCRIPT_TOLERANCE = 8, 0.15
 """A script, such as a moving goal, need only pass near its image: within this share of its own effect."""
-MOST, CLEARLY_FEWER = 0.75, 0.3
+NEARLY_ALL, MOST, FAR_FEWER, CLEARLY_FEWER = 0.9, 0.75, 0.45, 0.3
 """Shares of the cases."""
 
 
@@ -134,7 +134,7 @@ class _Search:
         # A failed search proves something only if it can find the episodes that are not mirrored.
         rows = self._nearest(cases, self._seen[cases])
         found = np.mean(self._misses(goal, rows, self._values[rows]).max(axis=1) <= 1)
-        if found < max(MOST, matched.mean() + CLEARLY_FEWER):
+        if found - matched.mean() < (CLEARLY_FEWER if found >= MOST else FAR_FEWER):
             return MirrorVerdict(bool(matched.mean() >= 0.5))
         names = [*(f"the reading {name!r}" for name in value_names(self._world.readings)), "the cost"]
         return MirrorVerdict(True, names[np.median(misses[~matched], axis=0).argmax()])
@@ -207,7 +207,7 @@ class _Search:
         values, damping = values.reshape(rows.size, -1).clip(*self._bounds), np.full(rows.size, 1e-3)
         gaps = gaps_at(values)
         for _ in range(MOST_ITERATIONS if len(nudges) else 0):
-            if np.mean(np.abs(gaps).max(axis=1).reshape(rows.shape).min(axis=1) <= 1) > MOST:
+            if np.mean(np.abs(gaps).max(axis=1).reshape(rows.shape).min(axis=1) <= 1) > NEARLY_ALL:
                 break
             slopes = slopes_at(values)
             curvature = slopes @ slopes.mT

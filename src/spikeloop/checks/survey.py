@@ -36,7 +36,7 @@ class Stretch(NamedTuple):
     readings: dict[str, np.ndarray]
     actions: np.ndarray
     disturbances: PyTree
-    costs: dict[str, np.ndarray]
+    costs: dict[str, Array]
     """After it."""
     running: np.ndarray
     """True up to and including the first state that is lost."""

@@ -22,8 +22,8 @@ from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Measure, Trace, run
 from spikeloop.evaluation.trial_runner import TrialRunner
 
 LENGTHS, EPISODES = 10, 16
-FAILING = 0.25
-"""A controller fails if it falls apart or runs away in more than this share of the episodes."""
+FALLING, RUNNING_AWAY = 0.25, 0.1
+"""A controller fails if more than this share of the episodes do so. A rare fall may be bad luck."""
 RISE = 2
 """A cost has risen once it is so many of its standard deviations in the trial above its mean there."""
 STEADY_GROWTH, ACCELERATION = 1.5, 3
@@ -122,8 +122,7 @@ class _Review:
         return _growing(self.run.readings[:, self._to_the_end] / self.typical_sizes, least=1)
 
     def losses(self) -> str | None:
-        if self._is_failing(self._fallen):
-            share = self._fallen[self._lasted].mean()
+        if (share := self._share(self._fallen)) > FALLING:
             return f"it falls apart, and loses {share:.0%} of the episodes that lasted the trial"
         return None
 
@@ -137,7 +136,7 @@ class _Review:
             before = self._cost[:, first:steps]
             usual, swing = before[self._lasted].mean(), before[self._lasted].std()
             risen = self._to_the_end & (after > before.mean(axis=1) + RISE * swing)
-            if self._is_failing(risen | self._fallen) and not self._succeeds_at_the_end:
+            if self._share(risen | self._fallen) > FALLING and not self._succeeds_at_the_end:
                 rise = f"from {usual:.3g} to {after[risen].mean():.3g}"
                 return f"it falls apart, and its cost per step goes {rise}"
         return None
@@ -167,7 +166,7 @@ class _Review:
             paid = (
                 rows & (end > STEADY_GROWTH * halfway) & (at_start > here) & (np.max(farther, axis=0) <= here)
             )
-            if self._is_failing(paid):
+            if self._share(paid) > RUNNING_AWAY:
                 name = states[-1].name(column).replace(".inner", "", 1)
                 return (
                     f"{name} reaches {np.median(np.abs(values[-1, paid, column])):.3g}, and the cost pays it "
@@ -188,8 +187,9 @@ class _Review:
                 return f"{name!r} moves by {end[column]:.3g}, ever faster. Give it a cost"
         return None
 
-    def _is_failing(self, episodes: np.ndarray) -> bool:
-        return bool(episodes[self._lasted].sum() > FAILING * self._lasted.sum())
+    def _share(self, episodes: np.ndarray) -> float:
+        """Of those that lasted the trial."""
+        return float(episodes[self._lasted].sum() / max(1, self._lasted.sum()))
 
     @cached_property
     def _untrained(self) -> _LongRun:
@@ -237,15 +237,16 @@ def _by_episode(chosen: np.ndarray, these: np.ndarray, others: np.ndarray) -> np
 
 
 def _distances(values: np.ndarray) -> np.ndarray:
-    """For each moment and value, how far a failing share of the episodes are from where they began."""
-    return np.quantile(np.abs(values - values[0]), 1 - FAILING, axis=1, method="lower")
+    """For each moment and value, how far the farthest few episodes are from where they began."""
+    return np.quantile(np.abs(values - values[0]), 1 - RUNNING_AWAY, axis=1, method="nearest")
 
 
 def _growing(values: np.ndarray, least: float) -> np.ndarray:
     if not values.shape[1]:
         return np.zeros(values.shape[2], bool)
     _, after_trial, halfway, end = _distances(values)
-    return (end > STEADY_GROWTH * halfway) & (end > ACCELERATION * after_trial) & (end > least)
+    throughout = (halfway > STEADY_GROWTH * after_trial) & (end > STEADY_GROWTH * halfway)
+    return throughout & (end > ACCELERATION * after_trial) & (end > least)
 
 
 def _advance(
