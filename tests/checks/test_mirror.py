@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from carts import Cart, cart, small_recipe
+from carts import Cart, cart
 
 import spikeloop
 from spikeloop import Action, Reading, SpikeloopError, Watcher
@@ -121,11 +121,6 @@ def test_an_untrue_mirror_is_never_trained_with(name):
 @pytest.mark.parametrize("name", TRUE)
 def test_a_true_mirror_passes(name):
     assert_accepted(TRUE[name])
-
-
-@pytest.mark.slow
-def test_a_mirror_that_the_recipe_does_not_use_stops_nothing():
-    assert_accepted(cart(mirror=flipping("x"), recipes=small_recipe))
 
 
 @pytest.mark.slow

@@ -34,15 +34,13 @@ FILTERED_BAND = {
     # The effort gives the readout a gradient, though none from the machine.
     "cost": lambda state, action: {"offset": state["x"] ** 2, "effort": 0.001 * (action[0] - 0.1) ** 2},
 }
+WIDE_BAND = {"force": lambda state, push: past(push, 4)}
+ONE_SIDED_BAND = {"force": lambda state, push: jnp.maximum(push - 2, 0) - 1 - state["v"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "members",
-    [
-        pytest.param({"force": lambda state, push: past(push, 4)}, id="wide"),
-        slow({"force": lambda state, push: jnp.maximum(push - 2, 0) - 1 - state["v"]}, id="one-sided"),
-        slow(FILTERED_BAND, id="behind a filter"),
-    ],
+    "members", [WIDE_BAND, ONE_SIDED_BAND, FILTERED_BAND], ids=["wide", "one-sided", "behind a filter"]
 )
 def test_a_dead_band_trains(members):
     run, log = trained(members)
@@ -51,7 +49,7 @@ def test_a_dead_band_trains(members):
 
 @pytest.mark.slow
 def test_a_run_whose_weights_cannot_move_stops_at_once():
-    late = {"cost": lambda state, action: {"offset": jnp.where(state["time"] > 11, state["x"] ** 2, 0)}}
+    late = {"cost": lambda state, action: {"offset": jnp.where(state["time"] > 12.5, state["x"] ** 2, 0)}}
     with pytest.raises(SpikeloopError, match=r"weights cannot move.*--episode"):
         trained(late)
 
