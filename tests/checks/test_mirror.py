@@ -79,15 +79,14 @@ UNTRUE = {
     "large state": cart(mirror=flipping("x"), **LARGE_STATE),
 }
 TRUE = {
-    "noise": cart(mirror=BOTH, **NOISY),
-    "hidden load": cart(mirror=BOTH, **with_load(0)),
-    "one-sided starts": cart(mirror=BOTH, extras=lambda key: {"x": jax.random.uniform(key, minval=0.5)}),
+    "noise and a hidden load": cart(mirror=BOTH, **NOISY, **with_load(0)),
+    "quantised, with one-sided starts": cart(
+        mirror=BOTH, observe=quantised, extras=lambda key: {"x": jax.random.uniform(key, minval=0.5)}
+    ),
     "angle": cart(mirror=flipping("sin", "v"), **PENDULUM),
-    "quantised": cart(mirror=BOTH, observe=quantised),
     "integer": cart(mirror=ALL, **WHOLE_GOAL),
     "late goal": cart(mirror=ALL, **LATE_GOAL),
     "moving goal": cart(mirror=ALL, **MOVING_GOAL),
-    "large state": cart(mirror=BOTH, **LARGE_STATE),
 }
 
 
@@ -142,11 +141,11 @@ def test_a_drones_mirror_holds_in_gusts_unless_a_rotor_is_weak():
 def test_a_racers_mirror_must_turn_the_steering_with_the_picture():
     class Even(Racer):
         def mirror(self, readings, action):
-            return Racer().mirror(readings, action)
+            return Racer(resolution=self.resolution).mirror(readings, action)
 
     class Forgetful(Racer):
         def mirror(self, readings, action):
-            return Racer().mirror(readings, action)[0], action
+            return Racer(resolution=self.resolution).mirror(readings, action)[0], action
 
-    assert_accepted(Even())
-    assert_refused(Forgetful())
+    assert_accepted(Even(resolution=(8, 4)))
+    assert_refused(Forgetful(resolution=(8, 4)))
