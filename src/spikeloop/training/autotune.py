@@ -112,7 +112,8 @@ def _ensure_gradient(
     job: TrainingJob, start: StartingPoint, step: TrainStep, screening: Screening, watcher: Watcher
 ) -> StartingPoint:
     """`start`, moved out of any dead band. A run that no gradient could move is refused."""
-    recipe = start.recipe
+    # The penalties on firing reach the readout by way of the world, and would hide a cost that does not.
+    recipe = start.recipe.changed(rate_weight=0, sparsity=0)
     first, longest = (WINDOWS[0], WINDOWS[-1]) if "window" in job.recipe.measure else (recipe.window,) * 2
 
     def first_window() -> PyTree:
