@@ -14,6 +14,8 @@ from spikeloop.cli.main import main
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 gc.set_threshold(100_000)
 jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
@@ -24,6 +26,19 @@ hypothesis.settings.load_profile("seeded")
 def float64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def standard_promotion():
+    """For code that is written as users and other libraries write theirs."""
+    settings = {"jax_numpy_dtype_promotion": "standard", "jax_numpy_rank_promotion": "allow"}
+    before = {name: jax.config.values[name] for name in settings}
+    # JAX's context managers would not reach the threads that compile.
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    yield
+    for name, value in before.items():
+        jax.config.update(name, value)
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def test_tau_can_be_learned(float64):
     assert jax.jit(jax.grad(second_output))(2.0) == pytest.approx(np.exp(-1 / 2) / 4)
 
 
-def test_a_flax_model_with_a_controllers_weights_is_that_controller(float64):
+def test_a_flax_model_with_a_controllers_weights_is_that_controller(float64, standard_promotion):
     controller = spikeloop.load("drone")
     network, recording = controller.network, controller.recording
     first, second = (LIF(layer.tau, reset="zero") for layer in network.hidden)

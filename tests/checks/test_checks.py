@@ -104,7 +104,7 @@ def trial_that_measures(measure):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_broken_interface_stops_check_and_train_in_one_line(world, cause, tmp_path):
+def test_a_broken_interface_stops_check_and_train_in_one_line(world, cause, tmp_path, standard_promotion):
     for command in (spikeloop.check, lambda world: spikeloop.train(world, out=tmp_path / "run")):
         with pytest.raises(SpikeloopError, match=cause) as refusal:
             command(world)

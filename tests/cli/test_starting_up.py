@@ -49,7 +49,7 @@ def test_another_seed_rate_or_price_compiles_nothing_new(tmp_path):
 
 
 @pytest.mark.parametrize("world", [Drone(), Racer()], ids=lambda world: world.name)
-def test_the_peers_worlds_are_ours(world, float64):
+def test_the_peers_worlds_are_ours(world, float64, standard_promotion):
     outputs = np.random.default_rng(0).normal(size=(30, 2))
     sizes = np.repeat([each.typical for each in world.readings], [each.count for each in world.readings])
 

@@ -40,6 +40,10 @@ def replay(c, rows):
         return np.concatenate([step(row) for row in rows])
 
 
+def with_threshold(layer, threshold):
+    return replace(layer, neurons=replace(layer.neurons, threshold=np.full(layer.size, threshold)))
+
+
 def selftest(folder):
     return subprocess.run(build(folder, folder / "selftest.c")).returncode
 
@@ -126,7 +130,7 @@ def test_the_selftest_fails_on_one_changed_number(form, tmp_path):
 def test_a_step_that_float32_could_tip_is_left_out_of_the_selftest(tmp_path):
     controller = one_neuron()
     rows = np.array([[0.3], [0.85], [0.1]])
-    layer = replace(controller.network.hidden[0], threshold=np.array([np.float32(0.3) / 2 + 0.85 + 3e-8]))
+    layer = with_threshold(controller.network.hidden[0], np.float32(0.3) / 2 + 0.85 + 3e-8)
     network = replace(controller.network, hidden=(layer,))
     spikeloop.export(
         replace(controller, network=network, recording=controller.recording.of(network, rows)), "c", tmp_path
@@ -151,7 +155,7 @@ def test_an_imported_network_with_quantised_weights_fires_alike_in_c(tmp_path):
 
 def test_a_controller_whose_spikes_hang_on_rounding_is_refused(tmp_path):
     controller = one_neuron()
-    layer = replace(controller.network.hidden[0], bias=np.full(1, 0.1), threshold=np.full(1, 0.1 - 1e-9))
+    layer = with_threshold(replace(controller.network.hidden[0], bias=np.full(1, 0.1)), 0.1 - 1e-9)
     network = replace(controller.network, hidden=(layer,))
     with pytest.raises(spikeloop.SpikeloopError, match="in 0 of the 4 recorded steps"):
         spikeloop.export(

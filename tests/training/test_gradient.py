@@ -93,7 +93,7 @@ def descend(scale, loss, shape, steps):
     return jax.lax.scan(step, (start, scale.init([start])), jnp.linspace(0.1, 0, steps))[0][0]
 
 
-def test_soap_solves_a_rotated_narrow_valley_that_adam_cannot():
+def test_soap_solves_a_rotated_narrow_valley_that_adam_cannot(standard_promotion):
     random = np.random.default_rng(0)
     rotation = np.linalg.qr(random.normal(size=(12, 12)))[0]
     stretch, goal = np.geomspace(1, 1e-3, 12)[:, None] * rotation, random.normal(size=(12, 5))
@@ -104,7 +104,7 @@ def test_soap_solves_a_rotated_narrow_valley_that_adam_cannot():
     assert soap < adam / 3
 
 
-def test_soap_is_adam_on_a_matrix_too_wide_to_rotate():
+def test_soap_is_adam_on_a_matrix_too_wide_to_rotate(standard_promotion):
     goal = np.random.default_rng(0).normal(size=(300, 260))
     soap, adam = (
         descend(scale, lambda w: jnp.sum((w - goal) ** 2), goal.shape, 12)
@@ -113,7 +113,7 @@ def test_soap_is_adam_on_a_matrix_too_wide_to_rotate():
     np.testing.assert_allclose(soap, adam, atol=1e-4)
 
 
-def test_soap_takes_any_pytree():
+def test_soap_takes_any_pytree(standard_promotion):
     random = np.random.default_rng(0)
     gradients = {
         "kernel": jnp.array(random.normal(size=(3, 3, 4))),

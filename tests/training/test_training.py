@@ -89,7 +89,9 @@ class Treacherous(Slider):
     trap: float = 0.0
 
     def cost(self, state, action):
-        return super().cost(state, action) | {"root": jnp.sqrt(0 * state + (self.trap <= 0))}
+        return super().cost(state, action) | {
+            "root": jnp.sqrt(0 * state + jnp.where(self.trap <= 0, 1.0, 0.0))
+        }
 
 
 def test_non_finite_updates_are_counted_and_leave_the_optimiser_sound():

@@ -130,7 +130,7 @@ def test_a_trial_starts_at_rest_on_the_first_point_and_sees_nothing():
 def test_a_lap_is_finished_after_one_length_and_only_forwards(float64):
     track, steering = make_track(circle(5)), np.arctan(0.4 / 5)
     forwards = drive(RACER.start(track, speed=6.0), np.tile([steering, 6], (300, 1)))
-    steps = jax.vmap(STANDARD.finished)(forwards).argmax() + 1
+    steps = int(jax.vmap(STANDARD.finished)(forwards).argmax()) + 1
     assert steps * RACER.dt == pytest.approx(2 * np.pi * 5 / 6, abs=0.03)
     backwards = drive(RACER.start(track, skew=np.pi, speed=6.0), np.tile([-steering, 6], (300, 1)))
     assert backwards.covered[-1] == pytest.approx(-36, abs=0.1)

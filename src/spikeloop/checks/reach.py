@@ -35,7 +35,7 @@ def action_slopes(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:
             ]
             # Uneven weights, so that an action that moves two values in opposite ways does not cancel out.
             values = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, leaves)])
-            moved = values @ jnp.sqrt(2.0 + jnp.arange(values.size))
+            moved = values @ jnp.sqrt(2 + jnp.arange(values.size, dtype=float))
             return after, jnp.where(counts, jnp.array([cost, moved]), 0)
 
         return jax.lax.scan(step, start, (actions, disturbances, running))[1].sum(axis=0)

@@ -96,10 +96,10 @@ class EventCamera:
         up, down = self.contrast * defects.on_threshold, self.contrast * defects.off_threshold
         level, on, off = self._fire(seen, pixels.level - up * defects.leak, up, down)
         quiet = 1 - on - off
-        on, off = on + quiet * (shot > 0), off + quiet * (shot < 0)
+        on, off = on + jnp.where(shot > 0, quiet, 0), off + jnp.where(shot < 0, quiet, 0)
         stuck = defects.hot | defects.dead
         return pixels._replace(
-            level=level, on=jnp.where(stuck, defects.hot, on), off=jnp.where(stuck, 0, off)
+            level=level, on=jnp.where(stuck, defects.hot.astype(on.dtype), on), off=jnp.where(stuck, 0, off)
         )
 
     def _fire(self, seen: Array, level: Array, up: Array | float, down: Array | float) -> Pixels:

@@ -40,7 +40,7 @@ def defects_of(flaws: Imperfections, dt: float, draws: Array) -> Defects:
 def shot_of(flaws: Imperfections, dt: float, draws: Array) -> Array:
     """For one step, from a uniform draw for each pixel."""
     each_way = flaws.shot_rate * dt / 2
-    return (draws < each_way).astype(jnp.int8) - (draws >= 1 - each_way)
+    return (draws < each_way).astype(jnp.int8) - (draws >= 1 - each_way).astype(jnp.int8)
 
 
 def with_flaws(state: PyTree, defects: Sequence[Defects], shots: Sequence[Array]) -> PyTree:

@@ -174,7 +174,9 @@ class TrainStep:
         )
         gradient = mirrored(gradient)
         norm = optax.tree.norm(gradient)
-        direction, next_state = self._optimiser(given).update(gradient, state)
+        # Optax's Adam raises its betas to a whole number's power, which strict promotion forbids.
+        with jax.numpy_dtype_promotion("standard"):
+            direction, next_state = self._optimiser(given).update(gradient, state)
         moved = optax.tree.add_scale(parameters, -jnp.asarray(given.learning_rate), mirrored(direction))
         sound = jnp.isfinite(loss) & jnp.isfinite(norm) & _all_finite(moved)
         parameters, state = optax.tree.where(sound, (moved, next_state), (parameters, state))

@@ -78,7 +78,7 @@ class CircuitTable:
     def draw(self, number: Array, where: Array) -> tuple[CircuitChoice, Array]:
         """That circuit, and the mileage of its point at the share `where`."""
         layout = _Layout(*self.rows("layouts", number))
-        index = layout.first + (where * layout.count).astype(jnp.int32) % layout.count
+        index = layout.first + (where * layout.count.astype(float)).astype(jnp.int32) % layout.count
         return CircuitChoice(number, self.rows("sizes", number)[0]), Segment(
             *self.rows("segments", index)
         ).mileage

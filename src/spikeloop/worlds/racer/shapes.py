@@ -38,7 +38,7 @@ def random_track(key: Array, bend: ArrayLike, cornered: ArrayLike = 0.0) -> Trac
         other = narrowest + (widest - narrowest) * jnp.sqrt(width)
         points = jnp.where(kind < cornered, _cornered_loop(rest, other), points)
         half_width = jnp.where(kind < cornered, other, half_width)
-    return make_track(points * jnp.array([1.0, jnp.where(direction < 0.5, 1.0, -1.0)]), half_width)
+    return make_track(points * jnp.array([[1.0, jnp.where(direction < 0.5, 1.0, -1.0)]]), half_width)
 
 
 def _wobbly_loop(draws: Array, bend: ArrayLike) -> Array:
@@ -65,12 +65,13 @@ def _cornered_loop(draws: Array, half_width: Array) -> Array:
     stagger = STAGGER * (2 * first[:, 2] - 1)
     inward, outward = (jnp.maximum(each / 4, 0) + jnp.minimum(each / 2, 0) for each in (-stagger, stagger))
     x = root + jnp.stack([inward, reach + slant, reach - slant, outward], axis=1)
-    hairpin = x + 1j * jnp.stack([-mouth, -tip, tip, mouth], axis=1)
+    hairpin = jax.lax.complex(x, jnp.stack([-mouth, -tip, tip, mouth], axis=1))
 
     # Two corners at nearly one angle make a chicane.
     gaps = 0.04 + jnp.concatenate([first[:, 4:], second[:, 2:3]], axis=1) ** 2
     angle = 0.55 + (sector - 1.1) * (gaps.cumsum(axis=1) / gaps.sum(axis=1, keepdims=True))[:, :-1]
-    free = size * (1 - (0.1 + 0.4 * roughness) * second[:, 4:]) * jnp.exp(1j * angle)
+    radius = size * (1 - (0.1 + 0.4 * roughness) * second[:, 4:])
+    free = radius.astype(complex) * jnp.exp(1j * angle.astype(complex))
 
     corners = (
         jnp.concatenate([hairpin, free], axis=1) * np.exp(1j * sector * np.arange(HAIRPINS))[:, None]
@@ -78,7 +79,7 @@ def _cornered_loop(draws: Array, half_width: Array) -> Array:
     twisted = corners.imag * (corners.real / (size * (0.4 + 0.4 * second[0, 3]))).clip(-1, 1)
     y = jnp.where(first[0, 3] < CROSSED, twisted, corners.imag)
     # A wide corner at the root would part the legs.
-    sharpness *= np.array([0.4, 1, 1, 0.4, 1, 1, 1, 1])
+    sharpness *= np.array([[0.4, 1, 1, 0.4, 1, 1, 1, 1]])
     return _rounded(jnp.stack([corners.real, y], axis=1), _between(CORNER_RADII, sharpness.ravel()))
 
 
@@ -98,6 +99,6 @@ def _rounded(corners: Array, radii: Array) -> Array:
     cut = jnp.minimum(jnp.maximum(wanted, 0.4), 0.48 * jnp.minimum(side, jnp.roll(side, 1, axis=0)))
     # A rational Bézier curve whose middle weighs cos(turn / 2) is a circle's arc.
     t = np.linspace(0, 1, POINTS // CORNERS)[:, None, None]
-    weight = (1 - t) ** 2 + t**2 + 2 * t * (1 - t) * jnp.sqrt((1 + cos_turn) / 2)
-    arcs = corners + cut * (t**2 * onward - (1 - t) ** 2 * inward) / weight
+    weight = (1 - t) ** 2 + t**2 + 2 * t * (1 - t) * jnp.sqrt((1 + cos_turn[None]) / 2)
+    arcs = corners[None] + cut[None] * (t**2 * onward[None] - (1 - t) ** 2 * inward[None]) / weight
     return arcs.swapaxes(0, 1).reshape(POINTS, 2)
