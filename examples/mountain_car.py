@@ -37,7 +37,7 @@ class MountainCar(World):
     def cost(self, state, action):
         """A prize at the flag has no gradient, so this pays for the height that the car could coast to."""
         reach = jnp.sin(3 * state[0]) + 1.5 * state[1] ** 2 / self.gravity
-        return {"shortfall": jax.nn.relu(1.1 - reach) * ~at_flag(state), "effort": action[0] ** 2}
+        return {"shortfall": jnp.where(at_flag(state), 0, jax.nn.relu(1.1 - reach)), "effort": action[0] ** 2}
 
     def trials(self):
         def measure(state, action):

@@ -47,7 +47,7 @@ class Cart(World):
         return state | moved | self.carried(state, action[0])
 
     def cost(self, state, action):
-        return {"offset": (state["x"] - self.goal(state)) ** 2}
+        return {"offset": (state["x"] - jnp.asarray(self.goal(state), float)) ** 2}
 
 
 def cart(**members):

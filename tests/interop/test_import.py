@@ -9,7 +9,15 @@ import h5py
 import nir
 import numpy as np
 import pytest
-from toys import PAPER_INPUT, PAPER_READOUT, Log, Slider, proportional_controller, random_controller
+from toys import (
+    PAPER_INPUT,
+    PAPER_READOUT,
+    Log,
+    Slider,
+    lif_layer,
+    proportional_controller,
+    random_controller,
+)
 
 import spikeloop
 from spikeloop import SpikeloopError
@@ -235,8 +243,8 @@ def test_an_imported_controller_is_scored_played_and_exported(command):
 def test_training_starts_from_the_very_same_network_and_improves_it(tmp_path):
     controller = proportional_controller(Slider(), 0.3)
     (ladder,), units = controller.network.hidden, np.linspace(0.5, 2, 200)
-    uneven = replace(ladder, weight=ladder.weight * units, bias=ladder.bias * units, threshold=units)
-    network = replace(controller.network, hidden=(replace(uneven, tau=np.linspace(1e-3, 0.2, 200)),))
+    uneven = lif_layer(ladder.weight * units, ladder.bias * units, np.linspace(1e-3, 0.2, 200), units, "zero")
+    network = replace(controller.network, hidden=(uneven,))
     start = replace(controller, network=network)
     before = spikeloop.evaluate(start, world=Slider())["cost"]["spikes_per_step"]
     options = {

@@ -130,9 +130,7 @@ def test_when_a_process_dies_the_other_says_so_and_the_run_resumes(pair, slider,
 @pytest.mark.slow
 def test_processes_with_different_commands_all_stop(pair, slider):
     for process in pair(f"train {slider}", second="--seed 1"):
-        assert (
-            "Process 1 has 1 for its seed" in process.communicate(timeout=100)[1] and process.returncode == 2
-        )
+        assert "its seed is 1, not 0" in process.communicate(timeout=100)[1] and process.returncode == 2
 
 
 @pytest.mark.slow

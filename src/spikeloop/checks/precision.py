@@ -98,7 +98,8 @@ def _changes_by_slope(world: World, survey: Survey) -> np.ndarray:
                 leaves = [each for each in jax.tree.leaves(state) if jnp.issubdtype(each.dtype, jnp.floating)]
                 return world.step(state, *given), jnp.concatenate([each.ravel() for each in leaves])
 
-            return jax.lax.scan(step, start, (actions + share * (actions - resting), disturbances), STEPS)[1]
+            pushed = actions + share * (actions - resting[None])
+            return jax.lax.scan(step, start, (pushed, disturbances), STEPS)[1]
 
         # A custom_vjp has no forward slope, but the transpose of its backward one serves.
         outputs, way_back = jax.vjp(values, jnp.zeros(()))

@@ -197,7 +197,7 @@ class World(ABC, Generic[State]):
         found = {name: jnp.size(value) for name, value in observed.items()}
         if found != declared:
             raise SpikeloopError(f"observe gave the sizes {found}, but {self.name} declares {declared}.")
-        return jnp.concatenate([jnp.ravel(observed[name]) for name in declared])
+        return jnp.concatenate([jnp.ravel(observed[name]).astype(float) for name in declared])
 
 
 def require_parameters(world: World, names: Collection[str]) -> None:

@@ -59,8 +59,7 @@ class ProcessGroup(Distribution):
         for number, other in enumerate(others, start=1):
             if difference := first_difference(other, dict.fromkeys(other) | first):
                 raise SpikeloopError(
-                    f"In process {number} the {difference} as in process 0. Give every process the same "
-                    "command."
+                    f"Process {number} differs from process 0: its {difference}. Give each the same command."
                 )
 
     def on_the_lead(self, action: Callable[[], Item]) -> Item | None:

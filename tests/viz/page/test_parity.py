@@ -134,7 +134,8 @@ def test_one_changed_weight_breaks_parity(world, name, runs, visit, tmp_path):
 def test_another_body_and_reset_fly_behind_the_delays_of_training(visit, tmp_path):
     drone = spikeloop.load("drone")
     flaws = {"action_delay": 0.015, "action_lag": 0.02, "reading_delay": 0.01}
-    hidden = drone.network.hidden[0], replace(drone.network.hidden[1], reset="subtract")
+    first, second = drone.network.hidden
+    hidden = first, replace(second, neurons=replace(second.neurons, reset="subtract"))
     late = replace(
         drone, origin=replace(drone.origin, recipe=flaws), network=replace(drone.network, hidden=hidden)
     )

@@ -113,7 +113,7 @@ def test_a_big_world_that_blows_up_is_cut_to_fit_and_says_so(visit, tmp_path):
         readings = (Reading("field", count=2000), Reading("wild"))
 
         def observe(self, state):
-            return {"field": state * jnp.arange(2000), "wild": jnp.log(2 - state)}
+            return {"field": state * jnp.arange(2000.0), "wild": jnp.log(2 - state)}
 
     path = spikeloop.play(constant_controller(Big(), [9]), tmp_path / "page.html", world=Big())
     page = visit(path)
