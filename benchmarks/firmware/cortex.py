@@ -42,7 +42,9 @@ def readings_in_flight(controller: Controller) -> np.ndarray:
     """Of the first episodes of the `standard` trial, each after a row of NaN."""
     setup = Setup.of(controller, perfect=True)
     (trial,) = setup.trials("standard")
-    episodes = setup.tracer.trace(controller.network, trial, range(EPISODES), trial.steps(controller.dt))
+    episodes = setup.episode_recorder.trace(
+        controller.network, trial, range(EPISODES), trial.steps(controller.dt)
+    )
     return np.vstack([np.insert(episode.readings, 0, np.nan, axis=0) for episode in episodes])
 
 

@@ -17,6 +17,7 @@ from spikeloop._util.compiling import jit_once
 from spikeloop._util.streams import Stream, numbered_key
 from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import action_map
+from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import squash
 from spikeloop.core.world import World
@@ -30,7 +31,7 @@ SIGNATURE_EPISODES, SIGNATURE_STEPS = 4, 8
 def checkpoint_contents(contents: Contents) -> dict[str, PyTree]:
     """With every setting and field of the recipe. One that is newer than the checkpoint has its default."""
     plain = Recipe().model_dump(mode="json")
-    settings = {"start": None} | plain | contents["settings"]
+    settings = {"start": None, "recipe": None} | plain | contents["settings"]
     # Format 1 measured nothing, and so kept no recipe beside its settings.
     recipe = dict(contents.get("recipe") or {name: settings[name] for name in plain})
     # Release 0.3.0 gave the racer a cost term, which would weigh 1 in a recipe that does not name it.
@@ -40,11 +41,9 @@ def checkpoint_contents(contents: Contents) -> dict[str, PyTree]:
     return {**contents, "settings": settings, "recipe": recipe}
 
 
-def comparable_settings(contents: Contents, wanted: Contents, changes: Contents | None) -> Contents:
+def has_older_recipes(contents: Contents) -> bool:
     """Release 0.3.0 changed the named recipes, so an earlier run of one is not held to today's."""
-    if changes is None and _before_format_3(contents):
-        return {name: wanted[name] for name in ("world", "seed", "start", "hidden")}
-    return wanted
+    return _before_format_3(contents)
 
 
 def checkpoint_arrays(contents: Contents, stored: Arrays, fresh: Arrays) -> Arrays:
@@ -64,18 +63,23 @@ def checkpoint_arrays(contents: Contents, stored: Arrays, fresh: Arrays) -> Arra
     }
 
 
-def checkpoint_change(contents: Contents, world: World, first_window: Callable[[], PyTree]) -> str | None:
-    """What has changed in the world of a checkpoint with no identity."""
+def checkpoint_change(contents: Contents, world: World, identity: WorldIdentity) -> str | None:
+    """What has changed in a checkpoint's world. With no identity, only its parameters can tell."""
     if "world" in contents:
-        return None
-    if (changed := _changed_parameter(contents["settings"], world)) or _before_format_3(contents):
-        return changed
+        return identity.change_since(WorldIdentity.from_text(contents["world"]))
+    return _changed_parameter(contents["settings"], world)
+
+
+def has_same_first_window(contents: Contents, first_window: Callable[[], PyTree]) -> bool:
+    """Format 3 also knew its world by the loss and the gradient of the first window."""
+    if "since" not in contents:
+        return True
     gradient, _, metrics = first_window()
     norm = float(
         np.linalg.norm(np.concatenate(jax.tree.leaves(jax.device_get(gradient)), axis=None).astype(float))
     )
     now = [float(metrics["loss"]), norm]
-    return None if np.allclose(contents["fingerprint"], now, 1e-3, equal_nan=True) else "behaviour"
+    return np.allclose(contents["fingerprint"], now, 1e-3, equal_nan=True)
 
 
 def sweep_change(plan: Contents, world: World) -> str | None:

@@ -39,7 +39,7 @@ def test_the_built_in_mirrors_are_true(float64):
 
     def racer(side):
         points = random_track(jax.random.key(0), 1.8).table[:, :2]
-        return Racer().start(make_track(points * jnp.array([1, side])), speed=5.0)
+        return Racer().start(make_track(points * jnp.array([[1, side]])), speed=5.0)
 
     for world, start, action in ((Drone(), drone, np.array([3.0, 8])), (Racer(), racer, np.array([0.3, 5]))):
         seen = jax.jit(

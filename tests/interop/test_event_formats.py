@@ -132,6 +132,7 @@ def test_a_stereo_file_needs_a_choice_of_camera(command, tmp_path):
         ("backwards.dat", None, r"jumps back from 5\.099005 to 0\.100005 s at event 101"),
         ("thousands.csv", None, r"line 2, has '1\.000' for t, which may hold a thousands separator"),
         ("e.csv", b"t;x;y;p\n999;0;0;1\n1,000;0;0;1\n", "line 3, .* thousands separator"),
+        ("e.csv", b"time_ms;x;y;p\n0;0;0;1\n1,000;0;0;1\n2,500;0;0;1\n", "line 3, .* thousands separator"),
         ("e.csv", b"t_ns,x,y,p\n1.000.000,0,0,1\n", "line 2, .* thousands separator"),
         ("e.csv", b"t,x,y,p\n1700000000000000000,0,0,1\n", "named time_ns"),
         ("e.aedat", b"#!AER-DAT2.0\r\n# This is a raw AE data file\r\n" + bytes(16), r"is AEDAT 2\.0"),

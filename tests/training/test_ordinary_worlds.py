@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from carts import Cart, cart, small_recipe
 from firmware.host import build
-from toys import Log
+from toys import Log, Slider
 
 import spikeloop
 from spikeloop import Reading, SpikeloopError
@@ -161,3 +161,31 @@ TIME_LIMIT = {
 def test_a_state_may_grow_for_ever_and_an_episode_may_time_out(members):
     run, log = trained(members)
     assert run.failure is None and not log.messages
+
+
+@pytest.mark.slow
+def test_a_dead_band_is_left_though_the_readings_at_rest_wake_no_neuron():
+    class Resting(Slider):
+        readings = (Reading("position", typical=20.0),)
+
+        def step(self, state, action, disturbance):
+            return state + self.dt * (action[0] - jnp.clip(action[0], -0.1, 0.1))
+
+    run = spikeloop.train(Resting(), weights={"effort": 0}, updates=150, watcher=Log())
+    assert run.controller.network.readout.weight.any() and run.failure is None
+
+
+@pytest.mark.slow
+def test_a_typical_size_of_1_is_kept_with_a_warning_however_far_off():
+    class Millimetres(Slider):
+        readings = (Reading("position", "mm", typical=1),)
+
+        def observe(self, state):
+            return {"position": 1000 * state}
+
+    log = Log()
+    run = spikeloop.train(Millimetres(), measure=["scales"], updates=1, watcher=log)
+    assert (
+        run.controller.network.readings[0].typical == 1
+        and "far from its typical size of 1." in log.messages[0]
+    )

@@ -99,6 +99,11 @@ def test_a_run_resumes_with_the_recipe_that_it_began_with_though_the_default_has
     )
 
 
+def test_another_named_recipe_does_not_touch_an_unfinished_run(killed):
+    with pytest.raises(SpikeloopError, match="recipe is default, not tough"):
+        spikeloop.train(Slider(), out=killed, recipe="tough", **SETTINGS)
+
+
 def test_a_checkpoint_names_its_leaves(killed):
     names = safetensors.numpy.load_file(killed / "checkpoint.safetensors")
     assert {"state.parameters[0]['affine']", "state.loops.neurons[1]['membrane']"} <= set(names)

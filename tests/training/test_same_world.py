@@ -7,6 +7,7 @@ import shutil
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 from toys import Log, Slider, proportional_controller
 
@@ -229,3 +230,38 @@ def test_a_note_of_release_0_3_still_leads_to_the_file(tmp_path, monkeypatch):
     write(tmp_path, *COMMENT)
     with pytest.warns(UserWarning, match="plant.py has changed"):
         spikeloop.evaluate(controller)
+
+
+@pytest.mark.slow
+def test_a_sweep_notices_a_tolerance_that_no_code_spells_out(tmp_path, monkeypatch):
+    def score(episodes):
+        near = np.abs(episodes.measured["position"][:, -1]) < float(os.environ["TOLERANCE"])
+        return spikeloop.Score({}, near.mean(), 1 - near.mean())
+
+    class Parked(Slider):
+        def trials(self):
+            return (spikeloop.Trial("park", 8, 2.0, lambda state, action: {"position": state}, score),)
+
+    monkeypatch.setenv("TOLERANCE", "0.5")
+    assert spikeloop.sweep(Parked(), seeds=1, out=tmp_path) == spikeloop.sweep(
+        Parked(), seeds=1, out=tmp_path
+    )
+    monkeypatch.setenv("TOLERANCE", "0.45")
+    with pytest.raises(SpikeloopError, match=r"world has changed.*scores"):
+        spikeloop.sweep(Parked(), seeds=1, out=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_sweep_of_release_0_3_takes_no_seeds_with_other_scales(tmp_path):
+    class Faint(Slider):
+        def observe(self, state):
+            return {"position": state / 1000}
+
+    out = shutil.copytree(Path(__file__).parents[1] / "stored" / "release-0.3" / "sweep", tmp_path / "sweep")
+    plan = json.loads((out / "sweep.json").read_text())
+    plan["signature"][0] /= 1000
+    (out / "sweep.json").write_text(json.dumps(plan))
+    settings = {"hidden": (4,), "updates": 20, "validations": 2, "out": out}
+    assert len(spikeloop.sweep(Faint(), seeds=1, **settings).runs) == 1
+    with pytest.raises(SpikeloopError, match="other scales"):
+        spikeloop.sweep(Faint(), seeds=2, **settings)

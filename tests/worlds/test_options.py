@@ -41,7 +41,7 @@ def test_a_subclass_adds_an_option_to_those_of_the_racer():
 
 def test_an_option_that_the_world_lacks_is_refused_unless_it_is_none():
     assert open_world(Slider(), {"track": None}) == (Slider(), {})
-    with pytest.raises(SpikeloopError, match="Only the racer"):
+    with pytest.raises(SpikeloopError, match="no option '"):
         open_world(Slider(), {"resolution": "8x4"})
 
 
@@ -70,3 +70,17 @@ def test_only_the_world_that_is_asked_for_is_imported():
         "print(*(name for name in BUILT_IN if f'spikeloop.worlds.{name}' in sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "drone\n"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:.*has changed")
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_controller_is_scored_with_the_options_that_it_trained_with(recorded, tmp_path):
+    (file := tmp_path / "far.py").write_text(
+        "import spikeloop, toys\n"
+        "class Far(toys.Slider):\n    declared_options = "
+        f"{{'reach': spikeloop.Option(recorded={recorded})}}\n"
+    )
+    run = spikeloop.train(file, reach=3.0, out=tmp_path / "run")
+    assert spikeloop.evaluate(tmp_path / "run") == run.scores
+    assert (spikeloop.evaluate(tmp_path / "run", world=file) == run.scores) == recorded

@@ -3,7 +3,7 @@
 import pytest
 
 import spikeloop
-from spikeloop.worlds import find_world
+from spikeloop.worlds import BUILT_IN, find_world
 
 
 def rescored(name):
@@ -41,3 +41,9 @@ def test_the_quadrotor():
         assert scores[trial]["arrived"] == 1
         assert scores[trial]["median_time_s"] <= seconds and scores[trial]["median_final_distance_m"] <= 0.015
     assert sum(spikeloop.load("quadrotor").network.hidden_sizes) <= 160
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_built_in_world_passes_the_checks_that_training_spares_it(name):
+    assert spikeloop.check(name, hidden=(4,), batch=2).passed

@@ -54,14 +54,18 @@ class Table:
     def heading(self, column: str) -> str:
         return self.headings[self.columns[column]]
 
-    def rows(self, whole: Collection[str] = ()) -> Iterator[tuple[int, dict[str, float]]]:
+    def rows(
+        self, whole: Collection[str] = (), times: Collection[str] = ()
+    ) -> Iterator[tuple[int, dict[str, float]]]:
         """Each row's line number, and its value in each of `columns`.
 
         In the columns `whole`, 1.000 may be a thousand. It is 1 only if another cell, such as 0.000, shows
-        that the point is a decimal one.
+        that the point is a decimal one. The columns `times` need that proof only beside bare numbers
+        that are all below 1000.
         """
         marks: set[str] = set()
-        bare: set[str] = set()
+        bare, ungrouped = set[str](), set[str]()
+        grouped: dict[str, SpikeloopError] = {}
         decimal, doubt = False, None
         for line in self._lines:
             if line.comment:
@@ -79,17 +83,21 @@ class Table:
                 row[name] = value
                 if not (mark := "." * ("." in cell) or "," * ("," in cell)):
                     bare.add(name)
+                    ungrouped.update([name] * (abs(value) >= 1000))
                     continue
                 marks.add(mark)
                 if name in whole and GROUPED.fullmatch(cell):
                     if (value % 1 and not decimal) or name in bare:
                         raise self._grouped(line, cell, name)
                     doubt = doubt or self._grouped(line, cell, name)
-                else:
-                    decimal = decimal or not GROUPED.fullmatch(cell)
+                elif not GROUPED.fullmatch(cell):
+                    decimal = True
+                elif name in times and name not in grouped:
+                    grouped[name] = self._grouped(line, cell, name)
                 if len(marks) > 1:
                     raise self.fault(line.number, f"has {cell!r}, so decimal points and commas are mixed")
             yield line.number, row
+        doubt = doubt or next((each for name, each in grouped.items() if name in bare - ungrouped), None)
         if doubt and not decimal:
             raise doubt
 
@@ -100,7 +108,8 @@ class Table:
         return self.fault(
             line.number,
             f"has {cell[:40]!r} for {name}, which may hold a thousands separator. Save numbers without "
-            "those, and whole ones without decimals. If the decimals are meant, name the column for its unit",
+            "those, and whole ones without decimals. If the decimals are meant, name the column for its "
+            "unit, and give every cell some",
         )
 
     def _after_header(self, top: list[Line], patterns: Mapping[str, str], required: Collection[str]) -> int:

@@ -56,29 +56,29 @@ def check_contract(world: World, varying: Collection[str] = ()) -> list[str]:
         trials = world.trials()
     if not (isinstance(trials, tuple | list) and all(isinstance(trial, Trial) for trial in trials)):
         raise SpikeloopError(f"{type(world).__name__}.trials must return a tuple, as in (Trial(...),).")
-    tracer = _Tracer(world, [*varying, *(name for trial in trials for name in trial.conditions)])
+    caller = _AbstractCaller(world, [*varying, *(name for trial in trials for name in trial.conditions)])
     action = jax.ShapeDtypeStruct((len(world.actions),), jnp.result_type(float))
 
-    state, disturbance = tracer.call("reset", KEY_SHAPE), tracer.call("disturb", KEY_SHAPE)
+    state, disturbance = caller.call("reset", KEY_SHAPE), caller.call("disturb", KEY_SHAPE)
     if not jax.tree.leaves(state):
-        raise tracer.fault("reset", "must return the starting state.")
-    _check_readings(tracer, tracer.call("observe", state))
+        raise caller.fault("reset", "must return the starting state.")
+    _check_readings(caller, caller.call("observe", state))
     try:
-        _check_same_state(tracer, state, tracer.call("step", state, action, disturbance))
+        _check_same_state(caller, state, caller.call("step", state, action, disturbance))
     except SpikeloopError as error:
         if disturbance is None and "NoneType" in str(error):
             raise SpikeloopError(f"{error}. The disturbance is None unless disturb returns one.") from error
         raise
-    terms = tracer.call("cost", state, action)
-    _check_scalars(tracer, "cost", terms)
-    _check_scalars(tracer, "gauges", tracer.call("gauges", state))
-    _check_verdict(f"{type(world).__name__}.lost", tracer.call("lost", state))
+    terms = caller.call("cost", state, action)
+    _check_scalars(caller, "cost", terms)
+    _check_scalars(caller, "gauges", caller.call("gauges", state))
+    _check_verdict(f"{type(world).__name__}.lost", caller.call("lost", state))
     for trial in trials:
         _check_trial(trial, state, action)
     return list(terms)
 
 
-class _Tracer:
+class _AbstractCaller:
     def __init__(self, world: World, varying: Collection[str]) -> None:
         self.world = world
         world.under(dict.fromkeys(varying, 0.0))
@@ -117,50 +117,50 @@ def _trace(culprit: str, function: Callable[..., PyTree], *arguments: PyTree) ->
     return shapes
 
 
-def _named_arrays(tracer: _Tracer, function: str, result: PyTree) -> dict[str, jax.ShapeDtypeStruct]:
+def _named_arrays(caller: _AbstractCaller, function: str, result: PyTree) -> dict[str, jax.ShapeDtypeStruct]:
     if not (isinstance(result, dict) and result):
-        raise tracer.fault(function, "must return a dictionary of values by name.")
+        raise caller.fault(function, "must return a dictionary of values by name.")
     for name, value in result.items():
         if not isinstance(value, jax.ShapeDtypeStruct):
-            raise tracer.fault(function, f"gives {name!r} as a {type(value).__name__}. Use jnp.array.")
+            raise caller.fault(function, f"gives {name!r} as a {type(value).__name__}. Use jnp.array.")
         if jnp.issubdtype(value.dtype, jnp.complexfloating):
-            raise tracer.fault(
+            raise caller.fault(
                 function, f"gives {name!r} as a complex number. Use its real or absolute value."
             )
     return result
 
 
-def _check_readings(tracer: _Tracer, observed: PyTree) -> None:
-    declared = {reading.name: reading.count for reading in tracer.world.readings}
-    found = {name: value.size for name, value in _named_arrays(tracer, "observe", observed).items()}
+def _check_readings(caller: _AbstractCaller, observed: PyTree) -> None:
+    declared = {reading.name: reading.count for reading in caller.world.readings}
+    found = {name: value.size for name, value in _named_arrays(caller, "observe", observed).items()}
     if found != declared:
-        raise tracer.fault(
+        raise caller.fault(
             "observe", f"gives the sizes {found}, but `readings` declares {declared}. Make the two agree."
         )
 
 
-def _check_scalars(tracer: _Tracer, function: str, terms: PyTree) -> None:
-    for name, term in _named_arrays(tracer, function, terms).items():
+def _check_scalars(caller: _AbstractCaller, function: str, terms: PyTree) -> None:
+    for name, term in _named_arrays(caller, function, terms).items():
         if term.shape:
-            raise tracer.fault(function, f"term {name!r} has the shape {term.shape}. Sum it to one number.")
+            raise caller.fault(function, f"term {name!r} has the shape {term.shape}. Sum it to one number.")
 
 
-def _check_same_state(tracer: _Tracer, before: PyTree, after: PyTree) -> None:
+def _check_same_state(caller: _AbstractCaller, before: PyTree, after: PyTree) -> None:
     if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
-        raise tracer.fault(
+        raise caller.fault(
             "step",
             f"returns {_layout(after)}, but reset returns {_layout(before)}. Return the same kind of state.",
         )
     for (path, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True):
         name = f"state{jax.tree_util.keystr(path)}"
         if old.shape != new.shape:
-            raise tracer.fault(
+            raise caller.fault(
                 "step",
                 f"turns {name} from the shape {old.shape} into {new.shape}. Keep the shape that reset gives. "
                 "The action is a vector even if it has one value: use action[0].",
             )
         if old.dtype != new.dtype:
-            raise tracer.fault(
+            raise caller.fault(
                 "step",
                 f"turns {name} from {old.dtype} into {new.dtype}. Give it one type in reset and step: "
                 "write 0.0, not 0, for a real number.",

@@ -13,9 +13,11 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop.core.imperfections import Imperfections
 from spikeloop.core.option import Option
 from spikeloop.core.recipe import Recipe
+from spikeloop.worlds import BUILT_IN
 from spikeloop.worlds.options import OPTIONS, TaskOptions, WorldOptions
 
-WorldName = Annotated[Positional[str], arg(metavar="WORLD")]
+WORLD = arg(metavar="WORLD", help=f"{', '.join(BUILT_IN)} or a Python file.")
+WorldName = Annotated[Positional[str], WORLD]
 ControllerName = Annotated[Positional[str], arg(metavar="CONTROLLER")]
 OwnWorld = Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")]
 

@@ -11,9 +11,9 @@ class Option:
         help: What the option does, in a sentence.
         metavar: What stands for its value in a command's help.
         kind: The type of its value on the command line.
-        parameter: The field of the world that it sets, if there is one.
+        parameter: The field of the world that it sets, if that has another name.
         recorded: Whether a controller is tied to the value that it trained with. Only training then takes
-            the option, and scoring passes the text of `parameter`, as the controller recorded it.
+            the option, which must set the parameter of its name to a number, a text or a tuple of those.
         trial: The trial that `evaluate` runs when it is given this option and no trial is named.
     """
 

@@ -14,6 +14,10 @@ LOSS_WEIGHT = 10
 """In validation, losing one episode in ten is as bad as twice the cost."""
 
 
+def trials_of(world: World, weights: Mapping[str, float]) -> tuple[Trial, ...]:
+    return world.trials() or (cost_trial(world, weights),)
+
+
 def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
     def measure(state: PyTree, action: Array) -> dict[str, Array]:
         return {"cost": total_cost(world.cost(state, action), weights)}

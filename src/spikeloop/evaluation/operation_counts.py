@@ -57,11 +57,11 @@ def operations(controller: Source, *, world: WorldSource | None = None) -> Opera
 
 
 def sample_episodes(setup: Setup, trial: Trial) -> list[Episode]:
-    network, tracer = setup.controller.network, setup.tracer
+    network, episode_recorder = setup.controller.network, setup.episode_recorder
     width = value_count(network.readings) + sum(network.hidden_sizes)
-    steps = min(trial.steps(tracer.dt), MOST_STEPS)
+    steps = min(trial.steps(episode_recorder.dt), MOST_STEPS)
     count = min(trial.episodes, MOST_EPISODES, max(1, MOST_VALUES // (steps * width)))
-    return tracer.trace(network, trial, range(count), steps)
+    return episode_recorder.trace(network, trial, range(count), steps)
 
 
 def count_operations(network: Network, episodes: Sequence[Episode]) -> Operations:

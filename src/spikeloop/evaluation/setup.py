@@ -18,12 +18,11 @@ from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import ImperfectionKeywords, Imperfections, imperfections_for
 from spikeloop.core.trial import Score, Trial
 from spikeloop.core.world import World
-from spikeloop.evaluation.cost_trial import cost_trial
-from spikeloop.evaluation.tracing import Tracer
+from spikeloop.evaluation.cost_trial import trials_of
+from spikeloop.evaluation.tracing import EpisodeRecorder
 from spikeloop.evaluation.trial_runner import TrialRunner
-from spikeloop.worlds import BUILT_IN
 from spikeloop.worlds.options import TaskOptions
-from spikeloop.worlds.registry import WorldSource, find_world, open_world, with_recorded_options
+from spikeloop.worlds.registry import WorldSource, find_world, open_world, with_trained_options
 from spikeloop.worlds.world_sources import HOW_TO_NAME, recall
 
 MOST_EPISODES = 10_000
@@ -77,10 +76,10 @@ class Setup:
                 f"file is not known here. {HOW_TO_NAME}"
             )
         found = find_world(source)
-        # A file or an object that the user gives is taken as it stands.
-        if world is None or (isinstance(world, str) and world in BUILT_IN):
-            found = with_recorded_options(found, origin.parameters)
         check_declarations(found)
+        # A world that the user gives as an object is taken as it stands.
+        if not isinstance(world, World):
+            found = with_trained_options(found, origin.parameters, only_recorded=world is not None)
         given = {
             name: each for name, each in found.declared_options.items() if keywords.get(name) is not None
         }
@@ -106,13 +105,13 @@ class Setup:
         return TrialRunner(self.imperfect_world)
 
     @cached_property
-    def tracer(self) -> Tracer:
-        return Tracer(self.runner)
+    def episode_recorder(self) -> EpisodeRecorder:
+        return EpisodeRecorder(self.runner)
 
     def trials(self, names: str | Sequence[str] | None = (), episodes: int | None = None) -> list[Trial]:
         """The trials that are named, or the default ones. A world with none is tried on its cost."""
         world, weights = self.imperfect_world, self.controller.origin.recipe.get("weights", {})
-        known = {trial.name: trial for trial in world.trials() or (cost_trial(world, weights),)}
+        known = {trial.name: trial for trial in trials_of(world, weights)}
         names = [names] if names and isinstance(names, str) else list(names or self.default_trials or known)
         require_known(names, known, f"{world.name} trial")
         return [

@@ -33,7 +33,7 @@ class Episode(NamedTuple):
     ending: Literal["complete", "lost", "cut short"]
 
 
-class Tracer:
+class EpisodeRecorder:
     """Holds one compiled program for all of a world's trials."""
 
     def __init__(self, runner: TrialRunner) -> None:

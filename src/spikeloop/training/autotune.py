@@ -39,7 +39,7 @@ SETTLING = 0.5
 """The share of the learning rate with which trained parameters carry on."""
 TRYOUT_SHARE, LONGEST_TRYOUT = 0.4, 400
 """A tryout has this share of the run's updates, and at most this many."""
-MOST_PROBES = 1000
+FEWEST_PROBES, MOST_PROBES = 100, 1000
 
 
 class StartingPoint(NamedTuple):
@@ -86,6 +86,15 @@ def autotune(
     return _choose_window(job, start, step, validator, watcher) if choosing_window else start
 
 
+def resume(
+    job: TrainingJob, recipe: ResolvedRecipe, programs: ProgramCache, watcher: Watcher
+) -> StartingPoint:
+    """Nothing is measured again. The physics is checked, which an earlier release may not have done."""
+    if not is_built_in(job.world):
+        programs.screening(recipe).refuse_untrue_physics(watcher)
+    return StartingPoint.untuned(job, recipe)
+
+
 def settled_fields(asked: Recipe, made: Mapping[str, PyTree]) -> dict[str, PyTree]:
     """The fields that a run of `asked` ends with, given what it measured in `made`."""
     fields = ResolvedRecipe.of(asked).model_dump()
@@ -97,7 +106,7 @@ def settled_fields(asked: Recipe, made: Mapping[str, PyTree]) -> dict[str, PyTre
     return fields
 
 
-def _measure_scales(job: TrainingJob, screening: Screening, watcher: Watcher) -> dict[str, PyTree]:
+def _measure_scales(job: TrainingJob, screening: Screening, watcher: Watcher) -> dict[str, object]:
     """The recipe's fields that the survey sets. The tests already hold the built-in worlds to its checks."""
     measuring = "scales" in job.recipe.measure
     if is_built_in(job.world) and not measuring:
@@ -105,6 +114,8 @@ def _measure_scales(job: TrainingJob, screening: Screening, watcher: Watcher) ->
     if measuring or screening.recipe != job.recipe:
         watcher.chose(_describe_scales(job.world, screening.recipe))
     screening.refuse_untrue_physics(watcher)
+    if measuring:
+        screening.warn_of_declared_sizes(watcher)
     return screening.measured
 
 
@@ -112,13 +123,14 @@ def _ensure_gradient(
     job: TrainingJob, start: StartingPoint, step: TrainStep, screening: Screening, watcher: Watcher
 ) -> StartingPoint:
     """`start`, moved out of any dead band. A run that no gradient could move is refused."""
-    # The penalties on firing reach the readout by way of the world, and would hide a cost that does not.
-    recipe = start.recipe.changed(rate_weight=0, sparsity=0)
+    recipe = start.recipe
     first, longest = (WINDOWS[0], WINDOWS[-1]) if "window" in job.recipe.measure else (recipe.window,) * 2
 
     def first_window() -> PyTree:
         state = step.place(step.first_state(start.parameters))
-        gradient, _, metrics = step.window(Schedule(recipe.changed(window=first), job.seed), state, 0)
+        gradient, _, metrics = step.window(
+            Schedule(_cost_alone(recipe.changed(window=first)), job.seed), state, 0
+        )
         return jax.device_get((gradient, metrics["loss"]))
 
     gradient, loss = first_window()
@@ -131,22 +143,28 @@ def _ensure_gradient(
             start = start._replace(parameters=woken, best=woken)
             gradient, _ = first_window()
     if not gradient[-1][AFFINE].any():
-        _require_later_gradient(step, Schedule(recipe.changed(window=longest), job.seed), start.parameters)
+        _require_later_gradient(step, recipe.changed(window=longest), job.seed, start.parameters)
     return start
 
 
-def _require_later_gradient(step: TrainStep, schedule: Schedule, parameters: Parameters) -> None:
-    """The first window gave the readout no gradient. A later one may, as when a goal comes late."""
-    recipe = schedule.recipe
+def _cost_alone(recipe: Recipe) -> Recipe:
+    """The penalties on firing reach the readout by way of the world, and would hide a cost that does not."""
+    return recipe.changed(rate_weight=0, sparsity=0)
+
+
+def _require_later_gradient(step: TrainStep, recipe: Recipe, seed: int, parameters: Parameters) -> None:
+    """The first window gave the readout no gradient. A later one may, once a goal comes or layers wake."""
     if (windows := 1 + math.ceil(recipe.episode / recipe.window)) > MOST_PROBES:
         return
     step.compile(recipe.window)
-    state, ramped = step.place(step.first_state(parameters)), math.ceil(recipe.ramp * recipe.updates)
-    for index in range(ramped, ramped + windows):
-        gradient, loops, _ = step.window(schedule, state, index)
-        if jax.device_get(gradient[-1][AFFINE]).any():
+    # In so long a run, these updates have the ramp behind them and the full learning rate.
+    recipe = recipe.changed(updates=100 * MOST_PROBES, warmup=0, ramp=1e-9)
+    training, probing = Schedule(recipe, seed), Schedule(_cost_alone(recipe), seed)
+    state = step.place(step.first_state(parameters))
+    for index in range(1, 1 + max(windows, FEWEST_PROBES)):
+        if jax.device_get(step.window(probing, state, index).gradient[-1][AFFINE]).any():
             return
-        state = state._replace(loops=loops)
+        state, _ = step.update(training, state, index)
     raise SpikeloopError(
         f"The weights cannot move: in whole episodes of {recipe.episode} steps, no gradient reaches the "
         f"readout within a window of {recipe.window}. If the cost answers an action later, raise --window, "

@@ -87,7 +87,7 @@ class Checkpoint:
     """An unfinished run that `job` may resume. One of another job is refused."""
 
     def __init__(self, path: Path, job: TrainingJob) -> None:
-        self._folder, self._world = path.parent, job.world
+        self._folder = path.parent
         try:
             contents, self._tensors = FORMAT.read(path)
         except SpikeloopError as error:
@@ -96,23 +96,12 @@ class Checkpoint:
         self.settings: dict[str, object] = contents["settings"]
         self.recipe = ResolvedRecipe.of(Recipe(**contents["recipe"]))
 
-        # What the job does not state comes from the checkpoint, so a default that has changed does no harm.
-        wanted = job.settings
-        if job.changes is not None:
-            asked = Recipe(
-                **{name: each for name, each in self.settings.items() if name in Recipe.model_fields}
-            )
-            wanted |= asked.changed(**job.changes).model_dump(mode="json")
-        if difference := first_difference(
-            self.settings, migrations.comparable_settings(contents, wanted, job.changes)
-        ):
+        if difference := first_difference(self.settings, self._stated_settings(job)):
             raise SpikeloopError(
                 f"{self._folder} holds an unfinished run whose {difference}. Repeat its command to resume "
                 "it, choose another --out, or replace it with --overwrite."
             )
-        if "world" in contents and (
-            change := job.identity.change_since(WorldIdentity.from_text(contents["world"]))
-        ):
+        if change := migrations.checkpoint_change(contents, job.world, job.identity):
             self._refuse(change)
 
     def restore(self, fresh: Progress, first_window: FirstWindow) -> Progress:
@@ -122,15 +111,28 @@ class Checkpoint:
             name: each.shape for name, each in expected.items()
         }:
             self._refuse("state")
-        if change := migrations.checkpoint_change(self._contents, self._world, first_window):
-            self._refuse(change)
+        if not migrations.has_same_first_window(self._contents, first_window):
+            self._refuse("behaviour")
         state, best = jax.tree.unflatten(
             jax.tree.structure((fresh.state, fresh.best)), map(arrays.get, expected)
         )
         return Progress(fresh.recipe, state, best, Tally(**self._contents["tally"]))
 
+    def _stated_settings(self, job: TrainingJob) -> dict[str, object]:
+        """What the job leaves unsaid comes from the checkpoint, so a recipe that was retuned does no harm."""
+        wanted, name = job.settings, self.settings["recipe"]
+        if not (name and job.recipe_name) or job.recipe_name == "default":
+            del wanted["recipe"]
+        if job.recipe_name and (
+            job.recipe_name in ("default", name) or migrations.has_older_recipes(self._contents)
+        ):
+            asked = Recipe.model_validate({each: self.settings[each] for each in job.recipe.model_dump()})
+            wanted |= asked.changed(**job.changes).model_dump(mode="json")
+        return wanted
+
     def _refuse(self, change: str) -> NoReturn:
         raise SpikeloopError(
-            f"The world has changed since the unfinished run in {self._folder} began, in its {change}. Undo "
-            "the change to resume it, choose another --out, or replace it with --overwrite."
+            f"The world has changed since the unfinished run in {self._folder} began, in its {change}. To "
+            "resume it, undo the change and repeat any options. Or choose another --out, or replace it "
+            "with --overwrite."
         )

@@ -75,7 +75,8 @@ class RunFolder(RunStore):
             self._resumed = Checkpoint(self._checkpoint, job)
             self.resumed_recipe = self._resumed.recipe
             self._settings = {name: self._resumed.settings[name] for name in job.settings}
-            if difference := first_difference(self._settings, job.settings):
+            unnamed = {} if self._settings["recipe"] else {"recipe": None}
+            if difference := first_difference(self._settings, job.settings | unnamed):
                 self.note = (
                     f"The run in {path} carries on with the recipe that it began with, whose {difference}. "
                     "To start afresh, give --overwrite."
@@ -113,8 +114,8 @@ class RunFolder(RunStore):
         self._save(progress)
 
     def finish(self, controller: Controller) -> None:
-        if self._job.source:
-            remember(controller, self._job.source, self._controller)
+        if self._job.file:
+            remember(controller, self._job.file, self._controller)
         save(controller, self._controller, overwrite=True)
         (self._path / EARLIER_LOG_NAME).unlink(missing_ok=True)
         self._checkpoint.unlink()

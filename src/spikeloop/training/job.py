@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,8 @@ from spikeloop.core.recipe import VARIANTS, WINDOWS, Recipe
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import world_for
-from spikeloop.worlds import WorldSource, open_world
-from spikeloop.worlds.world_sources import source_of
+from spikeloop.worlds import WorldSource, find_world, is_built_in, open_world
+from spikeloop.worlds.world_sources import WorldFile, world_file
 
 Changes = Mapping[str, PyTree]
 """Fields of a recipe, by name."""
@@ -42,11 +43,13 @@ class TrainingJob:
     recipe: Recipe
     """As it was asked for, with nothing measured yet."""
     seed: int
-    source: str | None = None
-    """The world's file, for `eval` to find."""
+    file: WorldFile | None = None
+    """For `eval` to find."""
     start: Network | None = None
-    changes: Changes | None = None
-    """What the user changed of the default recipe. None if they chose another, and so stated every field."""
+    recipe_name: str | None = None
+    """None if the user gave a recipe, and so stated every field."""
+    changes: Changes = field(default_factory=dict)
+    """The fields that the user set."""
 
     @property
     def settings(self) -> dict[str, object]:
@@ -55,6 +58,7 @@ class TrainingJob:
             "world": self.world.name,
             "seed": self.seed,
             "start": start,
+            "recipe": self.recipe_name,
             **self.recipe.model_dump(mode="json"),
         }
 
@@ -67,15 +71,27 @@ def resolve_job(
     out: Path | None,
     keywords: Changes,
 ) -> TrainingJob:
-    seed, (world, changes), start = checked_seed(seed), open_world(source, keywords), None
+    seed, plain, start = checked_seed(seed), find_world(source), None
+    world, changes = open_world(plain, keywords)
     if start_from is not None:
         earlier = _load_start(start_from, world, changes, out)
         start, changes = earlier.network, _with_start(changes, earlier, same_task=recipe == "default")
     chosen = choose_recipe(world, recipe, changes)
     if start and chosen.neuron != "lif":
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
-    stated = changes if recipe == "default" else None
-    return TrainingJob(world, WorldIdentity.of(world), chosen, seed, source_of(source), start, stated)
+    identity, file = identify(source, plain, world, saved=out is not None)
+    return TrainingJob(
+        world, identity, chosen, seed, file, start, recipe if isinstance(recipe, str) else None, changes
+    )
+
+
+def identify(
+    source: WorldSource, plain: World, world: World, saved: bool = True
+) -> tuple[WorldIdentity, WorldFile | None]:
+    """`world` is `plain` with its options, and `plain` is what `source` names."""
+    identity_of = partial(WorldIdentity.of, probe_scores=saved and not is_built_in(world))
+    identity = identity_of(world)
+    return identity, world_file(source, lambda: identity if world is plain else identity_of(plain))
 
 
 def choose_recipe(world: World, recipe: str | Recipe, changes: Changes) -> Recipe:

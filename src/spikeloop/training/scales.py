@@ -117,7 +117,7 @@ def misdeclared_readings(world: World, recipe: Recipe, survey: Survey) -> Iterat
             )
         elif far_off(survey, reading, centred):
             undeclared = declared.typical is None
-            mended = (measured or undeclared) and name not in recipe.scales
+            mended = (undeclared or (measured and declared.typical != 1)) and name not in recipe.scales
             # A temperature declared as typically 330 K has the right unit, though it swings by only 5.
             only_swing = centred and not far_off(survey, reading, False)
             found = f"within {size:g} of {centre:g}" if centred else f"at a size of about {size:g}"
@@ -139,7 +139,7 @@ def with_scales(world: World, recipe: Recipe, survey: Survey) -> Recipe:
         if (
             size
             and reading.name not in recipe.scales
-            and (reading.typical is None or far_off(survey, reading, bool(centre)))
+            and (reading.typical is None or (reading.typical != 1 and far_off(survey, reading, bool(centre))))
         ):
             scales[reading.name] = size
         if centre:

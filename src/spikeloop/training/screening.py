@@ -1,7 +1,6 @@
 """What a survey says of a world under a recipe. `check` reports it all, and `train` acts on it."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from spikeloop.checks.survey import Survey
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import STEPS
-from spikeloop.training.scales import with_scales
+from spikeloop.training.scales import misdeclared_readings, with_scales
 from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import is_built_in
 
@@ -43,7 +42,7 @@ class Screening:
         return with_scales(self.world, self._asked, self.survey)
 
     @property
-    def measured(self) -> dict[str, Any]:
+    def measured(self) -> dict[str, object]:
         return {name: getattr(self.recipe, name) for name in ("scales", "centres", "cost_scale")}
 
     @cached_property
@@ -53,7 +52,7 @@ class Screening:
     @cached_property
     def untrue_physics(self) -> list[Finding]:
         """Where training would follow another machine than the one that was written."""
-        if self._built_in or range_too_wide(self.world, self.survey):
+        if range_too_wide(self.world, self.survey):
             return []
         return self._swallowed or [
             *coarse_readings(self.world, self.survey),
@@ -79,6 +78,11 @@ class Screening:
             if finding.fatal:
                 raise SpikeloopError(finding.message)
             watcher.warned(finding.message)
+
+    def warn_of_declared_sizes(self, watcher: Watcher) -> None:
+        for finding in misdeclared_readings(self.world, self._asked, self.survey):
+            if finding.fatal:
+                watcher.warned(finding.message)
 
     def refuse_unlearnable(self, first_gradient_spoiled: bool, watcher: Watcher) -> None:
         for finding in poor_starts(self.world, self.survey):

@@ -9,7 +9,7 @@ from spikeloop._util.compiling import training_context
 from spikeloop.controller import Controller, Source
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.trial import Score
-from spikeloop.training.autotune import StartingPoint, autotune
+from spikeloop.training.autotune import autotune, resume
 from spikeloop.training.checkpoint import Progress, Tally
 from spikeloop.training.distribution import Distribution, distribution_for
 from spikeloop.training.health import divergence
@@ -87,33 +87,27 @@ def run_job(
     overwrite: bool,
     watcher: Watcher,
 ) -> Run:
-    distribution.mesh(
-        job.world, job.recipe
-    )  # Devices that cannot share the batch are refused before any work.
+    # Devices that cannot share the batch are refused before any work.
+    distribution.mesh(job.world, job.recipe)
     with distribution.open_store(job, out, overwrite) as store:
         if store.note:
             watcher.warned(store.note)
         watcher.compiling()
         # A world that cannot learn is refused here, before anything in the folder changes.
-        start = (
-            StartingPoint.untuned(job, store.resumed_recipe)
-            if store.resumed_recipe
-            else autotune(job, programs, distribution, watcher)
-        )
+        if store.resumed_recipe:
+            start = resume(job, store.resumed_recipe, programs, watcher)
+        else:
+            start = autotune(job, programs, distribution, watcher)
         recipe = distribution.agreed(start.recipe)
 
-        step, validator = (
-            programs.train_step(recipe, distribution.mesh(job.world, recipe)),
-            programs.validator(recipe),
-        )
-        fresh = Progress(
-            recipe, step.first_state(start.parameters), start.best, Tally(best_penalty=start.best_penalty)
-        )
-        progress = store.begin(
-            fresh, lambda: step.window(Schedule(recipe, job.seed), step.place(fresh.state), 0)
-        )
+        step = programs.train_step(recipe, distribution.mesh(job.world, recipe))
+        validator = programs.validator(recipe)
 
+        state, schedule = step.first_state(start.parameters), Schedule(recipe, job.seed)
+        fresh = Progress(recipe, state, start.best, Tally(best_penalty=start.best_penalty))
+        progress = store.begin(fresh, lambda: step.window(schedule, step.place(state), 0))
         run_updates(progress, job.seed, step, validator, store, watcher)
+
         run = _try_the_best(job, progress, validator, watcher)
         store.finish(run.controller)
     return run

@@ -12,7 +12,7 @@ from spikeloop.controller import Network, Recording
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.trial import PASS_MARK, Score, Trial
 from spikeloop.core.world import World
-from spikeloop.evaluation.cost_trial import cost_trial
+from spikeloop.evaluation.cost_trial import cost_trial, trials_of
 from spikeloop.evaluation.endurance import Endurance
 from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.training.health import growth_warning
@@ -51,8 +51,9 @@ class Validator:
     def __init__(self, programs: TrialPrograms, recipe: Recipe) -> None:
         self._world = world = programs.runner.world
         self._programs, self._recipe = programs, recipe
-        self._cost_trial = cost_trial(world, recipe.weights)
-        self._trials = world.trials() or (self._cost_trial,)
+        self._trials = trials_of(world, recipe.weights)
+        # Where the cost trial is the world's only one, the same object keeps its compiled programs.
+        self._cost_trial = cost_trial(world, recipe.weights) if world.trials() else self._trials[0]
         self._main_trial = next((trial for trial in self._trials if trial.pass_mark), self._trials[0])
         self._compiled = in_background(self._compile)
 

@@ -28,7 +28,7 @@ class WorldOptions(TaskOptions, total=False):
 
     resolution: Annotated[
         tuple[int, int] | str | None,
-        Option("The racer's camera, in columns and rows.", "24x12", parameter="resolution", recorded=True),
+        Option("The racer's camera, in columns and rows.", "24x12", recorded=True),
     ]
 
 

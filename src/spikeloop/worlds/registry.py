@@ -1,5 +1,6 @@
 """From a name, a file or an object to a world, with its options applied."""
 
+import ast
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -36,21 +37,34 @@ def open_world(source: WorldSource, keywords: Mapping[str, Any]) -> tuple[World,
     world = find_world(source)
     rest = {name: each for name, each in keywords.items() if name not in {*OPTIONS, *world.declared_options}}
     options = {name: each for name, each in keywords.items() if name not in rest and each is not None}
-    if options.keys() - world.declared_options.keys():
+    for name in options.keys() - world.declared_options.keys():
+        takers = [each for each in worlds.BUILT_IN if name in _built_in(each).declared_options]
         raise SpikeloopError(
-            f"Only the racer takes a track or a resolution, and this world is {world.name!r}."
+            f"The world {world.name!r} has no option {name!r}. Only the {' and the '.join(takers)} can take "
+            "it."
         )
     return (world.with_options(**options) if options else world), rest
 
 
-def with_recorded_options(world: World, parameters: Mapping[str, str]) -> World:
-    """`world` with the options that a controller is tied to, from the `parameters` that it recorded."""
-    recorded = {
-        name: parameters[option.parameter]
+def with_trained_options(world: World, trained: Mapping[str, str], only_recorded: bool) -> World:
+    """`world` with the options that set a parameter of their name, at the values in `trained`."""
+    present = {name: str(value) for name, value in world.parameters().items()}
+    options = {
+        name: _value_of(trained[name])
         for name, option in world.declared_options.items()
-        if option.recorded and option.parameter and option.parameter in parameters
+        if (option.recorded or not only_recorded)
+        and name in present
+        and trained.get(name, present[name]) != present[name]
     }
-    return open_world(world, recorded)[0]
+    return open_world(world, options)[0]
+
+
+def _value_of(text: str) -> object:
+    """A controller holds each parameter as `str` wrote it."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
 
 
 def file_of(world: WorldSource) -> str | None:
@@ -64,8 +78,8 @@ def is_built_in(world: World) -> bool:
     """Whether this is a built-in world but for its options, so that its name is enough to find it again."""
     if world.name not in worlds.BUILT_IN or type(world) is not type(plain := _built_in(world.name)):
         return False
-    fields = [option.parameter for option in plain.declared_options.values() if option.parameter]
-    return replace(world, **{name: getattr(plain, name) for name in fields}) == plain
+    fields = [option.parameter or name for name, option in plain.declared_options.items()]
+    return replace(world, **{name: getattr(plain, name) for name in fields if hasattr(plain, name)}) == plain
 
 
 @cache

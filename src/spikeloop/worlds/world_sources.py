@@ -9,7 +9,9 @@ import hashlib
 import json
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
@@ -26,18 +28,25 @@ from spikeloop.worlds.file import read_world, split_reference
 HOW_TO_NAME = "Name it with --world FILE.py, or in Python with world=YourWorld()."
 
 
-def source_of(world: WorldSource) -> str | None:
-    """As WORLD, with the whole path. None unless `world` names a file."""
-    if not (reference := file_of(world)):
+class WorldFile(NamedTuple):
+    reference: str
+    """As WORLD, with the whole path."""
+    identity: WorldIdentity
+    """Of the world as the file gives it, before any option."""
+
+
+def world_file(source: WorldSource, identify: Callable[[], WorldIdentity]) -> WorldFile | None:
+    """None unless `source` names a file."""
+    if not (reference := file_of(source)):
         return None
     path, name = split_reference(reference)
-    return f"{path.resolve()}:{name}" if name else str(path.resolve())
+    return WorldFile(f"{path.resolve()}:{name}" if name else str(path.resolve()), identify())
 
 
-def remember(controller: Controller, reference: str, saved_at: Path | None) -> None:
+def remember(controller: Controller, file: WorldFile, saved_at: Path | None) -> None:
     # Without the note the user names the world, so a home that cannot be written must not fail a run.
     with contextlib.suppress(OSError, SpikeloopError):
-        note = json.dumps({"reference": reference}).encode()
+        note = json.dumps({"reference": file.reference, "identity": file.identity.as_text()}).encode()
         write_atomically(_note_path(controller, saved_at), note, overwrite=True)
 
 
@@ -57,21 +66,21 @@ def recall(controller: Controller) -> World | None:
         # Files that still hold the world of the controller's identity are all as good as each other.
         for reference in present if controller.origin.world_identity else ():
             with contextlib.suppress(SpikeloopError):
-                if not _change(controller, world := read_world(reference), notes[reference]):
+                if not _change(world := read_world(reference), notes[reference]):
                     return world
         raise WorldNotFound(f"Equal controllers trained in {' and in '.join(present)}. {HOW_TO_NAME}")
     world = read_world(reference := present[0])
-    if change := _change(controller, world, notes[reference]):
+    if change := _change(world, notes[reference]):
         warnings.warn(
             f"{reference} has changed since this controller trained in it, in its {change}.", stacklevel=4
         )
     return world
 
 
-def _change(controller: Controller, world: World, note: dict[str, str]) -> str | None:
-    if identity := controller.origin.world_identity:
+def _change(world: World, note: dict[str, str]) -> str | None:
+    if identity := note.get("identity"):
         check_contract(world)
-        return WorldIdentity.of(world).change_since(WorldIdentity.from_text(identity))
+        return WorldIdentity.of(world, probe_scores=True).change_since(WorldIdentity.from_text(identity))
     return migrations.note_change(note, split_reference(note["reference"])[0])
 
 

@@ -10,6 +10,7 @@ from tyro.conf import Positional, arg
 import spikeloop
 from spikeloop.cli import OK
 from spikeloop.cli.flags import (
+    WORLD,
     ControllerName,
     OwnWorld,
     load_controller,
@@ -47,7 +48,7 @@ def export(
 
 def import_nir(
     graph: Annotated[Positional[Path], arg(metavar="GRAPH.nir")],
-    world: Annotated[str, arg(metavar="WORLD")],
+    world: Annotated[str, WORLD],
     out: Annotated[Path, arg(metavar="FILE")],
     tool: Annotated[str | None, arg(metavar="norse|snntorch|spyx", help_behavior_hint="")] = None,
     reset: Annotated[str | None, arg(metavar="zero|subtract|VALUE", help_behavior_hint="")] = None,
@@ -60,7 +61,6 @@ def import_nir(
 
     Args:
         graph: A chain of Affine or Linear, LIF and LI nodes.
-        world: drone, racer, quadrotor or a Python file.
         out: The controller file to write.
         tool: The tool that wrote the graph, whose rules are then followed. Our own files need no flags.
         reset: What a spike does to the membrane in that tool. With commas, one for each LIF node.

@@ -27,9 +27,8 @@ class TrainingFlags:
     """The arguments that `train` and `sweep` share."""
 
     world: WorldName
-    """drone, racer, quadrotor or a Python file."""
     recipe: Annotated[str, arg(metavar="NAME")] = "default"
-    """default, tough, non-spiking, published for the drone and the racer, or noisy for the racer."""
+    """default, tough, non-spiking, or another that the world has, such as published or noisy."""
     json: bool = False
     """Print the results as JSON."""
     world_options: Annotated[OmitArgPrefixes[WorldFlags], arg(name="world")] = field(

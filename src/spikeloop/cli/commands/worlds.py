@@ -39,7 +39,6 @@ def check(
     """Find what would waste a run, and show how the gradient grows with the window.
 
     Args:
-        world: drone, racer, quadrotor or a Python file.
         recipe: The recipe that you would train with.
         json: Print the results as JSON.
     """

@@ -48,7 +48,7 @@ def unit_of(heading: str) -> float:
 def _packets(path: Path, sensor: Sensor) -> Iterator[np.ndarray]:
     with _opened(path) as table:
         unit = unit_of(table.heading("t"))
-        rows = table.rows(whole=("x", "y") if unit > 1 else ("t", "x", "y"))
+        rows = table.rows(whole=("x", "y") if unit > 1 else ("t", "x", "y"), times=["t"])
         while part := list(islice(rows, PACKET)):
             t, x, y, p = np.array([[row[name] for name in COLUMNS] for _, row in part]).T
             faults = {

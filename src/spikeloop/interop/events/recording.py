@@ -89,7 +89,9 @@ def record(
     flaws = {name: amount for name, amount in flaws.items() if name not in left_out}
     setup = replace(setup, imperfections=Imperfections(**flaws))
     chosen = replace(setup.trials(trial)[0], float64=True)
-    (drive,) = setup.tracer.trace(controller.network, chosen, [0], chosen.steps(controller.dt), seed=seed)
+    (drive,) = setup.episode_recorder.trace(
+        controller.network, chosen, [0], chosen.steps(controller.dt), seed=seed
+    )
 
     images = turned(drive.readings[:, :-1].reshape(-1, 2, rows, columns))
     steps, off, y, x = np.nonzero(images)

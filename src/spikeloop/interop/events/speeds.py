@@ -20,7 +20,7 @@ def speeds_in(path: Path, step: int) -> Iterator[tuple[int, float]]:
             raise SpikeloopError(f"{path} needs a header that names time_s and speed_m_s.")
         before: tuple[int, float] | None = None
         unit = unit_of(table.heading("time_s"))
-        for line, row in table.rows(whole=() if unit > 1 else ("time_s",)):
+        for line, row in table.rows(whole=() if unit > 1 else ("time_s",), times=["time_s"]):
             if not 0 <= row["time_s"] < 2**53 / unit:
                 raise table.fault(line, "has a time out of range")
             if abs(row["speed"]) > FASTEST:

@@ -87,21 +87,20 @@ def _in_world(
     from spikeloop.core.identity import WorldIdentity
     from spikeloop.training.packaging import Recorder, origin_in
     from spikeloop.worlds import find_world
-    from spikeloop.worlds.world_sources import remember, source_of
+    from spikeloop.worlds.world_sources import remember, world_file
 
     with training_context():
         world = find_world(source)
         check_contract(world)
+        identity = WorldIdentity.of(world)
         readings, actions = _own_signals(facts, world) if facts else (world.readings, world.actions)
         network = network_of(layers, readings, actions)
         # The cost trial weighs the terms as the recipe does.
         default = world.recipes().get("default")
-        origin = replace(
-            origin_in(world, WorldIdentity.of(world)), recipe={"weights": default.weights} if default else {}
-        )
+        origin = replace(origin_in(world, identity), recipe={"weights": default.weights} if default else {})
         controller = Controller(network, world.dt, Recorder(world).record(network), origin)
-    if reference := source_of(source):
-        remember(controller, reference, None if out is None else Path(out))
+    if file := world_file(source, lambda: identity):
+        remember(controller, file, None if out is None else Path(out))
     return controller
 
 

@@ -14,13 +14,15 @@ from spikeloop._util.files import write_atomically
 from spikeloop._util.settings import first_difference
 from spikeloop._util.streams import checked_seed
 from spikeloop._util.types import PyTree
-from spikeloop.controller import load
+from spikeloop.controller import Origin, load
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.autotune import settled_fields
 from spikeloop.training.folder import LOG_NAME, is_finished
 from spikeloop.training.job import choose_recipe
+from spikeloop.training.programs import ProgramCache
+from spikeloop.worlds import is_built_in
 
 MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
 PLAN_NAME, PLAN_VERSION = "sweep.json", 2
@@ -65,9 +67,11 @@ def plan(
     return [SweepRun(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
 
 
-def hold_to_plan(folder: Path, world: World, identity: WorldIdentity, jobs: Sequence[SweepRun]) -> None:
+def hold_to_plan(
+    folder: Path, programs: ProgramCache, identity: WorldIdentity, jobs: Sequence[SweepRun]
+) -> None:
     """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
-    path, wanted = folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
+    world, path, wanted = programs.world, folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
     recipes: dict[str, Recipe] = {}
     # A sweep that was refused, and began no run, binds nothing.
     if path.exists() and any(folder.rglob(LOG_NAME)):
@@ -85,8 +89,21 @@ def hold_to_plan(folder: Path, world: World, identity: WorldIdentity, jobs: Sequ
                 )
     elif not path.exists() and any(not each.name.startswith(".") for each in folder.iterdir()):
         raise SpikeloopError(f"{folder} holds other files than a sweep's. Choose another --out.")
+    growing = {job.setting for job in jobs if not (folder / job.folder / LOG_NAME).exists()}
     for job in jobs:
-        _require_own_run(folder / job.folder, job, world, identity)
+        if is_finished(folder / job.folder):
+            origin = load(folder / job.folder).origin
+            _require_own_run(folder / job.folder, origin, job, world, identity)
+            # An earlier release may have measured otherwise, and unlike seeds must not be averaged.
+            if (
+                not origin.world_identity
+                and job.setting in growing
+                and _has_other_scales(origin, job, programs)
+            ):
+                raise SpikeloopError(
+                    f"The release that began the sweep in {folder} gave its readings other scales than this "
+                    "one would, so it can take no more runs. Choose another --out."
+                )
     recipes_as_json = {setting: each.model_dump(mode="json") for setting, each in (recipes | wanted).items()}
     noted = {"version": PLAN_VERSION, "identity": identity.as_text(), "recipes": recipes_as_json}
     write_atomically(path, json.dumps(noted, indent=2).encode(), overwrite=True)
@@ -104,11 +121,17 @@ def _read_plan(path: Path, world: World, identity: WorldIdentity) -> tuple[dict[
         raise SpikeloopError(f"{path} is damaged, or not a sweep's. Choose another --out.") from None
 
 
-def _require_own_run(folder: Path, job: SweepRun, world: World, identity: WorldIdentity) -> None:
+def _has_other_scales(origin: Origin, job: SweepRun, programs: ProgramCache) -> bool:
+    if is_built_in(programs.world):
+        return False
+    then, now = origin.recipe.get("scales", {}), programs.screening(job.recipe).recipe.scales
+    return any(not math.isclose(then.get(name, 1), now.get(name, 1), rel_tol=0.2) for name in then | now)
+
+
+def _require_own_run(
+    folder: Path, origin: Origin, job: SweepRun, world: World, identity: WorldIdentity
+) -> None:
     """A run that was overwritten with other settings must not be averaged with the rest."""
-    if not is_finished(folder):
-        return
-    origin = load(folder).origin
     made = {"world": origin.world, "seed": origin.seed, **Recipe(**origin.recipe).model_dump()}
     asked = {"world": world.name, "seed": job.seed, **settled_fields(job.recipe, made)}
     difference = first_difference(made, asked)

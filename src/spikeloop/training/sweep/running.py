@@ -20,20 +20,18 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import write_atomically
 from spikeloop._util.types import PyTree
 from spikeloop.controller import Origin, load
-from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
 from spikeloop.evaluation import evaluate
 from spikeloop.training.distribution import Distribution, distribution_for
 from spikeloop.training.folder import is_finished, locked
-from spikeloop.training.job import TrainingJob
+from spikeloop.training.job import TrainingJob, identify
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.programs import ProgramCache
 from spikeloop.training.sweep.outcomes import Outcome, Sweep
 from spikeloop.training.sweep.plan import Grid, SweepRun, hold_to_plan, plan
 from spikeloop.training.train import run_job
 from spikeloop.training.watcher import Watcher
-from spikeloop.worlds import WorldSource, open_world
-from spikeloop.worlds.world_sources import source_of
+from spikeloop.worlds import WorldSource, find_world, open_world
 
 OUTCOME_NAME = "outcome.json"
 MOST_WORKERS = 8
@@ -67,19 +65,20 @@ def sweep(
         raise SpikeloopError(f"The workers must be a whole number from 1 to 256, not {workers!r}.")
     distribution, folder = distribution_for(None), Path(out)
     with training_context(), ExitStack() as stack:
-        found, changes = open_world(world, keywords)
+        found, changes = open_world(plain := find_world(world), keywords)
         runs = plan(
             found, recipe, changes, grid or {}, range(seeds) if isinstance(seeds, int | np.integer) else seeds
         )
-        identity = WorldIdentity.of(found)
+        identity, file = identify(world, plain, found)
         recipes = {f"recipe at {run.setting}": run.recipe.model_dump_json() for run in runs}
         distribution.require_agreement(recipes | {"seeds": sorted({run.seed for run in runs})}, identity)
-        distribution.on_the_lead(lambda: stack.enter_context(locked(folder)))
-        distribution.on_the_lead(lambda: hold_to_plan(folder, found, identity, runs))
 
         share, devices = distribution.own_share(runs), _worker_devices(workers)
         programs = ProgramCache(found, concurrent_runs=max(1, min(devices.count(devices[0]), len(share))))
-        job_for = partial(TrainingJob, found, identity, source=source_of(world))
+        distribution.on_the_lead(lambda: stack.enter_context(locked(folder)))
+        distribution.on_the_lead(lambda: hold_to_plan(folder, programs, identity, runs))
+
+        job_for = partial(TrainingJob, found, identity, file=file)
         outcomes = _Workers(programs, job_for, folder, devices, ended).run_all(share, distribution)
     return Sweep(found.name, outcomes)
 

@@ -22,11 +22,13 @@ ROOM = 900_000
 
 def recorded_episodes(setup: Setup) -> list[Json]:
     """The first cases that `evaluate` scores, taken from each trial in turn."""
-    controller, world, tracer = setup.controller, setup.world, setup.tracer
+    controller, world, episode_recorder = setup.controller, setup.world, setup.episode_recorder
     trials, by_trial = setup.trials()[:EPISODES], []
     for trial in trials:
         count = min(trial.episodes, EPISODES // len(trials))
-        episodes = tracer.trace(controller.network, trial, range(count), MOST_STEPS, partial(_poses, world))
+        episodes = episode_recorder.trace(
+            controller.network, trial, range(count), MOST_STEPS, partial(_poses, world)
+        )
         name = f"{trial.name}, case" if world.trials() else "case"
         by_trial.append([(f"{name} {number}", each) for number, each in enumerate(episodes)])
 

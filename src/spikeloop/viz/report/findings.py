@@ -68,14 +68,16 @@ class Findings:
 
 def investigate(setup: Setup, curves: Curves | None, episodes: int | None) -> Findings:
     """`episodes` is the most that any trial runs."""
-    network, runner, tracer = setup.controller.network, setup.runner, setup.tracer
+    network, runner, episode_recorder = setup.controller.network, setup.runner, setup.episode_recorder
     most = checked_episodes(episodes, default=sys.maxsize)
     trials = [replace(each, episodes=min(most, each.episodes)) for each in setup.trials()]
 
     def result_of(trial: Trial) -> Result:
         run = runner.run(network, trial, Stream.TRIAL, 0, np.arange(trial.episodes))
         case, alone = worst_episode(trial, run)
-        (worst,) = tracer.trace(network, trial, [case], MOST_STEPS_DRAWN, keep=lambda states: states)
+        (worst,) = episode_recorder.trace(
+            network, trial, [case], MOST_STEPS_DRAWN, keep=lambda states: states
+        )
         return Result(trial, score_with_intervals(trial, run), case, alone, worst)
 
     results = [result_of(trial) for trial in trials]

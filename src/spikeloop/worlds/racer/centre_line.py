@@ -135,7 +135,7 @@ def _refuse_zigzag(line: CentreLine) -> None:
 
 
 def _refuse_outlier(line: CentreLine) -> None:
-    """The line leaves its schedule for one point, and then carries on as it was."""
+    """The line leaves its course for one point, and then carries on as it was."""
     before, after = np.roll(line.steps, 2), np.roll(line.steps, -1)
     usual = np.maximum(np.abs(before), np.abs(after))
     away = np.minimum(line.lengths, np.roll(line.lengths, 1))
@@ -202,7 +202,7 @@ def _refuse_jumps(line: CentreLine) -> None:
     jumps = np.flatnonzero((line.lengths > OPEN_GAP**2 * beside) & (kinked | np.roll(kinked, -1)))
     if len(jumps) >= JUMPS:
         raise SpikeloopError(
-            f"{line.path} jumps {line.lengths[jumps[0]]:.3g} m off its schedule after "
+            f"{line.path} jumps {line.lengths[jumps[0]]:.3g} m off its course after "
             f"{line.place(jumps[0])}, and in {len(jumps) - 1} more places. Put the rows in the order of "
             "driving, or fill the gaps."
         )
