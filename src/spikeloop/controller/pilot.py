@@ -27,7 +27,8 @@ class Pilot:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._typical_sizes = network.typical_sizes
-        self._action_map = network.action_map
+        low, high, gain, offset = network.action_map
+        self._action_map = low, high, (high - low) / 2, gain / 2, offset / 2
         self._layers = [
             (layer.weight.astype(float), layer.bias.astype(float), layer.neurons.stepper(NUMPY))
             for layer in network.layers
@@ -68,9 +69,9 @@ class Pilot:
             each if spiking else np.zeros(each.shape, bool)
             for each, spiking in zip(outputs, self._spiking, strict=False)
         )
-        low, high, gain, offset = self._action_map
+        low, high, half_range, half_gain, half_offset = self._action_map
         # This form of the logistic function cannot overflow.
-        return (low + (high - low) * (1 + np.tanh((gain * signal + offset) / 2)) / 2).clip(low, high)
+        return np.minimum(low + half_range * (1 + np.tanh(half_gain * signal + half_offset)), high)
 
 
 def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
