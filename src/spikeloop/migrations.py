@@ -15,20 +15,20 @@ from jax import Array
 
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.streams import Stream, numbered_key
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json, PyTree
 from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import squash
 from spikeloop.core.world import World
 
-Contents = Mapping[str, PyTree]
+Contents = Mapping[str, Json]
 Arrays = Mapping[str, np.ndarray]
 
 SIGNATURE_EPISODES, SIGNATURE_STEPS = 4, 8
 
 
-def checkpoint_contents(contents: Contents) -> dict[str, PyTree]:
+def checkpoint_contents(contents: Contents) -> dict[str, Json]:
     """With every setting and field of the recipe. One that is newer than the checkpoint has its default."""
     plain = Recipe().model_dump(mode="json")
     settings = {"start": None, "recipe": None} | plain | contents["settings"]

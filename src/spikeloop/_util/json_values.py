@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json, PyTree
 
 
-def json_ready(value: PyTree) -> PyTree:
+def json_ready(value: PyTree) -> Json:
     """`value` in plain Python types. JSON has no infinity and no NaN, so those become None."""
     if hasattr(value, "tolist"):
         value = value.tolist()

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop._util.compiling import jit_once
+from spikeloop._util.compiling import in_threads, jit, jit_once
 from spikeloop._util.streams import Stream, stream_key
 from spikeloop._util.types import PyTree
-from spikeloop.controller.signals import action_map
+from spikeloop.controller.signals import action_map, value_count
 from spikeloop.core.rollout import squash
 from spikeloop.core.world import World
 
@@ -24,6 +24,7 @@ RESTING = np.arange(EPISODES) % 8 == 0
 """These episodes get the action of an untrained network, which is where training begins."""
 PUSH = 1.5
 """The standard deviation of the other episodes' readout."""
+MANY_READINGS = 100
 MOST_STRETCHES = 40
 """Whole episodes are followed for at most so many times `STEPS`."""
 
@@ -57,7 +58,9 @@ class Survey:
     def __init__(self, world: World, episode_steps: int = STEPS) -> None:
         """`episode_steps` is the length of the longest episode that a controller will meet."""
         self._stretches = min(math.ceil(episode_steps / STEPS), MOST_STRETCHES)
-        self._advance = jit_once(jax.vmap(partial(_advance, world)))
+        # A camera's steps take longer than it takes to compile them well.
+        effort = 2 if value_count(world.readings) > MANY_READINGS else 0
+        self._advance = jit(jax.vmap(partial(_advance, world)), effort)
         self._keys, self.starts = jax.device_get(jit_once(partial(_starts, world))())
         self._random = np.random.default_rng(Stream.SURVEY)
         self.outputs = _random_outputs(self._random, len(world.actions))
@@ -74,8 +77,8 @@ class Survey:
     @cached_property
     def whole(self) -> WholeEpisodes:
         outputs = [_random_outputs(self._random, self.outputs.shape[-1]) for _ in range(self._stretches)]
-        readings, running = self._follow(outputs)
-        return WholeEpisodes(readings, self._follow([-each for each in outputs])[0], running)
+        (readings, running), (otherwise, _) = in_threads(self._follow, [outputs, [-each for each in outputs]])
+        return WholeEpisodes(readings, otherwise, running)
 
     def _follow(self, outputs: list[np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
         carry, kept = (self.starts, np.ones(EPISODES, bool)), []

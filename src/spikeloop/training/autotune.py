@@ -14,7 +14,7 @@ import numpy as np
 
 from spikeloop._util.compiling import in_threads
 from spikeloop._util.errors import SpikeloopError
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json, PyTree
 from spikeloop.checks.differentiability import explaining_gradients
 from spikeloop.controller.signals import scaled_readings
 from spikeloop.core.recipe import WINDOWS, Recipe, ResolvedRecipe
@@ -95,7 +95,7 @@ def resume(
     return StartingPoint.untuned(job, recipe)
 
 
-def settled_fields(asked: Recipe, made: Mapping[str, PyTree]) -> dict[str, PyTree]:
+def settled_fields(asked: Recipe, made: Mapping[str, Json]) -> dict[str, Json]:
     """The fields that a run of `asked` ends with, given what it measured in `made`."""
     fields = ResolvedRecipe.of(asked).model_dump()
     fields |= {name: made[name] | fields[name] for name in ("scales", "centres")}

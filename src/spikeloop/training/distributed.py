@@ -14,7 +14,7 @@ from jax.experimental import multihost_utils
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.settings import first_difference
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json
 from spikeloop.controller import Controller
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe, ResolvedRecipe
@@ -122,7 +122,7 @@ class _SharedStore(RunStore):
         self._group.on_the_lead(lambda: self._own.finish(controller))
 
 
-def _from_all(value: PyTree) -> list[PyTree]:
+def _from_all(value: Json) -> list[Json]:
     """What each process gave, in order. It travels as JSON."""
     text = json.dumps(value).encode()
     # The size is a power of two, so that few sizes are compiled.

@@ -10,7 +10,7 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError, require_known
 from spikeloop._util.streams import checked_seed
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json
 from spikeloop._util.user_errors import user_errors
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller import Controller, Network, Source, load
@@ -26,7 +26,7 @@ from spikeloop.evaluation.setup import world_for
 from spikeloop.worlds import WorldSource, find_world, is_built_in, open_world
 from spikeloop.worlds.world_sources import WorldFile, world_file
 
-Changes = Mapping[str, PyTree]
+Changes = Mapping[str, Json]
 """Fields of a recipe, by name."""
 
 FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus", "symmetry")
@@ -154,10 +154,10 @@ def _load_start(source: Source, world: World, changes: Collection[str], out: Pat
     return controller
 
 
-def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[str, PyTree]:
+def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[str, Json]:
     """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
     network, before = start.network, start.origin.recipe
-    kept: dict[str, PyTree] = {
+    kept: dict[str, Json] = {
         "hidden": network.hidden_sizes,
         "neuron_taus": [layer.tau.tolist() for layer in network.layers],
     }

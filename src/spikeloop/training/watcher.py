@@ -2,7 +2,7 @@
 
 import warnings
 
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json
 
 
 class Watcher:
@@ -32,7 +32,7 @@ class Watcher:
     def validating(self) -> None:
         """A validation begins."""
 
-    def updated(self, metrics: dict[str, PyTree]) -> None:
+    def updated(self, metrics: dict[str, Json]) -> None:
         """An update is done.
 
         Args:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json
 from spikeloop.core.trial import Figure, Score
 
 
@@ -22,16 +22,16 @@ class Outcome:
     scores: dict[str, Score] = field(default_factory=dict)
     """Empty if it could not be made."""
 
-    def as_plain(self) -> dict[str, PyTree]:
+    def as_plain(self) -> dict[str, Json]:
         """For `of_plain`, by way of Python's JSON."""
         return _plain(asdict(self))
 
     @classmethod
-    def of_plain(cls, plain: dict[str, PyTree]) -> Self:
-        def figure(interval: list[float] | None, **fields: PyTree) -> Figure:
+    def of_plain(cls, plain: dict[str, Json]) -> Self:
+        def figure(interval: list[float] | None, **fields: Json) -> Figure:
             return Figure(**fields, interval=None if interval is None else (interval[0], interval[1]))
 
-        def score(figures: dict[str, PyTree], **fields: PyTree) -> Score:
+        def score(figures: dict[str, Json], **fields: Json) -> Score:
             return Score({name: figure(**each) for name, each in figures.items()}, **fields)
 
         scores = {trial: score(**each) for trial, each in plain["scores"].items()}
@@ -93,7 +93,7 @@ def _mean(figures: list[Figure]) -> Figure:
     return Figure(first.label, mean, style, first.factor, first.infinite, interval)
 
 
-def _plain(value: PyTree) -> PyTree:
+def _plain(value: Json) -> Json:
     if isinstance(value, dict):
         return {name: _plain(each) for name, each in value.items()}
     return value if value is None or isinstance(value, str) else np.asarray(value).tolist()

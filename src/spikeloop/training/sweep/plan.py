@@ -13,7 +13,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import write_atomically
 from spikeloop._util.settings import first_difference
 from spikeloop._util.streams import checked_seed
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json
 from spikeloop.controller import Origin, load
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
@@ -27,7 +27,7 @@ from spikeloop.worlds import is_built_in
 MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
 PLAN_NAME, PLAN_VERSION = "sweep.json", 2
 
-Grid = Mapping[str, Sequence[PyTree]]
+Grid = Mapping[str, Sequence[Json]]
 
 
 class SweepRun(NamedTuple):
@@ -42,7 +42,7 @@ class SweepRun(NamedTuple):
 
 
 def plan(
-    world: World, recipe: str | Recipe, changes: dict[str, PyTree], grid: Grid, seeds: Sequence[int]
+    world: World, recipe: str | Recipe, changes: dict[str, Json], grid: Grid, seeds: Sequence[int]
 ) -> list[SweepRun]:
     for name, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
@@ -146,7 +146,7 @@ def _require_own_run(
         )
 
 
-def _merged(changes: dict[str, PyTree], given: dict[str, PyTree]) -> dict[str, PyTree]:
+def _merged(changes: dict[str, Json], given: dict[str, Json]) -> dict[str, Json]:
     merged = dict(changes)
     for name, value in given.items():
         field, _, member = name.partition(".")
@@ -154,7 +154,7 @@ def _merged(changes: dict[str, PyTree], given: dict[str, PyTree]) -> dict[str, P
     return merged
 
 
-def _shown(recipe: Recipe, name: str, given: PyTree) -> str:
+def _shown(recipe: Recipe, name: str, given: Json) -> str:
     """As the recipe has it, so that 1e-2 and 0.01 are one setting."""
     field, _, member = name.partition(".")
     value = given if field == "camera" else getattr(recipe, field)

@@ -18,7 +18,7 @@ import numpy as np
 from spikeloop._util.compiling import cores, training_context
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import write_atomically
-from spikeloop._util.types import PyTree
+from spikeloop._util.types import Json
 from spikeloop.controller import Origin, load
 from spikeloop.core.recipe import Recipe
 from spikeloop.evaluation import evaluate
@@ -121,14 +121,14 @@ class _Workers(Watcher):
             self._stopping.set()
             pool.shutdown(cancel_futures=True)
 
-    def updated(self, metrics: dict[str, PyTree]) -> None:
+    def updated(self, metrics: dict[str, Json]) -> None:
         if self._stopping.is_set():
             raise _Stopped
 
     def warned(self, message: str) -> None:
         """The table tells what came of it."""
 
-    def _run(self, run: SweepRun) -> dict[str, PyTree]:
+    def _run(self, run: SweepRun) -> dict[str, Json]:
         device = self._free.get()
         try:
             with jax.enable_x64(False), jax.default_device(device):

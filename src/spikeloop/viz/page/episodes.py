@@ -13,14 +13,14 @@ from spikeloop.controller import Controller
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup
 from spikeloop.evaluation.tracing import Episode
-from spikeloop.viz.page.views import Json, packed
+from spikeloop.viz.page.views import View, packed
 
 EPISODES, MOST_STEPS = 6, 3000
 ROOM = 900_000
 """The episodes may take so many of a page's million bytes."""
 
 
-def recorded_episodes(setup: Setup) -> list[Json]:
+def recorded_episodes(setup: Setup) -> list[View]:
     """The first cases that `evaluate` scores, taken from each trial in turn."""
     controller, world, episode_recorder = setup.controller, setup.world, setup.episode_recorder
     trials, by_trial = setup.trials()[:EPISODES], []
@@ -32,7 +32,7 @@ def recorded_episodes(setup: Setup) -> list[Json]:
         name = f"{trial.name}, case" if world.trials() else "case"
         by_trial.append([(f"{name} {number}", each) for number, each in enumerate(episodes)])
 
-    kept: list[Json] = []
+    kept: list[View] = []
     for title, episode in filter(None, (each for turn in zip_longest(*by_trial) for each in turn)):
         entry = _entry(controller, title, episode, steps := len(episode.actions))
         while not kept and steps > 1 and (size := _size(entry)) > ROOM:
@@ -51,8 +51,8 @@ def _poses(world: World, states: PyTree) -> np.ndarray | None:
     return poses
 
 
-def _entry(controller: Controller, title: str, episode: Episode, steps: int) -> Json:
-    def single(values: np.ndarray) -> Json:
+def _entry(controller: Controller, title: str, episode: Episode, steps: int) -> View:
+    def single(values: np.ndarray) -> View:
         with np.errstate(over="ignore"):
             return packed(values[:steps].astype(np.float32))
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from spikeloop.worlds import WorldSource
     from spikeloop.worlds.racer.circuits import Circuit
 
-Json = dict[str, object]
+
+View = dict[str, object]
 
 LIVE = ("drone", "racer")
 """The worlds that the page can step itself."""
@@ -31,7 +32,7 @@ def shipped_views(options: Mapping[str, object]) -> tuple[str, ...]:
     return LIVE if options.get("track") is None else ("racer",)
 
 
-def view_of(controller: Controller, given: "WorldSource | None", options: Mapping[str, object]) -> Json:
+def view_of(controller: Controller, given: "WorldSource | None", options: Mapping[str, object]) -> View:
     """A live view if the page can step the world, else recorded episodes."""
     origin = controller.origin
     controller.network.forms_in(PAGE_FIELDS, to_be="played")
@@ -57,7 +58,7 @@ def view_of(controller: Controller, given: "WorldSource | None", options: Mappin
     return _common(controller, setup.imperfections.present()) | {"view": "recorded", "episodes": episodes}
 
 
-def _live(controller: Controller, view: str, parameters: dict[str, float]) -> Json:
+def _live(controller: Controller, view: str, parameters: dict[str, float]) -> View:
     network, flaws = controller.network, imperfections_for(controller.origin.recipe).present()
     # A live view has one endless episode, so its parameters are not spread.
     flaws.pop("spread", None)
@@ -72,11 +73,11 @@ def _live(controller: Controller, view: str, parameters: dict[str, float]) -> Js
     }
 
 
-def _circuit(circuit: "Circuit") -> Json:
+def _circuit(circuit: "Circuit") -> View:
     return {"name": circuit.name, "points": packed(circuit.points), "halfWidths": packed(circuit.half_widths)}
 
 
-def _common(controller: Controller, flaws: Json) -> Json:
+def _common(controller: Controller, flaws: View) -> View:
     network, origin = controller.network, controller.origin
     notes = [f"With {describe(flaws)}, as in training."] if flaws else []
     notes += [f"This controller's run did not learn: {origin.failure}."] if origin.failure else []
@@ -90,13 +91,13 @@ def _common(controller: Controller, flaws: Json) -> Json:
     }
 
 
-def _layer(layer: Layer) -> Json:
+def _layer(layer: Layer) -> View:
     fields = {"weight": layer.weight, "bias": layer.bias}
     fields |= {name: getattr(layer.neurons, name) for name in PAGE_FIELDS[layer.neurons.kind]}
     return {name: packed(each) if isinstance(each, np.ndarray) else each for name, each in fields.items()}
 
 
-def packed(values: np.ndarray) -> Json:
+def packed(values: np.ndarray) -> View:
     """The exact values, as bits if all are 0 or 1."""
     flat = np.ravel(values)
     if ((flat == 0) | (flat == 1)).all():
