@@ -1,4 +1,4 @@
-/** What Python puts into the page. `spikeloop/page` writes these shapes. */
+/** What Python puts into the page. `spikeloop/viz/page` writes these shapes. */
 
 export interface Packed {
   kind: "bits" | "float32" | "float64";

@@ -52,7 +52,7 @@ def swallowed_motion(world: World, recipe: Recipe, survey: Survey) -> Iterator[F
         # A real effect grows in step with the push, and the rounding in a conserved quantity does not.
         real = clock | (usual(again / OTHER_PUSH - pushed) < 0.01 * change)
     suspects = np.flatnonzero(still & real & (change <= FEW * smallest_step))
-    for column in suspects[:MOST_SUSPECTS]:
+    for column in suspects[:MOST_SUSPECTS].tolist():
         if _cost_depends_on(column, recipe, survey):
             yield Finding(
                 f"Float32 lacks the precision for {type(world).__name__}'s {values.name(column)}: near "

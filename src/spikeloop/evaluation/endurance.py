@@ -160,7 +160,7 @@ class _Review:
             moved[:, column] = start + share_of_the_way * (moved[:, column] - start)
             return np.asarray(cost_of(states[-1].with_values(moved)))
 
-        for column in np.flatnonzero(growing)[:MOST_SUSPECTS]:
+        for column in np.flatnonzero(growing)[:MOST_SUSPECTS].tolist():
             at_start, here, *farther = (cost_at(column, share) for share in (0, 1, 1.3, 1.7, 2))
             _, _, halfway, end = np.abs(values[..., column] - values[0, :, column])
             paid = (

@@ -203,12 +203,12 @@ class Drone(World[DroneState]):
 
         title = f"the drone every {STROBE} s, with a mark on its upper side, and its target"
         axes = figure.add_subplot(aspect="equal", xlabel="x (m)", ylabel="y (m)", title=title)
-        box = states.box[0]
+        box, target = np.asarray(states.box[0]), np.asarray(states.target[-1])
         axes.add_patch(Rectangle(tuple(-box), *2 * box, facecolor="none", edgecolor=LINE, linewidth=2))
-        axes.add_patch(Circle(tuple(states.target[-1]), ARRIVAL_RADIUS, color=ORANGE, alpha=0.3, linewidth=0))
+        axes.add_patch(Circle(tuple(target), ARRIVAL_RADIUS, color=ORANGE, alpha=0.3, linewidth=0))
         axes.plot(*states.position.T, color=GREEN)
         every = round(STROBE / self.dt)
-        centres, angles = states.position[::every], states.angle[::every]
+        centres, angles = np.asarray(states.position[::every]), states.angle[::every]
         across = self.arm * np.column_stack([np.cos(angles), np.sin(angles)])
         up = 0.3 * across[:, ::-1] * (-1, 1)
         strokes = np.stack([centres - across, centres + across, centres, centres + up]).transpose(2, 0, 1)

@@ -203,7 +203,7 @@ def _refuse_jumps(line: CentreLine) -> None:
     if len(jumps) >= JUMPS:
         raise SpikeloopError(
             f"{line.path} jumps {line.lengths[jumps[0]]:.3g} m off its course after "
-            f"{line.place(jumps[0])}, and in {len(jumps) - 1} more places. Put the rows in the order of "
+            f"{line.place(int(jumps[0]))}, and in {len(jumps) - 1} more places. Put the rows in the order of "
             "driving, or fill the gaps."
         )
 
