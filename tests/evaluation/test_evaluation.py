@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import Slider, constant_controller, episodes_of, one_neuron
+from toys import Slider, constant_controller, episodes_of, one_neuron, proportional_controller
 
 import spikeloop
-from spikeloop import SpikeloopError, Trial
+from spikeloop import Episodes, Figure, Score, SpikeloopError, Trial
 from spikeloop.worlds import Drone, Racer
 
 
@@ -27,6 +27,33 @@ def test_an_episode_holds_its_last_state_once_it_has_ended():
     expected = start[:, None] + 0.025 * np.minimum(np.arange(1, 121), steps[:, None])
     np.testing.assert_allclose(episodes.measured["position"], expected, atol=1e-4)
     np.testing.assert_array_equal(episodes.spikes, 4 * episodes.running)
+
+
+@pytest.mark.parametrize(
+    "finished", [None, lambda position: jnp.abs(position) < 0.01], ids=["whole", "early"]
+)
+def test_chatter_is_the_change_of_action_over_its_range_in_the_last_fifth_that_was_run(finished):
+    # This gain overshoots, so the speed changes its sign at every step.
+    controller, trial = proportional_controller(Slider(), 50), replace(SLIDE, seconds=3.1, finished=finished)
+    episodes = episodes_of(controller, Slider(), trial)
+    runs = [speeds[ran] for speeds, ran in zip(episodes.measured["speed"], episodes.running, strict=True)]
+    tails = [each[-max(2, int(np.ceil(len(each) / 5))) :] for each in runs if len(each) > 1]
+    expected = np.mean([np.abs(np.diff(each)).mean() / 2 for each in tails])
+
+    trial = replace(trial, score=lambda episodes: Score({}, 1, 0))
+    world = type("Tried", (Slider,), {"trials": lambda _: (trial,)})()
+    score = spikeloop.evaluate(controller, world=world)["slide"]
+    assert score["chatter"] == pytest.approx(expected, rel=1e-4) and expected > 1e-3
+    assert str(score.figures["chatter"]) == f"{expected:.2%}"
+    assert spikeloop.lesion(controller, [[]], world=world)[0]["chatter"] == score["chatter"]
+
+
+def test_a_scores_own_chatter_stays_and_episodes_made_by_hand_have_none():
+    by_hand = Episodes(0.05, {}, {}, np.zeros((1, 5)), np.ones((1, 5), bool))
+    plain = replace(SLIDE, score=lambda episodes: Score({}, 1, 0))
+    assert not plain.result(by_hand.only(np.s_[:1])).figures
+    own = replace(SLIDE, score=lambda episodes: Score({"chatter": Figure("jumps", 7)}, 1, 0))
+    assert own.result(replace(by_hand, chatter=np.zeros(1))).as_json() == {"chatter": 7}
 
 
 def test_cases_depend_on_the_seed_and_not_on_their_number_or_on_silencing():

@@ -15,7 +15,7 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.utils.env_checker import check_env
 from rotorpy.vehicles.crazyflie_params import quad_params
 from rotorpy.vehicles.multirotor import Multirotor
-from toys import Slider, constant_controller
+from toys import Slider, constant_controller, proportional_controller
 
 import spikeloop
 from spikeloop import SpikeloopError
@@ -119,6 +119,7 @@ def test_the_shipped_quadrotor_flies_in_rotorpy_much_as_at_home():
     for trial in ("standard", "tumbled"):
         assert away[trial]["arrived"] == 1 and away[trial]["median_final_distance_m"] <= 0.015
         assert away[trial]["median_time_s"] == pytest.approx(home[trial]["median_time_s"], rel=0.15)
+        assert away[trial]["chatter"] == pytest.approx(home[trial]["chatter"], rel=0.3)
         assert away[trial] != home[trial]
 
 
@@ -156,6 +157,21 @@ def score_counter(monkeypatch):
         return spikeloop.transfer(constant_controller(world, [0]), spec.id, episodes=2)[spec.id]
 
     return score
+
+
+def test_chatter_in_gymnasium_is_that_of_the_actions_that_it_was_given(monkeypatch):
+    class Swinging(Counter):
+        def step(self, action):
+            given.append(float(action[0]))
+            _, *rest = super().step(action)
+            return np.full(1, 0.1 * (-1) ** self.age, np.float32), *rest
+
+    given, spec = [], EnvSpec("Swinging-v0", Swinging, kwargs={"ends_at": 20})
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    score = spikeloop.transfer(proportional_controller(Slider(), 5), spec.id, episodes=1)[spec.id]
+    assert (
+        score["chatter"] == pytest.approx(np.abs(np.diff(given[-4:])).mean() / 2) and score["chatter"] > 0.1
+    )
 
 
 def test_an_endless_environment_is_cut_with_a_note_and_one_that_ends_is_not(score_counter):

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -14,6 +15,8 @@ from toys import Slider
 
 import spikeloop
 from spikeloop import SpikeloopError
+from spikeloop.cli.results import print_sweep
+from spikeloop.training.sweep import Outcome, Sweep
 
 GRID = {"learning_rate": [0.02, 1e38], "weights.effort": [0.01]}
 TESTS = Path(__file__).parents[1]
@@ -129,3 +132,12 @@ def test_a_changed_world_cannot_join_a_sweep(whole):
 
     with pytest.raises(SpikeloopError, match="world has changed"):
         spikeloop.sweep(Dearer(), seeds=np.arange(4), grid=GRID, out=whole[0])
+
+
+def test_a_stored_run_without_chatter_leaves_it_unknown_for_itself_and_for_the_mean(whole, capsys):
+    stored = json.loads((TESTS / "stored/release-0.3/sweep/seed-0/outcome.json").read_text())
+    new = replace(whole[1].runs[1], setting="", folder="seed-1")
+    print_sweep(Sweep("slider", [Outcome.of_plain(stored), new]), as_json=False)
+    heading, _, *rows = (line.strip() for line in capsys.readouterr().out.splitlines()[:5])
+    assert heading.endswith("chatter")
+    assert [row.split()[-1] for row in rows] == ["n/a", f"{new.scores['cost']['chatter']:.2%}", "n/a"]

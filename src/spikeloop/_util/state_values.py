@@ -8,7 +8,7 @@ import numpy as np
 from spikeloop._util.types import PyTree
 
 
-def rows_of(states: PyTree, index: np.ndarray) -> PyTree:
+def rows_of(states: PyTree, index: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[index], states)
 
 

@@ -160,18 +160,18 @@ def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
         ]
         return print_json({"world": sweep.world, "runs": runs, "settings": settings})
 
-    scores = next((run.scores for run in sweep.runs if run.scores), {})
-    for trial, score in scores.items():
-        labels, blank = [figure.label for figure in score.figures.values()], [""] * len(score.figures)
+    scored = [run.scores for run in sweep.runs if run.scores]
+    for trial in scored[0] if scored else ():
+        labels = {name: each.label for scores in scored for name, each in scores[trial].figures.items()}
         rows = []
         for run in sweep.runs:
-            cells = _cells(run.scores[trial].figures.values()) if run.scores else blank
+            cells = _row(labels, run.scores[trial].figures if run.scores else {})
             rows.append([run.folder, _verdict(run), *cells])
         for each in summaries:
-            means = _cells(each.means[trial].values()) if each.means else blank
-            rows.append([f"mean {each.setting}".strip(), *_cells([each.learned]), *means])
-        print_table([f"{sweep.world}, {trial}", "learned", *labels], rows)
-    if scores:
+            means = _row(labels, each.means.get(trial, {}))
+            rows.append([f"mean {each.setting}".strip(), _cell(each.learned), *means])
+        print_table([f"{sweep.world}, {trial}", "learned", *labels.values()], rows)
+    if scored:
         print("In brackets are 95% intervals: for a run over its episodes, and for a mean over the seeds.")
     for run in sweep.runs:
         if run.failure:
@@ -182,14 +182,16 @@ def _verdict(run: "Outcome") -> str:
     return "learned" if not run.failure else "did not learn" if run.scores else "could not run"
 
 
-def _cells(figures: Iterable["Figure"]) -> list[str]:
-    def cell(figure: "Figure") -> str:
-        if not figure.interval or figure.interval[0] == figure.interval[1]:
-            return str(figure)
-        low, high = (replace(figure, value=end) for end in figure.interval)
-        return f"{figure} ({low} to {high})"
+def _row(names: Iterable[str], figures: Mapping[str, "Figure"]) -> list[str]:
+    """A run that was stored by an earlier release may lack a figure. One that could not run has none."""
+    return [_cell(figures[name]) if name in figures else "n/a" * bool(figures) for name in names]
 
-    return list(map(cell, figures))
+
+def _cell(figure: "Figure") -> str:
+    if not figure.interval or figure.interval[0] == figure.interval[1]:
+        return str(figure)
+    low, high = (replace(figure, value=end) for end in figure.interval)
+    return f"{figure} ({low} to {high})"
 
 
 def _as_json(figures: Mapping[str, "Figure"]) -> dict[str, object]:

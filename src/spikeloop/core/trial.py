@@ -1,14 +1,15 @@
 """How a world describes a closed-loop test, and what such a test gives."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.json_values import json_ready
 from spikeloop._util.types import PyTree
+from spikeloop.controller.signals import Action
 
 PASS_MARK = 0.9
 Z_95 = 1.959963984540054
@@ -22,6 +23,28 @@ def share_interval(share: float, episodes: int) -> tuple[float, float]:
     return min(share, max(0.0, low)), max(share, min(1.0, high))
 
 
+def last_fifth(steps: int) -> slice:
+    """Of an episode of so many steps, rounded up."""
+    return slice(-steps // 5, None)
+
+
+def action_change(before: PyTree, after: PyTree, actions: Sequence[Action]) -> PyTree:
+    """The mean absolute change of the actions on the last axis, each over its range (NumPy or JAX)."""
+    ranges = np.array([each.high - each.low for each in actions], after.dtype, ndmin=after.ndim)
+    return (abs(after - before) / ranges).mean(axis=-1)
+
+
+def chatter_of(changes: np.ndarray) -> float:
+    """One episode's, from the change into each step but the first. A single step has none, and gives NaN."""
+    between_last_steps = changes[min(-1, last_fifth(len(changes) + 1).start + 1) :]
+    return float(between_last_steps.mean(dtype=float)) if len(changes) else math.nan
+
+
+def chatter_of_actions(taken: np.ndarray, actions: Sequence[Action]) -> float:
+    """One episode's, from its actions as `[step, action]`."""
+    return chatter_of(action_change(taken[:-1], taken[1:], actions))
+
+
 @dataclass(frozen=True)
 class Episodes:
     """What happened in a trial. Arrays are `[episode, step]`, taken at the end of the step.
@@ -32,6 +55,8 @@ class Episodes:
         at_start: What it gave before the first step, as `[episode]`, with the action of a network at rest.
         spikes: The number of spikes in the whole network.
         running: True up to and including the step on which the episode ended.
+        chatter: As `[episode]`, the mean absolute change of an action from step to step, over its range, in
+            the last fifth of the steps that were run. None if the actions are not known.
     """
 
     dt: float
@@ -39,6 +64,7 @@ class Episodes:
     at_start: Mapping[str, np.ndarray]
     spikes: np.ndarray
     running: np.ndarray
+    chatter: np.ndarray | None = None
 
     def time_of_first(self, happened: np.ndarray) -> np.ndarray:
         """For each episode, seconds to the end of the first step that is true; infinite if none is.
@@ -58,7 +84,8 @@ class Episodes:
         measured, at_start = (
             {name: each[index] for name, each in part.items()} for part in (self.measured, self.at_start)
         )
-        return Episodes(self.dt, measured, at_start, self.spikes[index], self.running[index])
+        chatter = None if self.chatter is None else self.chatter[index]
+        return Episodes(self.dt, measured, at_start, self.spikes[index], self.running[index], chatter)
 
     def per_step(self, values: np.ndarray) -> float:
         """The mean, pooled over every step that was run.
@@ -150,6 +177,15 @@ class Score:
         return json_ready({name: figure.value for name, figure in self.figures.items()})
 
 
+def with_chatter(score: Score, chatter: np.ndarray | None) -> Score:
+    """With the mean over the episodes as a last figure, unless the score has its own of that name."""
+    if chatter is None or "chatter" in score.figures:
+        return score
+    known = chatter[~np.isnan(chatter)]
+    figure = Figure("chatter", float(known.mean()) if known.size else math.nan, "{:.2%}")
+    return replace(score, figures={**score.figures, "chatter": figure})
+
+
 @dataclass(frozen=True)
 class Trial:
     """A closed-loop test: episodes from rest, on cases that training never draws.
@@ -194,3 +230,11 @@ class Trial:
             dt: Seconds in one step.
         """
         return max(1, round(self.seconds / dt))
+
+    def result(self, episodes: Episodes) -> Score:
+        """What `score` gives, with the figure `chatter` added.
+
+        Args:
+            episodes: What happened in this trial.
+        """
+        return with_chatter(self.score(episodes), episodes.chatter)

@@ -18,7 +18,7 @@ from spikeloop.controller.network import Network
 from spikeloop.controller.signals import value_names
 from spikeloop.core.trial import Episodes, Trial
 from spikeloop.core.world import World, total_cost, weighted_sum
-from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Measure, Trace, run_block, step_case
+from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Measure, Trace, run_block, step_case, trace_of
 from spikeloop.evaluation.trial_runner import TrialRunner
 
 LENGTHS, EPISODES = 10, 16
@@ -226,7 +226,7 @@ class _Review:
         rows, steps, trace = self._to_the_end, self._steps, self.run.trace
         if not (self.trial.pass_mark and rows.any()):
             return False
-        measured, spikes, running = jax.tree.map(lambda leaf: leaf[rows, -steps:], trace)
+        measured, spikes, running, _ = jax.tree.map(lambda leaf: leaf[rows, -steps:], trace)
         at_start = {name: each[rows, -steps - 1] for name, each in trace.measured.items()}
         score = self.trial.score(Episodes(self.world.dt, measured, at_start, spikes, running))
         return bool(score.success >= self.trial.pass_mark / 2)
@@ -263,9 +263,8 @@ def _advance(
 
     def step(case: Case, disturbance: PyTree) -> tuple[Case, PyTree]:
         after, activity = step_case(world, finished, network, case, disturbance)
-        state, action = after.loop.state, activity.action
-        trace = Trace(dict(measure(state, action)), activity.spike_count(network), ~case.ended)
-        return after, (trace, dict(world.cost(state, action)), world.lost(state))
+        trace = trace_of(world, measure, case, after, activity.spike_count(network))
+        return after, (trace, dict(world.cost(after.loop.state, after.action)), world.lost(after.loop.state))
 
     readings = jax.vmap(lambda state: world.flatten(world.observe(state)))(cases.loop.state)
     return *run_block(world, step, first_step, cases), readings

@@ -13,6 +13,7 @@ from jax import Array
 from spikeloop._util.compile_cache import cached_programs
 from spikeloop._util.compiling import jit
 from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.state_values import rows_of
 from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller import Controller, Network
@@ -26,7 +27,8 @@ from spikeloop.evaluation.programs import (
     begin,
     disturbances_of,
     identity_of,
-    is_over,
+    step_case_with,
+    trace_of,
     variants_of,
 )
 from spikeloop.evaluation.setup import Setup
@@ -50,16 +52,13 @@ def score_outside(world: World, trial: Trial, network: Network, steer: Steer) ->
         # A case that has ended is stepped on, and may blow up.
         return jnp.nan_to_num(world.flatten(world.observe(case.loop.state)).astype(jnp.float32))
 
-    def step(case: Case, action: Array, block: PyTree, within: Array) -> tuple[Case, Array, dict[str, Array]]:
-        action = action.astype(float)
-        state = world.step(case.loop.state, action, jax.tree.map(lambda leaf: leaf[within], block))
-        ended = case.ended | is_over(world, trial.finished, state)
-        case = case._replace(loop=case.loop._replace(state=state), ended=ended)
-        return case, read(case), dict(trial.measure(state, action))
+    def step(case: Case, action: Array, spikes: Array, block: PyTree, now: int) -> tuple[Case, Array, Trace]:
+        after = step_case_with(world, trial.finished, case, action.astype(float), rows_of(block, now))
+        return after, read(after), trace_of(world, trial.measure, case, after, spikes)
 
     start = jit(partial(begin, world, trial.start, trial.measure))
     draw = jit(jax.vmap(partial(disturbances_of, world), (0, None)))
-    advance = jit(jax.vmap(step, (0, 0, 0, None)))
+    advance = jit(jax.vmap(step, (0, 0, 0, 0, None)))
     with jax.enable_x64(trial.float64):
         network = jax.tree.map(lambda leaf: np.array(leaf, float), network)
         numbers = np.arange(trial.episodes, dtype=np.uint32)
@@ -68,14 +67,14 @@ def score_outside(world: World, trial: Trial, network: Network, steer: Steer) ->
         )
         readings, whole = jit(jax.vmap(read))(cases), blank_trace(at_start, trial.episodes, steps)
         for now in range(steps):
-            if not (running := ~np.asarray(cases.ended)).any():
+            if np.asarray(cases.ended).all():
                 break
             if now % BLOCK_STEPS == 0:
                 block = draw(cases, now)
             actions, spikes = steer(np.asarray(readings))
-            cases, readings, measured = advance(cases, actions, block, now % BLOCK_STEPS)
-            put_rows(whole, np.s_[:, now], Trace(measured, spikes, running))
-    return trial.score(as_episodes(world.dt, whole, jax.device_get(at_start)))
+            cases, readings, trace = advance(cases, actions, spikes, block, now % BLOCK_STEPS)
+            put_rows(whole, np.s_[:, now], trace)
+    return trial.result(as_episodes(world.dt, whole, jax.device_get(at_start)))
 
 
 @cached_programs()

@@ -14,7 +14,7 @@ from spikeloop._util.streams import GENERATOR, Stream, stream_key
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.core.rollout import Activity, Loop, act, at_rest, control_step
-from spikeloop.core.trial import Trial
+from spikeloop.core.trial import Trial, action_change
 from spikeloop.core.world import World
 
 BLOCK_STEPS = 50
@@ -28,12 +28,15 @@ class Case(NamedTuple):
     loop: Loop
     key_data: Array
     ended: Array
+    action: Array
+    """The last one."""
 
 
 class Trace(NamedTuple):
     measured: dict[str, PyTree]
     spikes: PyTree
     running: PyTree
+    action_change: PyTree
 
 
 def identity_of(trial: Trial, stream: Stream, seed: int) -> np.ndarray:
@@ -82,7 +85,8 @@ def begin(
         start_key, key = _case_keys(identity, number)
         varied = {name: values[number % len(values)] for name, values in variants.items()}
         reset = start or world.under({**conditions, **varied}).reset
-        case = Case(at_rest(network, reset(start_key)), jax.random.key_data(key), jnp.asarray(False))
+        loop = at_rest(network, reset(start_key))
+        case = Case(loop, jax.random.key_data(key), jnp.asarray(False), resting_action)
         return case, dict(measure(case.loop.state, resting_action))
 
     return jax.vmap(one)(numbers)
@@ -102,8 +106,7 @@ def advance(
 
     def step(case: Case, disturbance: PyTree) -> tuple[Case, Trace]:
         after, activity = step_case(world, finished, network, case, disturbance)
-        spikes = activity.spike_count(network)
-        return after, Trace(dict(measure(after.loop.state, activity.action)), spikes, ~case.ended)
+        return after, trace_of(world, measure, case, after, activity.spike_count(network))
 
     return run_block(world, step, first_step, cases)
 
@@ -125,11 +128,28 @@ def step_case(
     disturbance: PyTree,
 ) -> tuple[Case, Activity]:
     loop, activity = control_step(world, network, case.loop, disturbance)
-    return case._replace(loop=loop, ended=case.ended | is_over(world, finished, loop.state)), activity
+    return _moved(world, finished, case, loop, activity.action), activity
 
 
-def is_over(world: World, finished: Callable[[PyTree], Array] | None, state: PyTree) -> Array:
-    return world.lost(state) | (finished(state) if finished else False)
+def step_case_with(
+    world: World, finished: Callable[[PyTree], Array] | None, case: Case, action: Array, disturbance: PyTree
+) -> Case:
+    """As `step_case`, for an action that comes from elsewhere than the network."""
+    loop = case.loop._replace(state=world.step(case.loop.state, action, disturbance))
+    return _moved(world, finished, case, loop, action)
+
+
+def _moved(
+    world: World, finished: Callable[[PyTree], Array] | None, case: Case, loop: Loop, action: Array
+) -> Case:
+    over = world.lost(loop.state) | (finished(loop.state) if finished else False)
+    return case._replace(loop=loop, ended=case.ended | over, action=action)
+
+
+def trace_of(world: World, measure: Measure, before: Case, after: Case, spikes: Array) -> Trace:
+    """What a trial keeps of one step."""
+    change = action_change(before.action, after.action, world.actions)
+    return Trace(dict(measure(after.loop.state, after.action)), spikes, ~before.ended, change)
 
 
 def disturbances_of(world: World, case: Case, first_step: Array) -> PyTree:

@@ -211,7 +211,7 @@ def score_lesions(
         working = np.repeat([~np.isin(neurons, list(each)) for each in sets], counts, axis=0)
         episodes = runner.run(network, trial, Stream.TRIAL, seed, np.concatenate(cases), working)
         scores += [
-            trial.score(episodes.only(slice(end - count, end)))
+            trial.result(episodes.only(slice(end - count, end)))
             for count, end in zip(counts, counts.cumsum(), strict=True)
         ]
     return scores

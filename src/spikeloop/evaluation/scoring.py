@@ -51,10 +51,10 @@ def evaluate(
 
 def score_with_intervals(trial: Trial, episodes: Episodes) -> Score:
     """A figure with no interval of its own gets the percentile bootstrap's, where that is valid."""
-    score, count = trial.score(episodes), len(episodes.running)
+    score, count = trial.result(episodes), len(episodes.running)
     draws = np.random.default_rng(0).integers(count, size=(RESAMPLES * (count > 1), count))
     with _scoring_parts(trial):
-        resampled = in_threads(lambda index: trial.score(episodes.only(index)), draws)
+        resampled = in_threads(lambda index: trial.result(episodes.only(index)), draws)
 
     def with_interval(name: str, figure: Figure) -> Figure:
         values = np.array([each[name] if name in each.figures else np.nan for each in resampled], float)
@@ -74,7 +74,7 @@ def score_with_intervals(trial: Trial, episodes: Episodes) -> Score:
 def worst_episode(trial: Trial, episodes: Episodes) -> tuple[int, Score]:
     """Its number, and its score alone."""
     with _scoring_parts(trial):
-        alone = [trial.score(episodes.only(slice(n, n + 1))) for n in range(len(episodes.running))]
+        alone = [trial.result(episodes.only(slice(n, n + 1))) for n in range(len(episodes.running))]
     number = max(range(len(alone)), key=lambda n: badness(alone[n]))
     return number, alone[number]
 

@@ -132,10 +132,10 @@ class Setup:
             raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
         for trial in self.trials(trials, episodes):
             run = self.runner.episodes(network, trial, Stream.TRIAL, seed, silence)
-            scores[trial.name] = trial.score(run)
+            scores[trial.name] = trial.result(run)
             if (count := len(trial.variants)) > 1:
                 for number, name in zip(range(trial.episodes), trial.variants, strict=False):
-                    scores[f"{trial.name}: {name}"] = trial.score(run.only(np.s_[number::count]))
+                    scores[f"{trial.name}: {name}"] = trial.result(run.only(np.s_[number::count]))
         return scores
 
 

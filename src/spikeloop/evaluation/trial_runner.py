@@ -8,11 +8,12 @@ import numpy as np
 
 from spikeloop._util.compile_cache import cached_programs
 from spikeloop._util.compiling import in_threads, jit, jit_once
+from spikeloop._util.state_values import rows_of
 from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.controller.signals import value_count
-from spikeloop.core.trial import Episodes, Score, Trial
+from spikeloop.core.trial import Episodes, Score, Trial, chatter_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of, variants_of
 
@@ -32,7 +33,7 @@ class TrialRunner:
         self._advance = jit(partial(advance, world), static_argnums=(0, 1))
 
     def score(self, network: Network, trial: Trial, stream: Stream, seed: int = 0, silence: int = 0) -> Score:
-        return trial.score(self.episodes(network, trial, stream, seed, silence))
+        return trial.result(self.episodes(network, trial, stream, seed, silence))
 
     def episodes(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
         """`silence` neurons are drawn anew for each episode, from all hidden layers together."""
@@ -63,9 +64,11 @@ class TrialRunner:
             if not live.size:
                 break
             carry_on = partial(self._advance, trial.finished, trial.measure, *given, first)
-            after, trace = in_blocks(carry_on, _rows(cases, live), self._block, trial.float64)
+            after, trace = in_blocks(carry_on, rows_of(cases, live), self._block, trial.float64)
             put_rows(cases, live, after)
-            put_rows(whole, np.s_[live, first : first + BLOCK_STEPS], _rows(trace, np.s_[:, : steps - first]))
+            put_rows(
+                whole, np.s_[live, first : first + BLOCK_STEPS], rows_of(trace, np.s_[:, : steps - first])
+            )
         return as_episodes(self.world.dt, whole, at_start)
 
     def begin(
@@ -95,27 +98,26 @@ def in_blocks(program: Callable[[PyTree], PyTree], rows: PyTree, size: int, floa
     count = len(jax.tree.leaves(rows)[0])
 
     def run(first: int) -> PyTree:
-        block = jax.device_get(program(_rows(rows, np.arange(first, first + size).clip(max=count - 1))))
-        return _rows(block, np.s_[: count - first])
+        block = jax.device_get(program(rows_of(rows, np.arange(first, first + size).clip(max=count - 1))))
+        return rows_of(block, np.s_[: count - first])
 
     results = in_threads(run, range(0, count, size), float64)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
 
 def blank_trace(at_start: Mapping[str, PyTree], episodes: int, steps: int) -> Trace:
-    measured = {name: np.zeros((episodes, steps), value.dtype) for name, value in at_start.items()}
-    return Trace(measured, np.zeros((episodes, steps)), np.zeros((episodes, steps), bool))
+    shape = episodes, steps
+    measured = {name: np.zeros(shape, value.dtype) for name, value in at_start.items()}
+    return Trace(measured, np.zeros(shape), np.zeros(shape, bool), np.zeros(shape, np.float32))
 
 
 def as_episodes(dt: float, whole: Trace, at_start: Mapping[str, np.ndarray]) -> Episodes:
     """With each episode's last state held after its end."""
     last_run = np.minimum(np.arange(whole.running.shape[1]), whole.running.sum(axis=1, keepdims=True) - 1)
     held = {name: np.take_along_axis(values, last_run, axis=1) for name, values in whole.measured.items()}
-    return Episodes(dt, held, at_start, whole.spikes * whole.running, whole.running)
-
-
-def _rows(tree: PyTree, index: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf[index], tree)
+    changes = zip(whole.action_change, whole.running.sum(axis=1), strict=True)
+    chatter = np.array([chatter_of(each[1:steps]) for each, steps in changes])
+    return Episodes(dt, held, at_start, whole.spikes * whole.running, whole.running, chatter)
 
 
 def put_rows(tree: PyTree, index: PyTree, values: PyTree) -> None:

@@ -77,7 +77,7 @@ class Validator:
         scores, outlasted = {}, False
         for trial in self._trials:
             episodes = self._programs.runner.episodes(network, trial, Stream.TRIAL, 0, 0)
-            scores[trial.name] = trial.score(episodes)
+            scores[trial.name] = trial.result(episodes)
             outlasted |= trial is self._main_trial and bool(episodes.running[:, -1].any())
         failure = self._shortfall(scores, network, untrained)
         # If every episode finishes early, none can run for longer.

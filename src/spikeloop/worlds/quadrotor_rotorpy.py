@@ -11,7 +11,7 @@ from rotorpy.vehicles.multirotor import Multirotor
 from scipy.spatial.transform import Rotation
 
 from spikeloop.controller import Controller
-from spikeloop.core.trial import Episodes, Trial
+from spikeloop.core.trial import Episodes, Trial, chatter_of_actions
 from spikeloop.worlds.quadrotor import SIGHT, Quadrotor, QuadrotorState
 
 NAME, WORLD = "RotorPy", Quadrotor()
@@ -46,13 +46,20 @@ def flight(state: State, steer: Callable[[float, State], np.ndarray]) -> Iterato
 def run_trial(controller: Controller, trial: Trial, starts: QuadrotorState) -> Episodes:
     """One flight from each of the `starts`."""
     shape, pilot = (trial.episodes, trial.steps(controller.dt)), controller.start()
-    distances, spikes = np.zeros(shape), np.zeros(shape)
+    distances, spikes, chatter = np.zeros(shape), np.zeros(shape), np.zeros(trial.episodes)
+    commands: list[np.ndarray] = []
+
+    def steer(time: float, state: State) -> np.ndarray:
+        commands.append(pilot.step(readings_of(state)))
+        return commands[-1]
+
     for episode in range(trial.episodes):
         pilot.reset()
+        commands.clear()
         start = as_rotorpy(jax.tree.map(lambda leaf, row=episode: leaf[row], starts))
-        states = flight(start, lambda _, state: pilot.step(readings_of(state)))
-        for step, state in enumerate(islice(states, shape[1])):
+        for step, state in enumerate(islice(flight(start, steer), shape[1])):
             distances[episode, step] = np.linalg.norm(state["x"])
             spikes[episode, step] = sum(layer.sum() for layer in pilot.spikes)
+        chatter[episode] = chatter_of_actions(np.array(commands), WORLD.actions)
     at_start = {"distance": np.linalg.norm(starts.position, axis=1)}
-    return Episodes(controller.dt, {"distance": distances}, at_start, spikes, np.ones(shape, bool))
+    return Episodes(controller.dt, {"distance": distances}, at_start, spikes, np.ones(shape, bool), chatter)

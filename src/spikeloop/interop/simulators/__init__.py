@@ -72,7 +72,7 @@ def _score_across(
     lows, highs = bridge.ACTION_LIMITS
     check_ranges(controller.network.actions, lows, highs, bridge.NAME)
     return {
-        trial.name: trial.score(bridge.run_trial(controller, trial, starts_of(setup.world, trial, seed)))
+        trial.name: trial.result(bridge.run_trial(controller, trial, starts_of(setup.world, trial, seed)))
         for trial in setup.trials(trials, episodes)
     }
 

@@ -11,15 +11,17 @@ from gymnasium.spaces import Box, Discrete
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.user_errors import user_errors
-from spikeloop.controller import Controller, Pilot
-from spikeloop.controller.signals import summarise, value_count
-from spikeloop.core.trial import Figure, Score
+from spikeloop.controller import Controller
+from spikeloop.controller.signals import Action, summarise, value_count
+from spikeloop.core.trial import Figure, Score, chatter_of_actions, with_chatter
 from spikeloop.evaluation.setup import MOST_EPISODES, checked_episodes
 from spikeloop.interop.simulators.compatibility import check_ranges, check_time_step
 
 EPISODES = 500
 ENDLESS_STEPS, CUT_STEPS = 20_000, 1_000
 """With no time limit: how long an episode may take to end, and where all are cut if one does not."""
+CHOICE = Action("choice", "", 0, 1)
+"""Every switch between two choices spans the whole range."""
 
 Translation = Callable[[np.ndarray], Any]
 
@@ -28,6 +30,7 @@ class Episode(NamedTuple):
     total: float
     steps: int
     ended: bool
+    chatter: float
 
 
 def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: int | None) -> Score:
@@ -39,7 +42,7 @@ def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: i
         # Each seed has its own run of Gymnasium's seeds.
         seeds = range(seed * MOST_EPISODES, seed * MOST_EPISODES + episodes)
         with user_errors(name):
-            returns, lengths, _ = np.array(_play_all(env, controller.start(), translate, seeds, name)).T
+            returns, lengths, _, chatter = np.array(_play_all(env, controller, translate, seeds, name)).T
     solved_at = env.spec and env.spec.reward_threshold
     figures = {
         "episodes": Figure("episodes", episodes, "{:.0f}"),
@@ -48,7 +51,7 @@ def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: i
         "mean_steps": Figure("mean steps", lengths.mean(), "{:.1f}"),
     }
     success = np.nan if solved_at is None else (returns >= solved_at).mean()
-    return Score(figures, success, penalty=-returns.mean())
+    return with_chatter(Score(figures, success, penalty=-returns.mean()), chatter)
 
 
 def _make(name: str) -> gymnasium.Env:
@@ -87,27 +90,31 @@ def _translation(controller: Controller, env: gymnasium.Env, name: str) -> Trans
 
 
 def _play_all(
-    env: gymnasium.Env, pilot: Pilot, translate: Translation, seeds: range, name: str
+    env: gymnasium.Env, controller: Controller, translate: Translation, seeds: range, name: str
 ) -> list[Episode]:
     limit, episodes = (env.spec and env.spec.max_episode_steps) or ENDLESS_STEPS, []
     for seed in seeds:
-        episodes.append(_play(env, pilot, translate, seed, limit))
+        episodes.append(_play(env, controller, translate, seed, limit))
         if not episodes[-1].ended:
             warnings.warn(
                 f"{name} has no time limit, and an episode did not end in {limit:,} steps, so all are cut at "
                 f"{CUT_STEPS:,}. For another length, register it with max_episode_steps.",
                 stacklevel=4,
             )
-            return [_play(env, pilot, translate, each, CUT_STEPS) for each in seeds]
+            return [_play(env, controller, translate, each, CUT_STEPS) for each in seeds]
     return episodes
 
 
-def _play(env: gymnasium.Env, pilot: Pilot, translate: Translation, seed: int, limit: int) -> Episode:
-    pilot.reset()
-    (observation, _), total = env.reset(seed=seed), 0.0
-    for steps in range(1, limit + 1):
-        observation, reward, terminated, truncated, _ = env.step(translate(pilot.step(observation)))
-        total += float(reward)
-        if terminated or truncated:
-            return Episode(total, steps, ended=True)
-    return Episode(total, limit, ended=False)
+def _play(
+    env: gymnasium.Env, controller: Controller, translate: Translation, seed: int, limit: int
+) -> Episode:
+    pilot, (observation, _) = controller.start(), env.reset(seed=seed)
+    taken: list[np.ndarray] = []
+    total, ended = 0.0, False
+    while len(taken) < limit and not ended:
+        action = translate(pilot.step(observation))
+        taken.append(np.array(action, float, ndmin=1))
+        observation, reward, terminated, truncated, _ = env.step(action)
+        total, ended = total + float(reward), terminated or truncated
+    actions = (CHOICE,) if isinstance(env.action_space, Discrete) else controller.network.actions
+    return Episode(total, len(taken), ended, chatter_of_actions(np.array(taken), actions))

@@ -1,7 +1,7 @@
 """What came of each run of a sweep, and of each setting over its seeds."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -68,11 +68,20 @@ class Sweep:
         return [_summary(setting, runs) for setting, runs in by_setting.items()]
 
 
+def _columns(scores: list[Score]) -> dict[str, list[Figure]]:
+    """Each figure in every score. It is NaN in one that lacks it, such as that of an earlier release."""
+    known = {name: figure for score in scores for name, figure in score.figures.items()}
+    return {
+        name: [score.figures.get(name, replace(figure, value=math.nan, interval=None)) for score in scores]
+        for name, figure in known.items()
+    }
+
+
 def _summary(setting: str, runs: list[Outcome]) -> Summary:
     scored = [run.scores for run in runs if run.scores]
     means = {
-        trial: {name: _mean([each[trial].figures[name] for each in scored]) for name in score.figures}
-        for trial, score in (scored[0] if scored else {}).items()
+        trial: {name: _mean(column) for name, column in _columns([each[trial] for each in scored]).items()}
+        for trial in (scored[0] if scored else {})
     }
     return Summary(
         setting, len(runs), Figure.share("learned", np.array([not run.failure for run in runs])), means
