@@ -9,6 +9,7 @@ import numpy as np
 import spikeloop
 from spikeloop import Action, Controller, Reading, Recipe, Score, Watcher, World
 from spikeloop.controller import Layer, Network, Origin, Recording
+from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.neurons.lif import LIF
 
@@ -152,6 +153,29 @@ def random_controller(seed, sizes=(5, 9, 6, 2), resets=("zero", "subtract"), sca
     )
     readings = centre + scale * random.normal(size=(50, sizes[0])) * (random.random((50, sizes[0])) < 0.7)
     return Controller(network, 0.01, Recording.of(network, readings), Origin("nowhere"))
+
+
+def with_memory(controller, seed=0):
+    """The same sizes, with synaptic currents, the last actions as inputs, and a slow bank in the readout."""
+    random, network = np.random.default_rng(seed), controller.network
+    actions, readout = len(network.actions), network.readout
+    first, *rest = (
+        replace(
+            layer,
+            neurons=CubaLIF(layer.tau, layer.threshold, "zero", np.exp(random.uniform(-2, 4, layer.size))),
+        )
+        for layer in network.hidden
+    )
+    first = replace(first, weight=np.vstack([first.weight, random.normal(0, 0.5, (actions, first.size))]))
+    readout = li_layer(
+        np.hstack([readout.weight, random.normal(0, 0.02, readout.weight.shape)]),
+        np.append(readout.bias, np.zeros(actions)),
+        np.append(readout.tau, np.full(actions, 1000.0)),
+    )
+    network = Network(network.readings, (first, *rest), readout, network.actions, feedback=True)
+    return replace(
+        controller, network=network, recording=Recording.of(network, controller.recording.readings)
+    )
 
 
 def oval(points=200, half_width=1.1, straight=20.0, radius=4.0):

@@ -36,6 +36,7 @@ class Contents(pydantic.BaseModel, extra="forbid"):
     actions: tuple[Action, ...] = pydantic.Field(min_length=1)
     resets: tuple[Literal["zero", "subtract"] | None, ...] = ()
     neurons: tuple[Model, ...] = ()
+    feedback: bool = False
     origin: Origin
 
 
@@ -55,6 +56,7 @@ def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool =
     models = [{"kind": layer.neurons.kind, **layer.neurons.options()} for layer in network.hidden]
     resets = [reset for model in models for reset, known in MODELS_BY_RESET.items() if model == known]
     plain = len(resets) == len(models) and all(layer.neurons.initial is None for layer in network.layers)
+    plain = plain and not network.feedback and network.banks == 1
     contents = Contents.model_validate(
         {
             "dt": controller.dt,
@@ -62,10 +64,10 @@ def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool =
             "actions": network.actions,
             "origin": controller.origin,
         }
-        | ({"resets": resets} if plain else {"neurons": models})
+        | ({"resets": resets} if plain else {"neurons": models, "feedback": network.feedback})
     )
     _assemble(contents, tensors)  # What could not be read back is never written.
-    header = contents.model_dump(mode="json", exclude={"neurons" if plain else "resets"})
+    header = contents.model_dump(mode="json", exclude={"neurons", "feedback"} if plain else {"resets"})
     replace(FORMAT, version=2 if plain else FORMAT.version).write(
         Path(path), header, tensors, overwrite=overwrite
     )
@@ -106,8 +108,9 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
             for each in neuron_model(kind).parameter_fields()
             if each.default is not None or f"{prefix}.{each.name}" in tensors
         }
-        if (parameters["tau"] <= 0).any():
-            raise SpikeloopError(f"The tensor {prefix}.tau is not positive.")
+        for name, values in parameters.items():
+            if name.endswith("tau") and (values <= 0).any():
+                raise SpikeloopError(f"The tensor {prefix}.{name} is not positive.")
         try:
             neurons = neuron_model(kind)(**parameters | options)
         except TypeError:
@@ -116,18 +119,21 @@ def _assemble(contents: Contents, tensors: Mapping[str, np.ndarray]) -> Controll
 
     if not (models := contents.neurons or [MODELS_BY_RESET[reset] for reset in contents.resets]):
         raise SpikeloopError("It has no hidden layer.")
-    sizes, hidden = [value_count(contents.readings)], []
+    values, actions = value_count(contents.readings), len(contents.actions)
+    sizes, hidden = [values + actions * contents.feedback], []
     for prefix, model in zip(_prefixes(len(models)), models, strict=False):
         hidden.append(take_layer(prefix, model, sizes[-1], None))
         sizes.append(hidden[-1].size)
-    readout = take_layer("readout", {"kind": "li"}, sizes[-1], len(contents.actions))
-    readings = take("recording.readings", None, sizes[0])
+    readout = take_layer("readout", {"kind": "li"}, sizes[-1], None)
+    if readout.size % actions or not readout.size:
+        raise SpikeloopError(f"The tensor readout.weight has {readout.size} columns, for {actions} actions.")
+    readings = take("recording.readings", None, values)
     recording = Recording(
         readings,
         take("recording.spikes", len(readings), sum(sizes[1:])),
-        take("recording.actions", len(readings), len(contents.actions)),
+        take("recording.actions", len(readings), actions),
     )
-    network = Network(contents.readings, tuple(hidden), readout, contents.actions)
+    network = Network(contents.readings, tuple(hidden), readout, contents.actions, contents.feedback)
     return Controller(network, contents.dt, recording, contents.origin)
 
 

@@ -7,8 +7,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller.neurons.base import Neurons
-from spikeloop.controller.signals import Action, Reading, action_map, by_reading
+from spikeloop.controller.neurons.base import Neurons, Values
+from spikeloop.controller.signals import Action, Reading, action_map, by_reading, value_count
 
 Form = TypeVar("Form")
 
@@ -37,12 +37,18 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Readings, divided by their typical sizes → hidden layers → LI readout → actions."""
+    """Readings, divided by their typical sizes → hidden layers → LI readout → actions.
+
+    The readout has one or more banks, each with a neuron for every action, and an action follows the sum of
+    its neurons' membranes. A bank that hardly leaks gives integral action.
+    """
 
     readings: tuple[Reading, ...]
     hidden: tuple[Layer, ...]
     readout: Layer
     actions: tuple[Action, ...]
+    feedback: bool = False
+    """Whether the first layer also reads the last actions, after the readings, each from −1 to 1."""
 
     def __post_init__(self) -> None:
         # A controller states the size that it divides by, even if its world left that open.
@@ -57,6 +63,14 @@ class Network:
     @property
     def spiking(self) -> bool:
         return all(layer.neurons.spiking for layer in self.hidden)
+
+    @property
+    def banks(self) -> int:
+        return self.readout.size // len(self.actions)
+
+    def output(self, membranes: Values) -> Values:
+        """The readout's membranes, summed over its banks: one value for each action."""
+        return membranes if self.banks == 1 else membranes.reshape(self.banks, -1).sum(axis=0)
 
     def forms_in(self, table: Mapping[str, Form], to_be: str) -> list[Form]:
         """Each layer's entry in a table of neuron models. A model that it lacks is refused by name."""
@@ -98,7 +112,8 @@ class Network:
     def weights_for_si(self) -> list[np.ndarray]:
         """Each layer's, in float64, with the readings' scaling folded into the first."""
         first, *rest = (layer.weight.astype(float) for layer in self.layers)
-        return [first / self.typical_sizes[:, None], *rest]
+        first[: value_count(self.readings)] /= self.typical_sizes[:, None]
+        return [first, *rest]
 
     @property
     def action_map(self) -> np.ndarray:

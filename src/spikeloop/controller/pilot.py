@@ -28,7 +28,7 @@ class Pilot:
         self._network = network
         self._typical_sizes = network.typical_sizes
         low, high, gain, offset = network.action_map
-        self._action_map = low, high, (high - low) / 2, gain / 2, offset / 2
+        self._ranges, self._half_gain, self._half_offset = (low, high, (high - low) / 2), gain / 2, offset / 2
         self._layers = [
             (layer.weight.astype(float), layer.bias.astype(float), layer.neurons.stepper(NUMPY))
             for layer in network.layers
@@ -45,6 +45,7 @@ class Pilot:
         """Put the neurons back as at the start of an episode."""
         self.states = [layer.neurons.rest(NUMPY, np.zeros(layer.size)) for layer in self._network.layers]
         self.spikes = tuple(np.zeros(size, bool) for size in self._network.hidden_sizes)
+        self._deflection = self._deflection_for(self.membranes[-1])
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
         """Take one time step. Bad readings raise `SpikeloopError`, and leave the pilot as it was.
@@ -56,6 +57,8 @@ class Pilot:
             The actions, in order and in their own units.
         """
         signal = reading_vector(self._network.readings, readings) / self._typical_sizes
+        if self._network.feedback:
+            signal = np.concatenate([signal, self._deflection])
         states, outputs = [], []
         with np.errstate(over="ignore", invalid="ignore"):
             for (weight, bias, step), state in zip(self._layers, self.states, strict=True):
@@ -69,9 +72,13 @@ class Pilot:
             each if spiking else np.zeros(each.shape, bool)
             for each, spiking in zip(outputs, self._spiking, strict=False)
         )
-        low, high, half_range, half_gain, half_offset = self._action_map
-        # This form of the logistic function cannot overflow.
-        return np.minimum(low + half_range * (1 + np.tanh(half_gain * signal + half_offset)), high)
+        self._deflection = self._deflection_for(signal)
+        low, high, half_range = self._ranges
+        return np.minimum(low + half_range * (1 + self._deflection), high)
+
+    def _deflection_for(self, membranes: np.ndarray) -> np.ndarray:
+        """The actions from −1 to 1. This form of the logistic function cannot overflow."""
+        return np.tanh(self._half_gain * self._network.output(membranes) + self._half_offset)
 
 
 def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:

@@ -19,7 +19,7 @@ from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
 for _kind in NEURON_MODELS:
     jax.tree_util.register_dataclass(neuron_model(_kind))
 jax.tree_util.register_dataclass(Layer)
-jax.tree_util.register_dataclass(Network, ["hidden", "readout"], ["readings", "actions"])
+jax.tree_util.register_dataclass(Network, ["hidden", "readout"], ["readings", "actions", "feedback"])
 
 
 class Loop(NamedTuple):
@@ -61,6 +61,8 @@ def network_step(
 ) -> tuple[tuple[State, ...], Activity]:
     """One step, from input to output."""
     backend, signal = jax_backend(float, surrogate), readings / network.typical_sizes
+    if network.feedback:
+        signal = jnp.concatenate([signal, deflection(network, neurons[-1]["membrane"])])
     after, outputs = [], []
     for index, (layer, state) in enumerate(zip(network.layers, neurons, strict=True)):
         state, signal = layer.neurons.stepper(backend)(state, signal @ layer.weight + layer.bias)
@@ -71,9 +73,15 @@ def network_step(
     return tuple(after), Activity(readings, tuple(outputs[:-1]), act(network, signal))
 
 
-def act(network: Network, output: Array) -> Array:
+def act(network: Network, membranes: Array) -> Array:
     """The actions for these readout membranes."""
-    return squash(network.action_map, output)
+    return squash(network.action_map, network.output(membranes))
+
+
+def deflection(network: Network, membranes: Array) -> Array:
+    """The same actions, each from −1 at its low limit to 1 at its high one."""
+    _, _, gain, offset = network.action_map
+    return jnp.tanh((gain * network.output(membranes) + offset) / 2)
 
 
 def squash(action_map: np.ndarray, output: Array) -> Array:

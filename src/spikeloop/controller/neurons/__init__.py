@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 TRAINABLE_MODELS = {
     "lif": "lif:LIF",
+    "cuba": "cuba:CubaLIF",
     "relu": "rectifier:Rectifier",
 }
 """The choices of a recipe's `neuron`."""

@@ -1,0 +1,38 @@
+"""Current-based LIF neurons, whose input passes through a synapse that smooths and remembers it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from spikeloop.controller.neurons.base import NUMPY, Backend, State, Step, Values
+from spikeloop.controller.neurons.lif import LIF
+
+
+@dataclass(frozen=True, eq=False)
+class CubaLIF(LIF):
+    kind, description = "cuba", "current-based LIF neurons"
+
+    synapse_tau: Values
+    """The synaptic current's time constant, in steps. A steady input passes unchanged."""
+
+    def stepper(self, backend: Backend) -> Step:
+        fire, decay = super().stepper(backend), self.synapse_decay(backend)
+
+        def step(state: State, current: Values) -> tuple[State, Values]:
+            synapse = backend.keep(decay * state["synapse"] + (1 - decay) * current)
+            after, spikes = fire(state, synapse)
+            return after | {"synapse": synapse}, spikes
+
+        return step
+
+    def rest(self, backend: Backend, zeros: Values) -> State:
+        return super().rest(backend, zeros) | {"synapse": zeros}
+
+    def synapse_decay(self, backend: Backend = NUMPY) -> Values:
+        """The share of a synaptic current that is left after one step."""
+        return backend.xp.exp(-1 / backend.array(self.synapse_tau))
+
+    @classmethod
+    def untrained(cls, tau: np.ndarray) -> Self:
+        return cls(tau, np.ones(tau.shape), "zero", tau)
