@@ -40,13 +40,25 @@ export interface Imperfections {
   action_delay?: number;
   action_lag?: number;
   reading_delay?: number;
-  noise?: Record<string, number>;
-  relative_noise?: number;
   threshold_spread?: number;
   leak_rate?: number;
   shot_rate?: number;
   hot_pixels?: number;
   dead_pixels?: number;
+}
+
+export interface SensorFlaws {
+  noise: number;
+  bias: number;
+  drift: number;
+  reading_quantisation: number;
+  outliers: number;
+  drops: number;
+}
+
+export interface ActuatorFlaws {
+  dead_band: number;
+  action_quantisation: number;
 }
 
 interface Common {
@@ -65,6 +77,10 @@ export interface Live extends Common {
   /** Those of the world, where they may differ from the built-in one's. */
   parameters: Record<string, number>;
   imperfections: Imperfections;
+  /** The amounts for each reading and each action, in its own unit. */
+  sensors: SensorFlaws[];
+  actuators: ActuatorFlaws[];
+  outlierSize: number;
   /** The racer's: its camera's columns and rows, and the tracks from files. */
   resolution: [number, number];
   circuits: Circuit[];

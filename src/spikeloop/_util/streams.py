@@ -1,5 +1,7 @@
 """Separate random streams, so that no trial case is ever met in training or validation."""
 
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, TypeVar
@@ -18,6 +20,7 @@ SEED_LIMIT = 2**31
 
 # Folded into a world's keys, far from what `split` gives, so that its own draws stay as they were.
 NOISE_KEY, SPREAD_KEY, DAMAGE_KEY, CAMERA_KEY = range(2**31, 2**31 + 4)
+BIAS_KEY, DRIFT_KEY, OUTLIER_KEY, DROP_KEY = range(2**31 + 4, 2**31 + 8)
 
 
 class Stream(IntEnum):
@@ -51,6 +54,18 @@ def numbered_key(words: Array, first: Array | int, second: Array | int) -> Array
     `split` would do, but each call of the generator is slow to compile.
     """
     return jax.random.wrap_key_data(words + jnp.array([first, second], jnp.uint32), impl=GENERATOR)
+
+
+def draw_by_name(
+    sample: Callable[..., Array], key: Array, shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, Array]:
+    """All in one call, because each call of the generator is slow to compile."""
+    if not shapes:
+        return {}
+    names = sorted(shapes)
+    ends = np.cumsum([math.prod(shapes[name]) for name in names])
+    parts = jnp.split(sample(key, (int(ends[-1]),)), ends[:-1])
+    return {name: part.reshape(shapes[name]) for name, part in zip(names, parts, strict=True)}
 
 
 @jax.tree_util.register_dataclass

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError, require_known
-from spikeloop._util.streams import CAMERA_KEY, NOISE_KEY, SPREAD_KEY, Stream, stream_key
+from spikeloop._util.streams import CAMERA_KEY, SPREAD_KEY, Stream, draw_by_name, stream_key
 from spikeloop._util.types import PyTree
 from spikeloop._util.user_errors import user_errors
 from spikeloop.controller.signals import Reading
@@ -26,7 +26,8 @@ from spikeloop.core.camera_flaws import (
     with_flaws,
     without_flaws,
 )
-from spikeloop.core.imperfections import CAMERA_FLAWS, TIMES, Imperfections
+from spikeloop.core.imperfections import ACTUATOR_FLAWS, CAMERA_FLAWS, SENSOR_FLAWS, TIMES, Imperfections
+from spikeloop.core.signal_flaws import SensorDraws, Sensors, actuated, require_movable
 from spikeloop.core.trial import Trial
 from spikeloop.core.world import World, require_parameters
 
@@ -47,14 +48,15 @@ class ImperfectState(NamedTuple):
     """What the parameters are multiplied by in this episode."""
     defects: tuple[Defects, ...]
     """Of each event camera."""
+    offsets: dict[str, Array]
+    """The bias and the drift so far, of the readings that have either."""
 
 
 @dataclass(frozen=True)
 class ImperfectWorld(World[ImperfectState]):
     world: World
     flaws: Imperfections
-    sized: tuple[Reading, ...]
-    """The readings with the typical sizes that the controller uses."""
+    sensors: Sensors
     cameras: tuple[tuple[int, ...], ...] = ()
     """The shape of each event camera, if they have flaws."""
 
@@ -71,36 +73,44 @@ class ImperfectWorld(World[ImperfectState]):
     def reset(self, key: Array, start: Callable[[Array], PyTree] | None = None) -> ImperfectState:
         """The queues start full: of the first readings, and of the action of a network at rest."""
         shapes = {name: jnp.shape(self.parameters()[name]) for name in self.flaws.spread}
-        draws = _draw(partial(jax.random.uniform, minval=-1), jax.random.fold_in(key, SPREAD_KEY), shapes)
+        draws = draw_by_name(
+            partial(jax.random.uniform, minval=-1), jax.random.fold_in(key, SPREAD_KEY), shapes
+        )
         factors = {name: 1 + self.flaws.spread[name] * draw for name, draw in draws.items()}
         world = self._varied(factors)
         inner = (start or world.reset)(key)
-        resting = jnp.array([action.resting for action in self.actions])
-        sensed = self._sense(world, inner, self._noise(key))
+        resting = actuated(self.flaws, self.actions, jnp.array([action.resting for action in self.actions]))
+        offsets = self.sensors.first_offsets(key)
+        sensed = self.sensors.read(world.observe(inner), offsets, self.sensors.draw(key))
         sensed = {name: self._queue(value, self.flaws.reading_delay) for name, value in sensed.items()}
         commands = self._queue(resting, self.flaws.action_delay)
         draws_by_camera = self._pixel_draws(key, DRAWS_PER_PIXEL)
         defects = tuple(defects_of(self.flaws, self.dt, each) for each in draws_by_camera)
-        return ImperfectState(inner, commands, resting, sensed, factors, defects)
+        return ImperfectState(inner, commands, resting, sensed, factors, defects, offsets)
 
-    def disturb(self, key: Array) -> tuple[PyTree, dict[str, Array], list[Array]]:
+    def disturb(self, key: Array) -> tuple[PyTree, SensorDraws, list[Array]]:
         shots = [shot_of(self.flaws, self.dt, each[0]) for each in self._pixel_draws(key, 1)]
-        return self.world.disturb(key), self._noise(key), shots
+        return self.world.disturb(key), self.sensors.draw(key), shots
 
     def observe(self, state: ImperfectState) -> dict[str, Array]:
         return {name: self._late(queue, self.flaws.reading_delay) for name, queue in state.sensed.items()}
 
     def step(self, state: ImperfectState, action: Array, disturbance: PyTree) -> ImperfectState:
-        (upset, noise, shots), world = disturbance, self._varied(state.factors)
-        commands = _push(state.commands, action)
+        (upset, draws, shots), world = disturbance, self._varied(state.factors)
+        commands = _push(state.commands, actuated(self.flaws, self.actions, action))
         kept = math.exp(-self.dt / self.flaws.action_lag) if self.flaws.action_lag else 0.0
         applied = kept * state.applied + (1 - kept) * self._late(commands, self.flaws.action_delay)
         if self.cameras:
             inner = without_flaws(world.step(with_flaws(state.inner, state.defects, shots), applied, upset))
         else:
             inner = world.step(state.inner, applied, upset)
-        sensed = jax.tree.map(_push, state.sensed, self._sense(world, inner, noise))
-        return ImperfectState(inner, commands, applied, sensed, state.factors, state.defects)
+        offsets = {name: offset + draws.drift.get(name, 0) for name, offset in state.offsets.items()}
+        sent = self.sensors.read(world.observe(inner), offsets, draws)
+        held = {
+            name: jnp.where(lost, state.sensed[name][0], sent[name]) for name, lost in draws.dropped.items()
+        }
+        sensed = jax.tree.map(_push, state.sensed, sent | held)
+        return ImperfectState(inner, commands, applied, sensed, state.factors, state.defects, offsets)
 
     def cost(self, state: ImperfectState, action: Array) -> Mapping[str, Array]:
         return self._varied(state.factors).cost(state.inner, state.applied)
@@ -131,25 +141,10 @@ class ImperfectWorld(World[ImperfectState]):
         values = self.parameters()
         return self.world.under({name: jnp.asarray(values[name]) * each for name, each in factors.items()})
 
-    def _noise(self, key: Array) -> dict[str, Array]:
-        sizes = {
-            each.name: math.hypot(self.flaws.noise.get(each.name, 0), self.flaws.relative_noise * each.scale)
-            for each in self.sized
-        }
-        shapes = {each.name: (each.count,) for each in self.sized if sizes[each.name]}
-        draws = _draw(jax.random.normal, jax.random.fold_in(key, NOISE_KEY), shapes)
-        return {name: sizes[name] * draw for name, draw in draws.items()}
-
     def _pixel_draws(self, key: Array, count: int) -> list[Array]:
         shapes = {str(number): (count, *shape) for number, shape in enumerate(self.cameras)}
-        draws = _draw(jax.random.uniform, jax.random.fold_in(key, CAMERA_KEY), shapes)
+        draws = draw_by_name(jax.random.uniform, jax.random.fold_in(key, CAMERA_KEY), shapes)
         return [draws[name] for name in shapes]
-
-    def _sense(self, world: World, inner: PyTree, noise: Mapping[str, Array]) -> dict[str, Array]:
-        return {
-            name: jnp.asarray(value, float).ravel() + noise.get(name, 0)
-            for name, value in world.observe(inner).items()
-        }
 
     def _steps(self, delay: float) -> float:
         return round(delay / self.dt, 6)
@@ -178,7 +173,16 @@ class _Unwrapping:
 
 def with_imperfections(world: World, imperfections: Imperfections, readings: tuple[Reading, ...]) -> World:
     """`world` with these imperfections, or itself if there are none."""
-    require_known(imperfections.noise, [each.name for each in world.readings], f"{world.name} reading")
+    for flaw in SENSOR_FLAWS:
+        require_known(
+            getattr(imperfections, flaw), [each.name for each in world.readings], f"{world.name} reading"
+        )
+    for flaw in ACTUATOR_FLAWS:
+        require_known(
+            getattr(imperfections, flaw), [each.name for each in world.actions], f"{world.name} action"
+        )
+    for action in world.actions:
+        require_movable(imperfections, action)
     require_parameters(world, imperfections.spread)
     flaws = Imperfections(**imperfections.present())
     for name in TIMES:
@@ -193,7 +197,9 @@ def with_imperfections(world: World, imperfections: Imperfections, readings: tup
             raise SpikeloopError(f"The spread multiplies {name}, which is {value}, so it would do nothing.")
         for factor in (1 - share, 1 + share):
             world.within_limits({name: value * factor})
-    return ImperfectWorld(world, flaws, readings, _flawed_cameras(world, flaws)) if flaws.present() else world
+    if not flaws.present():
+        return world
+    return ImperfectWorld(world, flaws, Sensors(flaws, readings, world.dt), _flawed_cameras(world, flaws))
 
 
 def _flawed_cameras(world: World, flaws: Imperfections) -> tuple[tuple[int, ...], ...]:
@@ -217,15 +223,3 @@ def own_state(state: PyTree) -> PyTree:
 
 def _push(queue: Array, value: Array) -> Array:
     return jnp.concatenate([value[None], queue[:-1]])
-
-
-def _draw(
-    sample: Callable[..., Array], key: Array, shapes: Mapping[str, tuple[int, ...]]
-) -> dict[str, Array]:
-    """All in one call, because each call of the generator is slow to compile."""
-    if not shapes:
-        return {}
-    names = sorted(shapes)
-    ends = np.cumsum([math.prod(shapes[name]) for name in names])
-    parts = jnp.split(sample(key, (int(ends[-1]),)), ends[:-1])
-    return {name: part.reshape(shapes[name]) for name, part in zip(names, parts, strict=True)}

@@ -1,5 +1,6 @@
 """How a real machine falls short of its world: plain data, for recipes and for trials."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
 
@@ -7,9 +8,24 @@ import pydantic
 from pydantic import Field
 
 from spikeloop._util.errors import SpikeloopError, first_problem, require_known
+from spikeloop.controller.signals import Action, Reading
 
 TIMES = ("action_delay", "action_lag", "reading_delay")
 """The imperfections that are in seconds."""
+
+SENSOR_FLAWS = {
+    "noise": "relative_noise",
+    "bias": "relative_bias",
+    "drift": "relative_drift",
+    "reading_quantisation": "relative_reading_quantisation",
+    "outliers": "outlier_chance",
+    "drops": "drop_chance",
+}
+"""Each field that names readings, and the one that gives the same flaw to them all."""
+ACTUATOR_FLAWS = {"dead_band": "relative_dead_band", "action_quantisation": "relative_action_quantisation"}
+"""The same for actions."""
+DEVIATIONS = ("noise", "bias", "drift")
+CHANCES = ("outliers", "drops")
 
 CAMERA_FLAWS = ("threshold_spread", "leak_rate", "shot_rate", "hot_pixels", "dead_pixels")
 CAMERAS = {
@@ -21,6 +37,9 @@ CAMERAS = {
     }.items()
 }
 """The first three amounts follow the presets of the v2e simulator."""
+
+Amounts = dict[str, Annotated[float, Field(ge=0)]]
+Chances = dict[str, Annotated[float, Field(ge=0, lt=1)]]
 
 
 class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -35,7 +54,7 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
     reading_delay: float = Field(
         default=0.0, ge=0, description="Seconds until a reading reaches the network."
     )
-    noise: dict[str, Annotated[float, Field(ge=0)]] = Field(
+    noise: Amounts = Field(
         default={},
         description="Standard deviation of the noise on a reading, by name, in the reading's unit.",
     )
@@ -44,6 +63,52 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
     )
     spread: dict[str, Annotated[float, Field(ge=0, lt=1)]] = Field(
         default={}, description="The most that a parameter is off in an episode, by name: 0.2 is 20 percent."
+    )
+
+    bias: Amounts = Field(
+        default={},
+        description="Standard deviation of a reading's offset in an episode, by name, in its unit.",
+    )
+    relative_bias: float = Field(
+        default=0.0, ge=0, description="Bias of every reading, as a share of its typical size."
+    )
+    drift: Amounts = Field(
+        default={},
+        description="Standard deviation of a reading's random walk after 1 s, by name, in its unit.",
+    )
+    relative_drift: float = Field(
+        default=0.0, ge=0, description="Drift of every reading, as a share of its typical size."
+    )
+    reading_quantisation: Amounts = Field(
+        default={}, description="A reading is rounded to a multiple of this, by name, in its unit."
+    )
+    relative_reading_quantisation: float = Field(
+        default=0.0, ge=0, description="Quantisation of every reading, as a share of its typical size."
+    )
+    outliers: Chances = Field(
+        default={}, description="Chance in each step that a value of a reading is far off, by name."
+    )
+    outlier_chance: float = Field(default=0.0, ge=0, lt=1, description="Chance of outliers in every reading.")
+    outlier_size: float = Field(
+        default=3.0, gt=0, description="The most that an outlier is off, in typical sizes of its reading."
+    )
+    drops: Chances = Field(
+        default={},
+        description="Chance in each step that a reading is dropped and its last value held, by name.",
+    )
+    drop_chance: float = Field(default=0.0, ge=0, lt=1, description="Chance of drops of every reading.")
+
+    dead_band: Amounts = Field(
+        default={}, description="An action loses this much on either side of 0, by name, in its unit."
+    )
+    relative_dead_band: float = Field(
+        default=0.0, ge=0, description="Dead band of every action, as a share of its range."
+    )
+    action_quantisation: Amounts = Field(
+        default={}, description="An action is rounded to a multiple of this, by name, in its unit."
+    )
+    relative_action_quantisation: float = Field(
+        default=0.0, ge=0, description="Quantisation of every action, as a share of its range."
     )
 
     camera: Literal["perfect", "clean", "noisy"] | None = Field(
@@ -77,12 +142,13 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
         return sum(getattr(self, name) for name in TIMES)
 
     def present(self) -> dict[str, Any]:
-        """The imperfections that are not zero, as keywords."""
-        fields = {name: getattr(self, name) for name in Imperfections.model_fields}
+        """The imperfections that differ from a perfect machine's, as keywords."""
+        declared = Imperfections.model_fields
+        fields = {name: getattr(self, name) for name in declared}
         for name, value in fields.items():
             if isinstance(value, dict):
                 fields[name] = {key: amount for key, amount in value.items() if amount}
-        return {name: value for name, value in fields.items() if value}
+        return {name: value for name, value in fields.items() if value != declared[name].default}
 
 
 class ImperfectionKeywords(TypedDict, total=False):
@@ -94,12 +160,45 @@ class ImperfectionKeywords(TypedDict, total=False):
     noise: dict[str, float]
     relative_noise: float
     spread: dict[str, float]
+    bias: dict[str, float]
+    relative_bias: float
+    drift: dict[str, float]
+    relative_drift: float
+    reading_quantisation: dict[str, float]
+    relative_reading_quantisation: float
+    outliers: dict[str, float]
+    outlier_chance: float
+    outlier_size: float
+    drops: dict[str, float]
+    drop_chance: float
+    dead_band: dict[str, float]
+    relative_dead_band: float
+    action_quantisation: dict[str, float]
+    relative_action_quantisation: float
     camera: Literal["perfect", "clean", "noisy"] | None
     threshold_spread: float
     leak_rate: float
     shot_rate: float
     hot_pixels: float
     dead_pixels: float
+
+
+def amount_on(signal: Reading | Action, flaw: str, flaws: Imperfections) -> float:
+    """How much of `flaw` one reading or action has, from its own amount and the one for them all."""
+    own: float = getattr(flaws, flaw).get(signal.name, 0.0)
+    common: float = getattr(flaws, (SENSOR_FLAWS | ACTUATOR_FLAWS)[flaw])
+    common *= 1 if flaw in CHANCES else size_of(signal)
+    return math.hypot(own, common) if flaw in DEVIATIONS else max(own, common)
+
+
+def size_of(signal: Reading | Action) -> float:
+    """What a relative flaw is a share of."""
+    return signal.scale if isinstance(signal, Reading) else signal.high - signal.low
+
+
+def needs_typical_sizes(flaws: Imperfections) -> bool:
+    relative = [common for flaw, common in SENSOR_FLAWS.items() if flaw not in CHANCES]
+    return not flaws.present().keys().isdisjoint([*relative, "outliers", "outlier_chance"])
 
 
 def _with_camera(fields: dict[str, Any]) -> dict[str, Any]:

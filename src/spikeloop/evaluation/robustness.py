@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import NoReturn, Unpack
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from spikeloop._util.errors import SpikeloopError, require_known
 from spikeloop._util.streams import Stream, checked_seed
 from spikeloop.controller import Controller, Network, Source, load
 from spikeloop.core.imperfect_world import with_imperfections
-from spikeloop.core.imperfections import TIMES
+from spikeloop.core.imperfections import ACTUATOR_FLAWS, CHANCES, SENSOR_FLAWS, TIMES, size_of
 from spikeloop.core.trial import PASS_MARK, Score, Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup, SetupKeywords
@@ -20,6 +20,9 @@ from spikeloop.worlds import WorldSource
 STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 NOISES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2)
 SPREADS = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
+RANGE_SHARES = (0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4)
+CHANCE_STEPS = (0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.8, 0.9)
+OUTLIER_SIZES = (0.5, 1, 2, 5, 10, 20, 50, 100)
 RATES = (0, 0.1, 0.5, 1, 2, 5, 10, 20, 50)
 PIXEL_SHARES = (0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 MOST_VALUES = 100
@@ -92,11 +95,14 @@ def stress_points(
     world, chosen = setup.world, setup.trials(trials, episodes)
     chosen = chosen if trials else [trial for trial in chosen if trial.pass_mark] or chosen[:1]
     ladders = _ladders(setup.controller, world)
-    require_known([name], [*ladders, *world.parameters()], "thing to sweep")
+    if name not in ladders and name not in world.parameters():
+        _refuse(name, ladders, world)
     if len(values) > MOST_VALUES:
         raise SpikeloopError(f"A sweep takes at most {MOST_VALUES} values.")
     if name not in ladders:
         _check_parameter(name, values, chosen)
+    if name == "outlier_size" and not {"outliers", "outlier_chance"} & setup.imperfections.present().keys():
+        raise SpikeloopError("There are no outliers whose size could be swept. Give --outlier-chance too.")
 
     def setup_at(value: float) -> Setup:
         field, _, member = name.partition(".")
@@ -139,11 +145,34 @@ def stress_points(
 def _ladders(controller: Controller, world: World) -> dict[str, Sequence[float]]:
     """The values to try for each imperfection."""
     ladders: dict[str, Sequence[float]] = {name: [round(n * world.dt, 12) for n in STEPS] for name in TIMES}
-    ladders |= {"relative_noise": NOISES, "threshold_spread": SPREADS, "leak_rate": RATES, "shot_rate": RATES}
+    ladders |= {"threshold_spread": SPREADS, "leak_rate": RATES, "shot_rate": RATES}
     ladders |= {"hot_pixels": PIXEL_SHARES, "dead_pixels": PIXEL_SHARES}
-    for reading in controller.network.readings:
-        ladders[f"noise.{reading.name}"] = [float(f"{share * reading.scale:.2g}") for share in NOISES]
+    ladders["outlier_size"] = OUTLIER_SIZES
+    for flaws, signals, shares in (
+        (SENSOR_FLAWS, controller.network.readings, NOISES),
+        (ACTUATOR_FLAWS, controller.network.actions, RANGE_SHARES),
+    ):
+        for flaw, common in flaws.items():
+            ladders[common] = CHANCE_STEPS if flaw in CHANCES else shares
+            for signal in signals:
+                amounts = [float(f"{share * size_of(signal):.2g}") for share in shares]
+                ladders[f"{flaw}.{signal.name}"] = CHANCE_STEPS if flaw in CHANCES else amounts
     return ladders | {f"spread.{parameter}": SPREADS for parameter in world.parameters()}
+
+
+def _refuse(name: str, ladders: Collection[str], world: World) -> NoReturn:
+    """There are too many things to sweep to list them all, so those that go by name stand as one."""
+    kinds = dict.fromkeys(SENSOR_FLAWS, "reading") | dict.fromkeys(ACTUATOR_FLAWS, "action")
+    kinds["spread"] = "parameter"
+    field, _, member = name.partition(".")
+    if field in kinds and member:
+        members = [each.removeprefix(f"{field}.") for each in ladders if each.startswith(f"{field}.")]
+        require_known([member], members, f"{world.name} {kinds[field]}")
+    fields = dict.fromkeys(each.partition(".")[0] for each in ladders)
+    choices = [f"{each}.{kinds[each].upper()}" if each in kinds else each for each in fields]
+    raise SpikeloopError(
+        f"Unknown thing to sweep {name!r}. Choose from: {', '.join([*choices, *world.parameters()])}."
+    )
 
 
 def _check_parameter(name: str, values: Sequence[float], trials: Sequence[Trial]) -> None:

@@ -146,6 +146,41 @@ def test_another_body_and_reset_fly_behind_the_delays_of_training(visit, tmp_pat
     assert "action_delay 0.015" in page.locator(".note").inner_text()
 
 
+def test_quantisation_and_a_dead_band_act_as_in_python(visit, tmp_path):
+    drone = spikeloop.load("drone")
+    flaws = {"relative_dead_band": 0.02, "dead_band": {"left_thrust": 0.5}, "action_delay": 0.015}
+    flaws |= {"relative_action_quantisation": 0.07, "relative_reading_quantisation": 0.03}
+    coarse = replace(drone, origin=replace(drone.origin, recipe=flaws))
+    world = Drone(jump_rate=4.0, gust_rate=2.0)
+    page = visit(spikeloop.play(coarse, tmp_path / "page.html", world=world), reduced_motion="reduce")
+    differing, gap = departure(page, *flight(coarse, world, 5, 300, np.zeros(128)))
+    assert differing == 0 and gap <= 1e-9
+
+
+def test_bias_drift_outliers_and_drops_have_the_sizes_of_training(visit, tmp_path):
+    drone = spikeloop.load("drone")
+    flaws = {"bias": {"way_x": 0.3}, "drift": {"way_y": 0.2}, "outliers": {"velocity_x": 0.1}}
+    flaws |= {"outlier_size": 2, "drops": {"spin": 0.3}}
+    page = visit(
+        spikeloop.play(replace(drone, origin=replace(drone.origin, recipe=flaws)), tmp_path / "p.html")
+    )
+    sensed = page.evaluate("""() => {
+        const {loop} = new spikeloop.Flight(spikeloop.exhibits[0]), sensed = [];
+        loop.pilot.step = readings => sensed.push(readings) && [0, 0];
+        for (let step = 0; step < 4000 * 10; step++) {
+            if (step % 10 === 0) loop.reset();
+            loop.step([0, 0, 0, 0, 0, 0, step]);
+        }
+        return JSON.stringify(sensed);
+    }""")
+    biased, drifting, spiky, *_, clock = np.reshape(json.loads(sensed), (4000, 10, 7)).transpose(2, 0, 1)
+    assert biased.std() == pytest.approx(0.3, rel=0.07) and not np.diff(biased).any()
+    assert drifting.std(axis=0) == pytest.approx(0.2 * np.sqrt(drone.dt * np.arange(10)), rel=0.07)
+    assert (spiky != 0).mean() == pytest.approx(0.1, rel=0.1)
+    assert [spiky.min(), spiky.max()] == pytest.approx([-8, 8], rel=0.02)
+    assert (np.diff(clock) == 0).mean() == pytest.approx(0.3, rel=0.05)
+
+
 def test_the_recoveries_are_those_of_the_trials(visit, shipped_page):
     scores = spikeloop.evaluate("drone", ["upside-down", "thrown-spinning", "falling-sideways"]).values()
     page = visit(shipped_page, reduced_motion="reduce")

@@ -1,7 +1,7 @@
-/** From readings to what the actuators do: the pilot, behind the delays, lag and noise that it trained with. */
+/** From readings to what the actuators do: the pilot, behind the imperfections that it trained with. */
 
 import type { Live } from "../data";
-import { normal } from "./maths";
+import { actuated, Sensors } from "./flaws";
 import { Pilot, squash } from "./pilot";
 
 class Delay {
@@ -34,18 +34,19 @@ export class ControlLoop {
   readonly pilot: Pilot;
   applied: number[];
   private readonly resting: number[];
-  private readonly noise: number[];
+  private readonly sensors: Sensors;
+  private readonly actuate: (commands: number[]) => number[];
   private readonly sensing: Delay;
   private readonly acting: Delay;
   private readonly kept: number;
 
   constructor(controller: Live, silenced?: Uint8Array) {
-    const { dt, imperfections: flaws } = controller;
+    const { dt, actions, actuators, imperfections: flaws } = controller;
     this.pilot = new Pilot(controller, silenced);
-    this.applied = this.resting = controller.actions.map((action) => squash(action, 0));
-    this.noise = controller.readings.flatMap(({ name, typical, count }) =>
-      Array<number>(count).fill(Math.hypot(flaws.noise?.[name] ?? 0, (flaws.relative_noise ?? 0) * typical)),
-    );
+    this.sensors = new Sensors(controller);
+    this.actuate = (commands) =>
+      commands.map((value, index) => actuated(actions[index], actuators[index], value));
+    this.applied = this.resting = this.actuate(actions.map((action) => squash(action, 0)));
     this.sensing = new Delay(flaws.reading_delay, dt);
     this.acting = new Delay(flaws.action_delay, dt);
     this.kept = flaws.action_lag ? Math.exp(-dt / flaws.action_lag) : 0;
@@ -53,16 +54,16 @@ export class ControlLoop {
 
   reset(): void {
     this.pilot.reset();
+    this.sensors.reset();
     this.sensing.clear();
     this.acting.clear();
     this.applied = this.resting;
   }
 
   step(readings: readonly number[]): number[] {
-    const sensed = readings.map(
-      (value, index) => value + (this.noise[index] && this.noise[index] * normal()),
-    );
-    const command = this.acting.pass(this.pilot.step(this.sensing.pass(sensed, sensed)), this.resting);
+    const sensed = this.sensors.read(readings);
+    const asked = this.pilot.step(this.sensing.pass(sensed, sensed));
+    const command = this.acting.pass(this.actuate(asked), this.resting);
     this.applied = command.map((value, index) => this.kept * this.applied[index] + (1 - this.kept) * value);
     return this.applied;
   }

@@ -13,7 +13,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import drafting_together, naming, require_writable
 from spikeloop._util.streams import checked_seed
 from spikeloop.controller import Source, load
-from spikeloop.core.imperfections import Imperfections
+from spikeloop.core.imperfections import SENSOR_FLAWS, Imperfections
 from spikeloop.evaluation.setup import Setup, SetupKeywords
 from spikeloop.interop.events.layout import (
     EVENT,
@@ -27,7 +27,7 @@ from spikeloop.worlds import WorldSource
 from spikeloop.worlds.cameras import camera_of, turned
 from spikeloop.worlds.options import OPTIONS
 
-AFTER_THE_CAMERA = {"noise", "relative_noise", "reading_delay"}
+AFTER_THE_CAMERA = {"reading_delay", "outlier_size", *SENSOR_FLAWS, *SENSOR_FLAWS.values()}
 """These imperfections change readings in ways that an event file cannot hold."""
 
 

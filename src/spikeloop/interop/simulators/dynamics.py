@@ -15,7 +15,7 @@ from spikeloop.checks.contract import check_contract
 from spikeloop.controller.signals import Action, Reading, scaled_readings
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
-from spikeloop.core.imperfections import imperfections_for
+from spikeloop.core.imperfections import imperfections_for, needs_typical_sizes
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import total_cost
 from spikeloop.evaluation.cost_trial import STEPS
@@ -50,8 +50,8 @@ class Dynamics:
         flaws = imperfections_for({}, imperfections)
         self._terms = sorted(check_contract(world, flaws.spread))
         recipe = world.recipes().get("default", Recipe())
-        # Relative noise is a share of the sizes that training would use.
-        if flaws.relative_noise and not is_built_in(world):
+        # A relative flaw is a share of the sizes that training would use.
+        if needs_typical_sizes(flaws) and not is_built_in(world):
             with training_context():
                 recipe = Screening(world, recipe).recipe
         self._world, self._weights = world, recipe.weights

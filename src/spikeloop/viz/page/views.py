@@ -9,7 +9,14 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Layer
-from spikeloop.core.imperfections import Imperfections, describe, imperfections_for
+from spikeloop.core.imperfections import (
+    ACTUATOR_FLAWS,
+    SENSOR_FLAWS,
+    Imperfections,
+    amount_on,
+    describe,
+    imperfections_for,
+)
 from spikeloop.worlds.cameras import resolution_of
 
 if TYPE_CHECKING:
@@ -59,7 +66,8 @@ def view_of(controller: Controller, given: "WorldSource | None", options: Mappin
 
 
 def _live(controller: Controller, view: str, parameters: dict[str, float]) -> View:
-    network, flaws = controller.network, imperfections_for(controller.origin.recipe).present()
+    network, trained = controller.network, imperfections_for(controller.origin.recipe)
+    flaws = trained.present()
     # A live view has one endless episode, so its parameters are not spread.
     flaws.pop("spread", None)
     return _common(controller, flaws) | {
@@ -68,6 +76,13 @@ def _live(controller: Controller, view: str, parameters: dict[str, float]) -> Vi
         "readout": _layer(network.readout),
         "parameters": parameters,
         "imperfections": flaws,
+        "sensors": [
+            {flaw: amount_on(each, flaw, trained) for flaw in SENSOR_FLAWS} for each in network.readings
+        ],
+        "actuators": [
+            {flaw: amount_on(each, flaw, trained) for flaw in ACTUATOR_FLAWS} for each in network.actions
+        ],
+        "outlierSize": trained.outlier_size,
         "resolution": resolution_of(controller),
         "circuits": [],
     }
