@@ -135,3 +135,12 @@ def test_real_recordings_replay(name, sensor, count, shared_data, tmp_path):
         "racer", shared_data("events") / name, tmp_path / "out.csv", speed=3, sensor=sensor
     )
     assert done.events == count and np.ptp(table(done.actions)[:, 2]) > 0
+
+
+def test_a_recording_names_and_leaves_out_the_flaws_that_follow_the_camera(drive, tmp_path):
+    track = drive.table.with_name("oval.csv")
+    with pytest.warns(UserWarning, match="cannot hold drop_chance or relative_bias"):
+        flawed = spikeloop.record(
+            "racer", tmp_path / "drive.aedat4", track=track, drop_chance=0.5, relative_bias=0.1
+        )
+    assert flawed.table.read_text() == drive.table.read_text()
