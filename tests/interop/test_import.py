@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import h5py
+import jax
 import nir
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from toys import (
     lif_layer,
     proportional_controller,
     random_controller,
+    with_memory,
 )
 
 import spikeloop
@@ -57,8 +59,43 @@ def test_our_own_files_come_back_number_for_number(world, target, tmp_path):
 
 
 @pytest.mark.parametrize("target", FORMATS)
-def test_neurons_that_all_differ_come_back_with_the_same_spikes(target, tmp_path):
+def test_a_controller_with_memory_comes_back_number_for_number(target, tmp_path):
+    ours = with_memory(spikeloop.load("drone"))
+    layers = [
+        replace(layer, neurons=replace(layer.neurons, tau=np.geomspace(0.1, 500, layer.size)))
+        for layer in ours.network.hidden
+    ]
+    trained = jax.tree.map(np.float32, replace(ours.network, hidden=tuple(layers)))
+    spikeloop.export(replace(ours, network=trained), target, tmp_path / "graph.nir")
+    again = spikeloop.import_nir(tmp_path / "graph.nir", "drone").network
+    assert again.feedback and again.readings == trained.readings
+    np.testing.assert_equal(*([asdict(layer) for layer in each.layers] for each in (again, trained)))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda graph: graph.metadata.clear(), r"'cuba_0' \(CubaLIF\)"),
+        (lambda graph: graph.metadata.pop("feedback_names"), "9 inputs.*7 readings"),
+        (lambda graph: graph.metadata.update(feedback_names=["one"]), "feedback_names for each action"),
+        (lambda graph: graph.nodes["sum"].weight.fill(1), "'readout' is followed by 'sum'"),
+        (lambda graph: graph.nodes["cuba_1"].v_leak.fill(0.1), "'cuba_1' has a v_leak"),
+        (lambda graph: graph.nodes["cuba_1"].tau_syn.fill(-1), "'cuba_1' has a tau that is not positive"),
+    ],
+)
+def test_memory_is_imported_only_as_we_write_it(change, cause, tmp_path):
+    spikeloop.export(with_memory(spikeloop.load("drone")), "nir", path := tmp_path / "graph.nir")
+    change(graph := nir.read(path))
+    nir.write(path, graph)
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.import_nir(path, "drone")
+
+
+@pytest.mark.parametrize("memory", [False, True])
+@pytest.mark.parametrize("target", FORMATS)
+def test_neurons_that_all_differ_come_back_with_the_same_spikes(target, memory, tmp_path):
     controller = random_controller(0, resets=("zero", "zero"), scale=3.0)
+    controller = with_memory(controller) if memory else controller
     spikeloop.export(controller, target, tmp_path / "graph.nir")
     again = Recording.of(spikeloop.import_nir(tmp_path / "graph.nir").network, controller.recording.readings)
     assert again.spikes.any() and again.first_difference(controller.recording) is None
@@ -173,6 +210,17 @@ def test_the_papers_other_graphs_are_refused_by_node(file, node):
             r"'w' has weights of the shape \(1, 2\)",
         ),
         ({"late": nir.Delay(np.ones(1)), "n": lif(1)}, [], EULER, r"'late' \(Delay\)"),
+        (
+            {
+                "w": nir.Linear(np.ones((2, 1))),
+                "n": lif(2),
+                "slow": li(2),
+                "sum": nir.Linear(np.ones((1, 2))),
+            },
+            [],
+            EULER | {"initial_membrane": "zero"},
+            "'slow' is followed by 'sum'",
+        ),
         ({"n": li(1)}, [], EULER | {"initial_membrane": "zero"}, "no LIF"),
     ],
 )

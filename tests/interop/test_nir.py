@@ -1,8 +1,9 @@
 import nir
 import numpy as np
 import pytest
+from scipy.linalg import expm
 from scipy.special import expit
-from toys import one_neuron
+from toys import one_neuron, random_controller, with_memory
 
 import spikeloop
 from spikeloop import SpikeloopError
@@ -22,26 +23,37 @@ def chain(graph):
 
 def simulate(graph, readings):
     """NIR's equations, solved exactly with the input held over each step."""
-    nodes, membranes = list(chain(graph)), {}
+    nodes, about, held, output = list(chain(graph)), graph.metadata, {}, 0
+
+    def approach(key, goal, tau):
+        held[key] = goal + (held.get(key, 0) - goal) * np.exp(-about["dt"] / tau)
+        return held[key]
+
     for signal in readings:
         spikes = []
+        if "feedback_names" in about:
+            signal = np.append(signal, np.tanh((about["action_gain"] * output + about["action_offset"]) / 2))
         for index, node in enumerate(nodes):
-            if isinstance(node, nir.Affine):
-                signal = node.weight @ signal + node.bias
+            if isinstance(node, nir.Affine | nir.Linear):
+                signal = node.weight @ signal + getattr(node, "bias", 0)
+            elif isinstance(node, nir.CubaLIF):
+                current = approach((index, "synapse"), node.w_in * signal, node.tau_syn)
+                signal = approach(index, node.v_leak + node.r * current, node.tau_mem)
             elif isinstance(node, nir.LIF | nir.LI):
-                goal = node.v_leak + node.r * signal
-                signal = goal + (membranes.get(index, 0) - goal) * np.exp(-graph.metadata["dt"] / node.tau)
-                membranes[index] = signal
-                if isinstance(node, nir.LIF):
-                    signal = signal > node.v_threshold
-                    membranes[index] = np.where(signal, node.v_reset, membranes[index])
-                    spikes.append(signal)
-        yield np.concatenate(spikes), signal
+                signal = approach(index, node.v_leak + node.r * signal, node.tau)
+            if isinstance(node, nir.LIF | nir.CubaLIF):
+                signal = signal > node.v_threshold
+                held[index] = np.where(signal, node.v_reset, held[index])
+                spikes.append(signal)
+        output = signal
+        yield np.concatenate(spikes), output
 
 
+@pytest.mark.parametrize("memory", [False, True])
 @pytest.mark.parametrize("name", ["drone", "racer"])
-def test_the_graph_alone_gives_our_spikes_and_actions(name, tmp_path):
-    graph, recording = exported(name, tmp_path), spikeloop.load(name).recording
+def test_the_graph_alone_gives_our_spikes_and_actions(name, memory, tmp_path):
+    controller = with_memory(spikeloop.load(name)) if memory else spikeloop.load(name)
+    graph, recording = exported(controller, tmp_path), controller.recording
     spikes, readout = map(np.array, zip(*simulate(graph, recording.readings), strict=True))
     assert spikes.any()
     np.testing.assert_array_equal(spikes, recording.spikes)
@@ -57,6 +69,32 @@ def test_the_graph_is_a_chain_in_seconds_with_named_signals(tmp_path):
     assert " ".join(type(node).__name__ for node in nodes) == "Input Affine LIF Affine LIF Affine LI Output"
     assert [nodes[index].tau[0] for index in (2, 4, 6)] == pytest.approx([0.03, 0.03, 0.05])
     assert (graph.metadata["reading_names"][6], graph.metadata["reading_units"][6]) == (b"spin", b"rad/s")
+
+
+def test_a_graph_with_memory_names_its_further_inputs_and_sums_its_banks(tmp_path):
+    graph = exported(with_memory(random_controller(0, resets=("zero", "zero"))), tmp_path)
+    kinds = " ".join(type(node).__name__ for node in chain(graph))
+    assert kinds == "Input Affine CubaLIF Affine CubaLIF Affine LI Linear Output"
+    assert list(graph.metadata["feedback_names"]) == [b"last push 0", b"last push 1"]
+    assert (*graph.input_type["input"], *graph.output_type["output"]) == (5 + 2, 2)
+
+
+def test_solved_together_a_synapse_and_its_membrane_have_our_gain_and_lag_by_under_half_a_step(tmp_path):
+    controller = with_memory(random_controller(0, (5, 64, 2), resets=("zero",)))
+    node, neurons = exported(controller, tmp_path).nodes["cuba_0"], controller.network.hidden[0].neurons
+    gains, delays = [], []
+    for tau_syn, tau_mem, r, w_in in zip(node.tau_syn, node.tau_mem, node.r, node.w_in, strict=True):
+        # The state is the current, the membrane and the held input, which is 1 for the first step only.
+        rates = np.array([[-1 / tau_syn, 0, w_in / tau_syn], [r / tau_mem, -1 / tau_mem, 0], [0, 0, 0]])
+        step = expm(rates * controller.dt)
+        free, first = step[:2, :2], step[:2, 2]
+        over_all_steps = np.linalg.inv(np.eye(2) - free)
+        gains.append((over_all_steps @ first)[1])
+        delays.append((free @ over_all_steps @ over_all_steps @ first)[1] / gains[-1])
+    a, d = neurons.synapse_decay(), neurons.decay()
+    np.testing.assert_allclose(gains, 1 / (1 - d))
+    lag = delays - (a / (1 - a) + d / (1 - d))
+    assert lag.min() > 0 and lag.max() < 0.5
 
 
 def test_a_membrane_exactly_on_the_threshold_fires(tmp_path):

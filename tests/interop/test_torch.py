@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from firmware.cortex import readings_in_flight
 from scipy.special import expit
+from toys import random_controller, with_memory
 
 import spikeloop
 from spikeloop.controller import Recording
@@ -44,7 +45,7 @@ def opened(request, tmp_path, monkeypatch):
             spikes.append((output[0] if isinstance(output, tuple) else output).numpy())
 
         for module in names["network"].modules():
-            if type(module).__name__ in ("LIFBoxCell", "Leaky"):
+            if type(module).__name__ in ("LIFBoxCell", "Leaky", "Synaptic"):
                 module.register_forward_hook(keep)
 
         def step(readings):
@@ -59,13 +60,36 @@ def opened(request, tmp_path, monkeypatch):
     return open_controller
 
 
-@pytest.mark.parametrize("world", ["drone", "racer"])
-def test_they_give_our_spikes_and_actions(world, opened):
-    controller = spikeloop.load(world)
-    step, ours = opened(controller), Recording.of(controller.network, readings_in_flight(controller)[1:301])
+def assert_as_ours(step, ours):
     actions, spikes = map(np.vstack, zip(*(step(row[None]) for row in ours.readings), strict=True))
+    assert spikes.any()
     np.testing.assert_array_equal(spikes, ours.spikes)
     np.testing.assert_allclose(actions, ours.actions, atol=1e-4)
+
+
+@pytest.mark.parametrize("memory", [False, True])
+@pytest.mark.parametrize("world", ["drone", "racer"])
+def test_they_give_our_spikes_and_actions(world, memory, opened):
+    controller = spikeloop.load(world)
+    readings = readings_in_flight(controller)[1:301]
+    controller = with_memory(controller) if memory else controller
+    assert_as_ours(opened(controller), Recording.of(controller.network, readings))
+
+
+def test_they_run_a_memory_of_any_length_for_a_batch(opened):
+    controller = with_memory(random_controller(0, (5, 32, 32, 2), resets=("zero", "zero"), scale=3.0))
+    taus = np.geomspace(0.1, 500, 32)
+    hidden = tuple(
+        replace(layer, neurons=replace(layer.neurons, tau=taus, synapse_tau=np.roll(taus, 11)))
+        for layer in controller.network.hidden
+    )
+    network = replace(controller.network, hidden=hidden)
+    step = opened(replace(controller, network=network))
+
+    def last_of_two(row):
+        return [each[1:] for each in step(np.vstack([-row, row]))]
+
+    assert_as_ours(last_of_two, Recording.of(network, np.tile(controller.recording.readings, (6, 1))))
 
 
 def test_they_fly_the_drone(opened):

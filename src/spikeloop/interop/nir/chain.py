@@ -1,6 +1,7 @@
 """From a chain of NIR nodes to our layers. A node is run as it is written, or refused by name."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import nir
 import numpy as np
@@ -11,37 +12,58 @@ from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.signals import Action, Reading, summarise, value_count
 from spikeloop.interop.nir.facts import facts_of
 from spikeloop.interop.nir.graph import MOST_NUMBERS, chain_of, field_of
-from spikeloop.interop.nir.neurons import FORGETFUL, leaky_layer, spiking_layer, tidy
+from spikeloop.interop.nir.neurons import FORGETFUL, current_based_layer, leaky_layer, spiking_layer, tidy
 from spikeloop.interop.nir.stepping import Stepping
 from spikeloop.interop.nir.tools import TOOLS
 
 
-def network_of(layers: list[Layer], readings: tuple[Reading, ...], actions: tuple[Action, ...]) -> Network:
-    *hidden, readout = layers
-    inputs, outputs = len(layers[0].weight), len(readout.bias)
-    if (inputs, outputs) != (value_count(readings), len(actions)):
+class Stack(NamedTuple):
+    """A graph as layers, before its inputs and outputs have names."""
+
+    layers: list[Layer]
+    """Spiking layers, then a readout. The first takes the graph's inputs as they are."""
+    outputs: int
+    feedback: bool
+
+    @property
+    def inputs(self) -> int:
+        """Apart from the last actions."""
+        return len(self.layers[0].weight) - self.feedback * self.outputs
+
+
+def bank_sum(actions: int, banks: int) -> np.ndarray:
+    """The weights of the Linear node that adds up a readout's banks."""
+    return np.tile(np.eye(actions), banks)
+
+
+def network_of(stack: Stack, readings: tuple[Reading, ...], actions: tuple[Action, ...]) -> Network:
+    if (stack.inputs, stack.outputs) != (value_count(readings), len(actions)):
         raise SpikeloopError(
-            f"The graph has {inputs} inputs and {outputs} outputs, but the world has {value_count(readings)} "
-            f"readings ({summarise(readings)}) and {len(actions)} actions."
+            f"The graph has {stack.inputs} inputs and {stack.outputs} outputs, but the world has "
+            f"{value_count(readings)} readings ({summarise(readings)}) and {len(actions)} actions."
         )
-    sizes = Network(readings, tuple(hidden), readout, actions).typical_sizes
-    hidden[0] = replace(hidden[0], weight=tidy(hidden[0].weight * sizes[:, None]))
-    return Network(readings, tuple(hidden), readout, actions)
+    first, *rest, readout = stack.layers
+    network = Network(readings, (first, *rest), readout, actions, stack.feedback)
+    weight = first.weight.astype(float)
+    weight[: stack.inputs] *= network.typical_sizes[:, None]
+    return replace(network, hidden=(replace(first, weight=tidy(weight)), *rest))
 
 
-def layers_of(graph: nir.NIRGraph, stepping: Stepping) -> list[Layer]:
-    """LIF layers, then a readout. The first takes the graph's inputs as they are."""
+def stack_of(graph: nir.NIRGraph, stepping: Stepping) -> Stack:
     if stepping.tool is TOOLS["spyx"] and "LIF" in graph.nodes:
         raise SpikeloopError(
             "The node 'LIF' is named as Spyx 0.1 names it, which writes each weight transposed and each "
             "threshold as 1. Export the network with Spyx 1.0."
         )
-    ours, resets = facts_of(graph) is not None, iter(stepping.resets)
+    facts, resets = facts_of(graph), iter(stepping.resets)
     layers: list[Layer] = []
     pending: tuple[np.ndarray, np.ndarray] | None = None
     size, readout = int(np.prod(next(iter(graph.input_type.values())))), None
     for name, node in chain_of(graph).items():
         title = f"The {type(node).__name__} node {name!r}"
+        if readout and facts and _sums_banks(node, size, len(facts.action_names)):
+            size = len(facts.action_names)
+            continue
         if readout:
             raise SpikeloopError(f"{readout} is followed by {name!r}. An LI node can only be the last.")
         if isinstance(node, nir.Affine | nir.Linear):
@@ -53,8 +75,10 @@ def layers_of(graph: nir.NIRGraph, stepping: Stepping) -> list[Layer]:
         if isinstance(node, nir.LI):
             layers.append(leaky_layer(title, node, weight, bias, stepping))
             readout = title
+        elif isinstance(node, nir.CubaLIF):
+            layers.append(current_based_layer(title, node, weight, bias, stepping, next(resets)))
         else:
-            layers.append(spiking_layer(title, node, weight, bias, stepping, next(resets), ours))
+            layers.append(spiking_layer(title, node, weight, bias, stepping, next(resets), facts is not None))
         pending = None
     if not any(layer.neurons.spiking for layer in layers):
         raise SpikeloopError("The graph has no LIF node, and a controller needs one.")
@@ -62,7 +86,13 @@ def layers_of(graph: nir.NIRGraph, stepping: Stepping) -> list[Layer]:
         # What the last node gives is then passed on as it is.
         weight, bias = pending or _identity(size)
         layers.append(Layer(weight, bias, LI(np.full(size, FORGETFUL))))
-    return layers
+    return Stack(layers, size, feedback=bool(facts and facts.feedback_names))
+
+
+def _sums_banks(node: nir.NIRNode, size: int, actions: int) -> bool:
+    if not isinstance(node, nir.Linear) or np.shape(node.weight) != (actions, size):
+        return False
+    return np.array_equal(node.weight, bank_sum(actions, size // actions))
 
 
 def _identity(size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import require_writable
-from spikeloop.controller import Controller, Layer, Origin, Recording, save
+from spikeloop.controller import Controller, Origin, Recording, save
 from spikeloop.controller.signals import Action, Reading, value_names
-from spikeloop.interop.nir.chain import layers_of, network_of
+from spikeloop.interop.nir.chain import Stack, network_of, stack_of
 from spikeloop.interop.nir.facts import Facts, facts_of
 from spikeloop.interop.nir.graph import chain_of, read_graph
 from spikeloop.interop.nir.stepping import Resets, stepping_of
@@ -62,24 +62,24 @@ def import_nir(
     stepping = stepping_of(
         contents, tool=tool, method=discretisation, dt=dt, reset=reset, initial_membrane=initial_membrane
     )
-    layers, facts = layers_of(contents, stepping), facts_of(contents)
-    controller = _alone(layers, facts, stepping.dt) if world is None else _in_world(layers, facts, world, out)
+    stack, facts = stack_of(contents, stepping), facts_of(contents)
+    controller = _alone(stack, facts, stepping.dt) if world is None else _in_world(stack, facts, world, out)
     if out is not None:
         save(controller, out, overwrite=overwrite)
     return controller
 
 
-def _alone(layers: list[Layer], facts: Facts | None, dt: float) -> Controller:
-    readings = (Reading("input", count=len(layers[0].weight)),)
-    actions = tuple(Action(f"output_{index}", "", 0.0, 1.0) for index in range(len(layers[-1].bias)))
-    network = network_of(layers, readings, _own_actions(facts) if facts else actions)
+def _alone(stack: Stack, facts: Facts | None, dt: float) -> Controller:
+    readings = (Reading("input", count=stack.inputs),)
+    actions = tuple(Action(f"output_{index}", "", 0.0, 1.0) for index in range(stack.outputs))
+    network = network_of(stack, readings, _own_actions(facts) if facts else actions)
     recording = Recording.of(network, np.random.default_rng(0).random((50, readings[0].count)))
     origin = Origin(facts.world if facts else "unknown")
     return Controller(network, facts.dt if facts else dt, recording, origin)
 
 
 def _in_world(
-    layers: list[Layer], facts: Facts | None, source: "WorldSource", out: str | PathLike[str] | None
+    stack: Stack, facts: Facts | None, source: "WorldSource", out: str | PathLike[str] | None
 ) -> Controller:
     # Only a world needs JAX.
     from spikeloop._util.compiling import training_context
@@ -94,7 +94,7 @@ def _in_world(
         check_contract(world)
         identity = WorldIdentity.of(world)
         readings, actions = _own_signals(facts, world) if facts else (world.readings, world.actions)
-        network = network_of(layers, readings, actions)
+        network = network_of(stack, readings, actions)
         # The cost trial weighs the terms as the recipe does.
         default = world.recipes().get("default")
         origin = replace(origin_in(world, identity), recipe={"weights": default.weights} if default else {})

@@ -2,6 +2,7 @@
 
 NIR is in continuous time, τ·dv/dt = (v_leak − v) + r·I. A reader turns that into v ← d·v + (1 − d)·r·I, with
 d = exp(−step/τ) if it solves exactly and d = 1 − step/τ by Euler. Our neurons are v ← d·v + I.
+A synapse, τ·dI/dt = w_in·x − I, is stepped in the same way, before the membrane that it charges.
 """
 
 import io
@@ -14,7 +15,7 @@ import numpy as np
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Layer, Recording
 from spikeloop.controller.signals import value_names
-from spikeloop.interop.nir.chain import layers_of, network_of
+from spikeloop.interop.nir.chain import bank_sum, network_of, stack_of
 from spikeloop.interop.nir.graph import read_graph
 from spikeloop.interop.nir.stepping import stepping_of
 
@@ -26,19 +27,25 @@ class Encoding(NamedTuple):
     ignores_r: bool = False
     one_threshold: bool = False
     """Whether all neurons of a layer must share one."""
+    ignores_w_in: bool = False
+    """Whether a synapse adds its input whole, so that `w_in` must make up for the synapse's leak."""
+
+    def tau(self, steps: np.ndarray, step: float) -> np.ndarray:
+        """The time constants in seconds with which the reader leaks as we do."""
+        return step / _leak(steps) if self.euler else steps.astype(float) * step
 
 
 ENCODINGS = {
     "nir": Encoding(),
     "nir-norse": Encoding(euler=True, ignores_r=True),
-    "nir-snntorch": Encoding(euler=True, step=1e-4, one_threshold=True),
+    "nir-snntorch": Encoding(euler=True, step=1e-4, one_threshold=True, ignores_w_in=True),
 }
 
 
 def nir_bytes(controller: Controller, target: str) -> bytes:
     """The file, once it has been read back and has given the same spikes."""
     network, encoding = controller.network, ENCODINGS[target]
-    nodes: dict[str, nir.NIRNode] = {"input": nir.Input(np.array([network.typical_sizes.size]))}
+    nodes: dict[str, nir.NIRNode] = {"input": nir.Input(np.array([len(network.layers[0].weight)]))}
     makers = network.forms_in(NODES, to_be="exported to NIR")
     for index, (layer, weight, make) in enumerate(
         zip(network.layers, network.weights_for_si, makers, strict=True)
@@ -47,6 +54,8 @@ def nir_bytes(controller: Controller, target: str) -> bytes:
         neurons, factor = make(name, layer, encoding, encoding.step or controller.dt)
         nodes[f"affine_{index}"] = nir.Affine(np.ascontiguousarray((weight * factor).T), layer.bias * factor)
         nodes[name] = neurons
+    if network.banks > 1:
+        nodes["sum"] = nir.Linear(bank_sum(len(network.actions), network.banks))
     nodes["output"] = nir.Output(np.array([len(network.actions)]))
     file = io.BytesIO()
     nir.write(file, nir.NIRGraph(nodes, list(pairwise(nodes)), metadata=_metadata(controller, encoding)))
@@ -54,11 +63,15 @@ def nir_bytes(controller: Controller, target: str) -> bytes:
     return file.getvalue()
 
 
+def _leak(steps: np.ndarray) -> np.ndarray:
+    """1 − d, for these time constants."""
+    return -np.expm1(-1 / steps.astype(float))
+
+
 def _li(name: str, layer: Layer, encoding: Encoding, step: float) -> tuple[nir.NIRNode, np.ndarray]:
-    tau = layer.tau.astype(float)
-    leak, ones = -np.expm1(-1 / tau), np.ones(layer.size)
+    leak, ones = _leak(layer.tau), np.ones(layer.size)
     r, factor = (ones, 1 / leak) if encoding.ignores_r else (1 / leak, ones)
-    return nir.LI(tau=step / leak if encoding.euler else tau * step, r=r, v_leak=np.zeros(layer.size)), factor
+    return nir.LI(tau=encoding.tau(layer.tau, step), r=r, v_leak=np.zeros(layer.size)), factor
 
 
 def _lif(name: str, layer: Layer, encoding: Encoding, step: float) -> tuple[nir.NIRNode, np.ndarray]:
@@ -78,7 +91,15 @@ def _lif(name: str, layer: Layer, encoding: Encoding, step: float) -> tuple[nir.
     return nir.LIF(leaky.tau, leaky.r, leaky.v_leak, v_threshold=below, v_reset=np.zeros(layer.size)), factor
 
 
-NODES = {"li": _li, "lif": _lif}
+def _cuba(name: str, layer: Layer, encoding: Encoding, step: float) -> tuple[nir.NIRNode, np.ndarray]:
+    lif, factor = _lif(name, layer, encoding, step)
+    steps = layer.neurons.parameters()["synapse_tau"]
+    w_in = 1 / _leak(steps) if encoding.ignores_w_in else np.ones(layer.size)
+    tau_syn = encoding.tau(steps, step)
+    return nir.CubaLIF(tau_syn, lif.tau, lif.r, lif.v_leak, lif.v_threshold, lif.v_reset, w_in), factor / w_in
+
+
+NODES = {"li": _li, "lif": _lif, "cuba": _cuba}
 """For each neuron model that NIR can hold: its node, and what the weights before it are multiplied by."""
 
 
@@ -86,10 +107,17 @@ def _metadata(controller: Controller, encoding: Encoding) -> dict[str, object]:
     network = controller.network
     low, high, gain, offset = network.action_map
     exact = "exact, with the input held over each step of dt seconds"
+    method = "euler, with one step of solver_dt for each of dt" if encoding.euler else exact
+    if any(layer.neurons.kind == "cuba" for layer in network.hidden):
+        method += "; a synapse is stepped first, and its new current is the membrane's input for that step"
+    feedback = {
+        "feedback_names": [f"last {each.name}" for each in network.actions],
+        "feedback_map": "tanh((gain * output + offset) / 2), with the output of the step before, at first 0",
+    }
     return {
         "world": controller.origin.world,
         "dt": controller.dt,
-        "discretisation": "euler, with one step of solver_dt for each of dt" if encoding.euler else exact,
+        "discretisation": method,
         "solver_dt": encoding.step or controller.dt,
         "reading_names": value_names(network.readings),
         "reading_units": [each.unit for each in network.readings for _ in range(each.count)],
@@ -101,12 +129,12 @@ def _metadata(controller: Controller, encoding: Encoding) -> dict[str, object]:
         "action_high": high,
         "action_gain": gain,
         "action_offset": offset,
-    }
+    } | (feedback if network.feedback else {})
 
 
 def _check_read_back(controller: Controller, file: io.BytesIO) -> None:
     network, graph = controller.network, read_graph(file, "The export", type_check=True)
-    again = network_of(layers_of(graph, stepping_of(graph)), network.readings, network.actions)
+    again = network_of(stack_of(graph, stepping_of(graph)), network.readings, network.actions)
     ours, theirs = (Recording.of(each, controller.recording.readings) for each in (network, again))
     if (step := ours.first_difference(theirs)) is not None:
         raise SpikeloopError(f"Read back, the graph departs from the controller at step {step}.")

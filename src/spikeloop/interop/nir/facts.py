@@ -10,7 +10,7 @@ from spikeloop._util.errors import SpikeloopError, first_problem
 
 
 class Facts(pydantic.BaseModel, allow_inf_nan=False):
-    """Release 0.1 wrote no `solver_dt` and no `reading_typical`."""
+    """Release 0.1 wrote no `solver_dt` and no `reading_typical`. Only feedback gives `feedback_names`."""
 
     world: str
     dt: pydantic.PositiveFloat
@@ -25,6 +25,7 @@ class Facts(pydantic.BaseModel, allow_inf_nan=False):
     action_high: list[float]
     action_gain: list[float]
     action_offset: list[float]
+    feedback_names: list[str] | None = None
 
     @pydantic.model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -32,6 +33,8 @@ class Facts(pydantic.BaseModel, allow_inf_nan=False):
             lists = [each for name, each in vars(self).items() if name.startswith(kind) and each is not None]
             if len(set(map(len, lists))) > 1:
                 raise ValueError(f"the lists for the {kind}s differ in length")
+        if self.feedback_names is not None and len(self.feedback_names) != len(self.action_names):
+            raise ValueError("there must be one of the feedback_names for each action")
         return self
 
 

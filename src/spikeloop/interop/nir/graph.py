@@ -8,6 +8,7 @@ import nir
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
+from spikeloop.interop.nir.facts import facts_of
 
 MOST_NUMBERS = 20_000_000
 LARGEST = 1e30
@@ -42,7 +43,9 @@ def _check_size(file: Path | BinaryIO, title: str) -> None:
 
 def chain_of(graph: nir.NIRGraph) -> dict[str, nir.NIRNode]:
     """The nodes between the input and the output, in order."""
-    others = [f"{name!r} ({type(n).__name__})" for name, n in graph.nodes.items() if type(n) not in RUNNABLE]
+    # Tools differ in how they step a synapse, and only our own files say.
+    runnable = (*RUNNABLE, nir.CubaLIF) if facts_of(graph) else RUNNABLE
+    others = [f"{name!r} ({type(n).__name__})" for name, n in graph.nodes.items() if type(n) not in runnable]
     if others:
         listed = ", ".join(others[:8]) + ", ..." * (len(others) > 8)
         raise SpikeloopError(f"Cannot run the node{'s' * (len(others) > 1)} {listed}. {ONLY_CHAINS}")

@@ -1,10 +1,13 @@
-"""From one LIF or LI node to a layer that gives the same spikes, or a refusal by the node's name."""
+"""From one node of neurons to a layer that gives the same spikes, or a refusal by the node's name."""
+
+from dataclasses import replace
 
 import nir
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Layer
+from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.neurons.late_lif import LateLIF
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.neurons.lif import LIF
@@ -54,6 +57,19 @@ def spiking_layer(
     else:
         neurons = LIF(tau, level, "subtract" if reset == "subtract" else "zero", initial=initial)
     return Layer(tidy(weight * gain), tidy(gain * bias + leak * (rest - origin)), neurons)
+
+
+def current_based_layer(
+    title: str, node: nir.NIRNode, weight: np.ndarray, bias: np.ndarray, how: Stepping, reset: Reset
+) -> Layer:
+    """The layer for a CubaLIF node of our own, which is stepped as an LI node followed by a LIF node."""
+    if field_of(title, node, "v_leak", len(bias)).any():
+        raise SpikeloopError(f"{title} has a v_leak that is not 0, which no export of ours has.")
+    w_in = field_of(title, node, "w_in", len(bias))
+    leak, _, _ = _dynamics(title, nir.LI(node.tau_syn, node.w_in, node.v_leak), len(bias), how, None)
+    membrane = nir.LIF(node.tau_mem, node.r, node.v_leak, node.v_threshold, node.v_reset)
+    layer = spiking_layer(title, membrane, weight * w_in, bias * w_in, how, reset, ours=True)
+    return replace(layer, neurons=CubaLIF(layer.tau, layer.threshold, "zero", _steps(leak)))
 
 
 def tidy(values: np.ndarray) -> np.ndarray:
@@ -136,8 +152,10 @@ def _resets_late(tool: Tool, leak: np.ndarray) -> bool:
 def _steps(leak: np.ndarray) -> np.ndarray:
     """The time constants that leak so much."""
     with np.errstate(divide="ignore"):
-        steps = np.abs(1 / np.log1p(-leak.clip(max=1)))
-    return tidy(steps.clip(FORGETFUL, LEAKLESS)).astype(float)
+        steps = np.abs(1 / np.log1p(-leak.clip(max=1))).clip(FORGETFUL, LEAKLESS)
+    # As `tidy`, but judged by the leak, which keeps few digits of a time constant far below one step.
+    single = steps.astype(np.float32).astype(float)
+    return single if np.allclose(-np.expm1(-1 / single), leak, rtol=1e-13, atol=0) else steps
 
 
 def _just_above(threshold: np.ndarray, ours: bool) -> np.ndarray:

@@ -45,7 +45,7 @@ def stepping_of(
 ) -> Stepping:
     """What the user has stated, with what the file or the named tool settles. Nothing else is filled in."""
     method, initial_membrane = method and method.lower(), initial_membrane and initial_membrane.lower()
-    count = sum(isinstance(node, nir.LIF) for node in graph.nodes.values())
+    count = sum(isinstance(node, nir.LIF | nir.CubaLIF) for node in graph.nodes.values())
     if facts := facts_of(graph):
         resets = None if reset is None else _resets(reset, count)
         stated = _own_stepping(facts, count)
