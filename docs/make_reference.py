@@ -18,7 +18,8 @@ SECTIONS = {
     "Other tools": "export import_nir record replay transfer as_gymnasium",
     "Describing a world": "World Reading Action Option Trial Episodes Score Figure EventCamera Pixels kept",
     "The built-in worlds": "worlds.Drone worlds.Racer worlds.Quadrotor",
-    "Neurons": "nn.LIF nn.LI neurons.lif_step neurons.li_step spike surrogate.ATan surrogate.Sigmoid "
+    "Neurons": "nn.LIF nn.CubaLIF nn.LI neurons.lif_step neurons.li_step spike "
+    "surrogate.ATan surrogate.Sigmoid "
     "surrogate.FastSigmoid surrogate.Gaussian surrogate.Triangle surrogate.Rectangle",
     "Errors": "SpikeloopError",
 }

@@ -9,7 +9,7 @@ from toys import HALVING_TAU, PAPER_INPUT, PAPER_READOUT, PAPER_SPIKES
 
 import spikeloop
 from spikeloop import SpikeloopError
-from spikeloop.nn import LI, LIF
+from spikeloop.nn import LI, LIF, CubaLIF
 
 
 def run(model, inputs, params=None, state=None):
@@ -30,6 +30,16 @@ def test_the_paper_trace(reset, float64):
     spikes, _ = run(LIF(HALVING_TAU, reset=reset), jnp.array(PAPER_INPUT)[:, None])
     assert spikes[:, 0].tolist() == PAPER_SPIKES[reset]
     np.testing.assert_allclose(run(LI(HALVING_TAU), spikes)[0][:, 0], PAPER_READOUT[reset], atol=1e-15)
+
+
+def test_a_synapse_smooths_the_input_and_carries_on_from_its_state(float64):
+    # Behind a synapse that halves, these inputs give the currents of the paper trace.
+    inputs = 2 * jnp.array(PAPER_INPUT)[:, None] - jnp.array([0, *PAPER_INPUT[:-1]])[:, None]
+    layer = CubaLIF(HALVING_TAU, HALVING_TAU, threshold=0.99, reset="zero")
+    first, state = run(layer, inputs[:2])
+    rest, state = run(layer, inputs[2:], state=state)
+    assert np.vstack([first, rest])[:, 0].tolist() == PAPER_SPIKES["zero"]
+    assert state["synapse"][0] == pytest.approx(PAPER_INPUT[-1])
 
 
 def test_subtraction_is_the_default_and_takes_off_the_threshold():

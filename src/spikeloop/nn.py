@@ -14,12 +14,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller.neurons import li, lif
+from spikeloop.controller.neurons import cuba, li, lif
 from spikeloop.controller.neurons.base import Neurons
 from spikeloop.neurons import jax_backend
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
 
-__all__ = ["LI", "LIF"]
+__all__ = ["LI", "LIF", "CubaLIF"]
 
 PerNeuron = ArrayLike | Sequence[float]
 
@@ -45,6 +45,32 @@ class LIF(linen.Module):
         tau = _constant("tau", self.tau, currents)
         threshold = _constant("threshold", self.threshold, currents)
         return _run(self, lif.LIF(tau, threshold, self.reset), currents, self.surrogate)
+
+
+class CubaLIF(linen.Module):
+    """Current-based LIF neurons, whose input first passes through a synapse. They output their spikes.
+
+    Attributes:
+        tau: The membrane's time constant in steps, for all neurons or for each.
+        synapse_tau: The same for the synaptic current. A steady input passes unchanged.
+        threshold: A membrane at or above this fires.
+        reset: Whether a spike takes the threshold off the membrane, or sets it to zero.
+        surrogate: The derivative that a spike has in the gradient.
+    """
+
+    tau: PerNeuron
+    synapse_tau: PerNeuron
+    threshold: PerNeuron = 1.0
+    reset: lif.Reset = "subtract"
+    surrogate: Surrogate = NEURON_SURROGATE
+
+    @linen.compact
+    def __call__(self, currents: ArrayLike) -> Array:
+        currents = _as_sequence(currents)
+        tau = _constant("tau", self.tau, currents)
+        synapse_tau = _constant("synapse_tau", self.synapse_tau, currents)
+        threshold = _constant("threshold", self.threshold, currents)
+        return _run(self, cuba.CubaLIF(tau, threshold, self.reset, synapse_tau), currents, self.surrogate)
 
 
 class LI(linen.Module):

@@ -92,8 +92,21 @@ def test_they_run_a_memory_of_any_length_for_a_batch(opened):
     assert_as_ours(last_of_two, Recording.of(network, np.tile(controller.recording.readings, (6, 1))))
 
 
-def test_they_fly_the_drone(opened):
-    drone = spikeloop.load("drone")
+def with_mild_memory(controller):
+    """So little that the drone, which trained with none, still flies."""
+    network = with_memory(controller).network
+    first, second = (
+        replace(layer, neurons=replace(layer.neurons, synapse_tau=np.full(layer.size, 0.3)))
+        for layer in network.hidden
+    )
+    first.weight[-2:] *= 0.2
+    network.readout.weight[:, 2:] *= 0.005
+    return replace(controller, network=replace(network, hidden=(first, second)))
+
+
+@pytest.mark.parametrize("memory", [False, True])
+def test_they_fly_the_drone(memory, opened):
+    drone = with_mild_memory(spikeloop.load("drone")) if memory else spikeloop.load("drone")
     step = opened(drone)
 
     def steer(readings):

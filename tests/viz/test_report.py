@@ -11,7 +11,7 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import Slider, constant_controller, episodes_of, li_layer
+from toys import Slider, constant_controller, episodes_of, li_layer, proportional_controller, with_memory
 
 import spikeloop
 from spikeloop import Action, Controller, Figure, Score, SpikeloopError, Trial
@@ -139,6 +139,18 @@ def test_a_controller_alone_replaces_a_report_only_when_asked_and_leaves_no_stal
     shown = numbers["neurons"]["in_the_episode_shown"]
     assert (shown["silent"], shown["saturated"], numbers["learning"]) == ([0, 3], [1], None)
     assert numbers["trials"]["cost"]["episodes"] == numbers["lesions"]["episodes"] == 3
+
+
+def test_a_controller_with_memory_is_described_and_lesioned(tmp_path):
+    controller, page = with_memory(proportional_controller(Slider(), 2.0)), tmp_path / "report.html"
+    numbers = spikeloop.report(controller, page, world=Slider(), episodes=2)
+    text = " ".join(page.read_text().split())
+    assert "1 reading and the last action → 200 spiking neurons with synaptic currents" in text
+    assert "→ a readout of 2 banks → 1 action," in text and "synaptic currents</td><td>200<" in text
+    assert numbers["operations"]["dense"] == 2 * 200 + 200 * 2
+    worst = numbers["lesions"]["single_neurons"][0]
+    (again,) = spikeloop.lesion(controller, [worst["neurons"]], world=Slider(), episodes=2)
+    assert worst["penalty"] == again.penalty != numbers["lesions"]["intact"]["penalty"]
 
 
 @pytest.mark.parametrize("outcomes", [np.ones((3, 5), bool), np.array([1.4, 0])])

@@ -29,6 +29,8 @@ export interface Layer {
   weight: Packed;
   bias: Packed;
   tau: Packed;
+  /** Only if the input passes through a synapse. */
+  synapse_tau?: Packed;
 }
 
 export interface SpikingLayer extends Layer {
@@ -73,7 +75,10 @@ interface Common {
 export interface Live extends Common {
   view: "drone" | "racer";
   hidden: SpikingLayer[];
+  /** One or more banks, each with a neuron for every action. */
   readout: Layer;
+  /** Whether the first layer also reads the last actions, after the readings, each from −1 to 1. */
+  feedback: boolean;
   /** Those of the world, where they may differ from the built-in one's. */
   parameters: Record<string, number>;
   imperfections: Imperfections;

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikeloop.controller import Network, Source
+from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.signals import value_count
 from spikeloop.core.trial import Trial
 from spikeloop.evaluation.setup import Setup
@@ -26,10 +27,12 @@ class Operations:
         accumulates: Effective operations whose input is only ever -1, 0 or 1.
         multiply_accumulates: Effective operations with any other input.
         dense: All operations, effective or not.
-        membrane_updates: One for each neuron.
+        membrane_updates: One for each neuron, in every bank of the readout too.
+        synapse_updates: One for each neuron that has a synaptic current.
         activation_sparsity: The share of the hidden neurons' outputs that are 0.
         connection_sparsity: The share of the weights that are 0.
-        footprint_bytes: The weights, biases, time constants, thresholds and membranes, in float32.
+        footprint_bytes: The weights, biases, time constants, thresholds, membranes and synaptic currents,
+            in float32.
         episodes: How many episodes the means were taken over.
         steps: How many steps those had in all.
     """
@@ -38,6 +41,7 @@ class Operations:
     multiply_accumulates: float
     dense: int
     membrane_updates: int
+    synapse_updates: int
     activation_sparsity: float
     connection_sparsity: float
     footprint_bytes: int
@@ -70,7 +74,10 @@ def count_operations(network: Network, episodes: Sequence[Episode]) -> Operation
     outputs = np.nan_to_num(np.concatenate([each.outputs for each in episodes]))
     weights = [layer.weight for layer in network.layers]
     # Each reading is judged apart, so that one speed does not make a camera's events multiply.
-    sources = [*network.by_reading(readings), *network.by_layer(outputs)]
+    fed_back = (
+        [np.concatenate([_last_actions(network, each) for each in episodes])] if network.feedback else []
+    )
+    sources = [*network.by_reading(readings), *fed_back, *network.by_layer(outputs)]
     binary = np.concatenate([np.full(each.shape[1], np.isin(each, (-1, 0, 1)).all()) for each in sources])
     active = np.concatenate([(each != 0).mean(axis=0) for each in sources])
     fan_out = np.concatenate([np.count_nonzero(each, axis=1) for each in weights])
@@ -81,9 +88,17 @@ def count_operations(network: Network, episodes: Sequence[Episode]) -> Operation
         multiply_accumulates=float(active[~binary] @ fan_out[~binary]),
         dense=dense,
         membrane_updates=neurons,
+        synapse_updates=sum(layer.size for layer in network.hidden if isinstance(layer.neurons, CubaLIF)),
         activation_sparsity=float((outputs == 0).mean()),
         connection_sparsity=float(1 - fan_out.sum() / dense),
         footprint_bytes=BYTES_PER_NUMBER * (dense + neurons + held),
         episodes=len(episodes),
         steps=len(outputs),
     )
+
+
+def _last_actions(network: Network, episode: Episode) -> np.ndarray:
+    """What is fed back on each step, from −1 to 1."""
+    low, high = network.action_map[:2]
+    last = np.vstack([[action.resting for action in network.actions], episode.actions[:-1]])
+    return np.nan_to_num(2 * (last - low) / (high - low) - 1)

@@ -6,7 +6,16 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from toys import PAPER_INPUT, PAPER_READOUT, PAPER_SPIKES, figure_of_eight, one_neuron, save_track
+from toys import (
+    PAPER_INPUT,
+    PAPER_READOUT,
+    PAPER_SPIKES,
+    figure_of_eight,
+    one_neuron,
+    random_controller,
+    save_track,
+    with_memory,
+)
 
 import spikeloop
 from spikeloop.core.imperfect_world import own_state
@@ -73,22 +82,23 @@ def flight(controller, world, seed, steps, silenced):
     return FLY, given, np.column_stack(states[:4]), np.hstack(spikes)
 
 
-def drive(seed, bend):
-    start, states, spikes, _ = in_python(spikeloop.load("racer"), Racer(bend=bend), seed, 500)
-    assert states.covered[-1] > 40
+def drive(controller, seed, bend, steps=500, metres=40):
+    start, states, spikes, _ = in_python(controller, Racer(bend=bend), seed, steps)
+    assert states.covered[-1] > metres
     values = np.column_stack([*states[:4], states.covered, states.place.distance, states.pixels.level])
-    given = {"points": start.track.table[:, :2].tolist(), "steps": 500}
+    given = {"points": start.track.table[:, :2].tolist(), "steps": steps}
     return DRIVE, given, values, np.hstack([*spikes, states.pixels.on, states.pixels.off])
 
 
 @pytest.fixture(scope="module")
 def runs():
     drone, world = spikeloop.load("drone"), Drone(thrown=1.0, jump_rate=0.8, gust_rate=0.8)
+    racer = spikeloop.load("racer")
     return {
         "flight": flight(drone, world, 1, 800, np.zeros(128)),
         "damaged flight": flight(drone, world, 2, 600, (np.arange(128) % 11 == 0) * 1.0),
-        "drive": drive(3, 0.9),
-        "hard drive": drive(4, 1.8),
+        "drive": drive(racer, 3, 0.9),
+        "hard drive": drive(racer, 4, 1.8),
     }
 
 
@@ -179,6 +189,31 @@ def test_bias_drift_outliers_and_drops_have_the_sizes_of_training(visit, tmp_pat
     assert (spiky != 0).mean() == pytest.approx(0.1, rel=0.1)
     assert [spiky.min(), spiky.max()] == pytest.approx([-8, 8], rel=0.02)
     assert (np.diff(clock) == 0).mean() == pytest.approx(0.3, rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["drone", "racer"])
+def test_a_controller_with_memory_gives_every_spike_on_the_same_step(name, visit, tmp_path):
+    controller = with_memory(spikeloop.load(name))
+    if name == "drone":
+        run = flight(controller, Drone(jump_rate=4.0, gust_rate=2.0), 5, 300, (np.arange(128) == 7) * 1.0)
+    else:
+        run = drive(controller, 3, 0.9, steps=60, metres=1)
+    page = visit(spikeloop.play(controller, tmp_path / "page.html"), reduced_motion="reduce")
+    differing, gap = departure(page, *run)
+    assert differing == 0 and gap <= 1e-9
+
+
+def test_a_restart_clears_the_memory(visit, shipped_page):
+    script = """([changes, rows]) => {
+        const {loop} = new spikeloop.Flight({...spikeloop.exhibits[0], ...changes});
+        for (const row of rows) loop.step(row);
+        loop.reset();
+        return rows.map(row => loop.step(row));
+    }"""
+    controller = with_memory(random_controller(0))
+    view = view_of(replace(controller, origin=spikeloop.load("drone").origin), None, {})
+    actions = visit(shipped_page).evaluate(script, [view, controller.recording.readings.tolist()])
+    np.testing.assert_allclose(actions, controller.recording.actions, atol=1e-9, rtol=0)
 
 
 def test_the_recoveries_are_those_of_the_trials(visit, shipped_page):

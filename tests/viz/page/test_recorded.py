@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from toys import Slider, constant_controller, episodes_of, proportional_controller
+from toys import Slider, constant_controller, episodes_of, proportional_controller, with_memory
 from visitor import PHONE, drag
 
 import spikeloop
@@ -29,7 +29,8 @@ def scrub(page, step, time):
     expect(page.locator("[data-readout=time]")).to_have_text(time)
 
 
-def test_the_episodes_are_those_that_eval_scores(visit, tmp_path):
+@pytest.mark.parametrize("memory", [False, True])
+def test_the_episodes_are_those_that_eval_scores(memory, visit, tmp_path):
     def measure(state, action):
         return {"position": state, "speed": action[0]}
 
@@ -46,6 +47,7 @@ def test_the_episodes_are_those_that_eval_scores(visit, tmp_path):
             return (trial,)
 
     controller = proportional_controller(Jostled(), 2.0)
+    controller = with_memory(controller) if memory else controller
     controller = replace(controller, origin=replace(controller.origin, recipe={"action_delay": 0.05}))
     scored = episodes_of(controller, Jostled(), trial).measured
     page = visit(spikeloop.play(controller, tmp_path / "page.html", world=Jostled()), reduced_motion="reduce")

@@ -1,25 +1,37 @@
 /** The network, step for step as Python's `Pilot`. */
 
-import { type Action, type Layer, type Live, unpack } from "../data";
+import { type Action, type Layer, type Live, type Packed, unpack } from "../data";
 import { clamp, sum } from "./maths";
+
+const decayOf = (tau: Packed): Float64Array => unpack(tau).map((steps) => Math.exp(-1 / steps));
 
 class Neurons {
   readonly membranes: Float64Array;
   private readonly weight: Float64Array;
   private readonly bias: Float64Array;
   private readonly decay: Float64Array;
+  private readonly synapseDecay: Float64Array;
+  private readonly synapses: Float64Array;
   private readonly current: Float64Array;
 
   constructor(layer: Layer) {
     this.weight = unpack(layer.weight);
     this.bias = unpack(layer.bias);
-    this.decay = unpack(layer.tau).map((tau) => Math.exp(-1 / tau));
+    this.decay = decayOf(layer.tau);
+    // A synapse that keeps nothing passes its input on unchanged.
+    this.synapseDecay = layer.synapse_tau ? decayOf(layer.synapse_tau) : new Float64Array(this.bias.length);
+    this.synapses = new Float64Array(this.bias.length);
     this.membranes = new Float64Array(this.bias.length);
     this.current = new Float64Array(this.bias.length);
   }
 
+  reset(): void {
+    this.synapses.fill(0);
+    this.membranes.fill(0);
+  }
+
   charge(signal: ArrayLike<number>): void {
-    const { membranes, weight, bias, decay, current } = this;
+    const { membranes, weight, bias, decay, synapseDecay, synapses, current } = this;
     const size = current.fill(0).length;
     for (let input = 0; input < signal.length; input++) {
       const value = signal[input];
@@ -27,14 +39,22 @@ class Neurons {
       for (let neuron = 0; neuron < size; neuron++) current[neuron] += value * weight[input * size + neuron];
     }
     for (let neuron = 0; neuron < size; neuron++) {
-      membranes[neuron] = decay[neuron] * membranes[neuron] + (current[neuron] + bias[neuron]);
+      const kept = synapseDecay[neuron];
+      synapses[neuron] = kept * synapses[neuron] + (1 - kept) * (current[neuron] + bias[neuron]);
+      membranes[neuron] = decay[neuron] * membranes[neuron] + synapses[neuron];
     }
   }
 }
 
-/** The action for a readout membrane. */
-export function squash({ low, high, gain, offset }: Action, membrane: number): number {
-  return clamp(low + ((high - low) * (1 + Math.tanh((gain * membrane + offset) / 2))) / 2, low, high);
+/** The action for an output of the readout, from −1 at its low limit to 1 at its high one. */
+function deflection({ gain, offset }: Action, output: number): number {
+  return Math.tanh((gain * output + offset) / 2);
+}
+
+/** The same action in its own units. */
+export function squash(action: Action, output: number): number {
+  const { low, high } = action;
+  return clamp(low + ((high - low) * (1 + deflection(action, output))) / 2, low, high);
 }
 
 export class Pilot {
@@ -60,13 +80,15 @@ export class Pilot {
   }
 
   reset(): void {
-    for (const { neurons } of this.hidden) neurons.membranes.fill(0);
-    this.readout.membranes.fill(0);
+    for (const { neurons } of this.hidden) neurons.reset();
+    this.readout.reset();
   }
 
   step(readings: readonly number[]): number[] {
     this.spikes = new Uint8Array(this.spikes.length);
-    let signal: ArrayLike<number> = readings.map((value, index) => value / this.typical[index]);
+    const { actions, feedback } = this.controller;
+    const last = feedback ? actions.map((action, index) => deflection(action, this.output(index))) : [];
+    let signal: ArrayLike<number> = readings.map((value, index) => value / this.typical[index]).concat(last);
     let first = 0;
     for (const { neurons, threshold, toZero } of this.hidden) {
       neurons.charge(signal);
@@ -79,6 +101,12 @@ export class Pilot {
       first += threshold.length;
     }
     this.readout.charge(signal);
-    return this.controller.actions.map((action, index) => squash(action, this.readout.membranes[index]));
+    return actions.map((action, index) => squash(action, this.output(index)));
+  }
+
+  /** The sum of one action's membranes, over the banks of the readout. */
+  private output(action: number): number {
+    const { length } = this.controller.actions;
+    return sum(this.readout.membranes.filter((_, neuron) => neuron % length === action));
   }
 }

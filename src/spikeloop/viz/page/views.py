@@ -28,7 +28,11 @@ View = dict[str, object]
 
 LIVE = ("drone", "racer")
 """The worlds that the page can step itself."""
-PAGE_FIELDS = {"lif": ("tau", "threshold", "reset"), "li": ("tau",)}
+PAGE_FIELDS = {
+    "lif": ("tau", "threshold", "reset"),
+    "cuba": ("tau", "threshold", "reset", "synapse_tau"),
+    "li": ("tau",),
+}
 """The neuron models that the page has, and what it needs of each."""
 SHAPES = ("resolution", "circuits")
 """The racer's parameters that are not numbers."""
@@ -74,6 +78,7 @@ def _live(controller: Controller, view: str, parameters: dict[str, float]) -> Vi
         "view": view,
         "hidden": [_layer(layer) for layer in network.hidden],
         "readout": _layer(network.readout),
+        "feedback": network.feedback,
         "parameters": parameters,
         "imperfections": flaws,
         "sensors": [
