@@ -38,8 +38,11 @@ int main(void)
         timed_step();
     for (int i = 0; i < CONTROLLER_READINGS; i++)
         readings[i] = 1;
-    for (int n = 0; n < CONTROLLER_NEURONS; n++)
+    for (int n = 0; n < CONTROLLER_NEURONS; n++) {
         state.membranes[n] = 500000000;
+        if (sizeof state.membranes[n] == sizeof(int64_t))
+            state.membranes[n] *= 1 << 23;
+    }
     timed_step();
     return 0;
 }

@@ -11,6 +11,7 @@ import numpy as np
 
 import spikeloop
 from spikeloop.controller import Controller, Network
+from spikeloop.controller.fixed.network import has_memory
 from spikeloop.evaluation.external import score_outside
 from spikeloop.evaluation.setup import Setup
 
@@ -43,8 +44,15 @@ class Compiled:
     def running(self, count: int) -> Iterator[Any]:
         """Gives a function from a row of readings for each of `count` controllers to a record of each."""
         neurons, actions = sum(self.network.hidden_sizes), len(self.network.actions)
-        value, level = np.int16 if self.core else np.float32, np.int32 if self.fixed else np.float32
-        fields = [("actions", value, (actions,)), ("membranes", level, (neurons + actions,))]
+        value, whole = (
+            np.int16 if self.core else np.float32,
+            np.int64 if has_memory(self.network) else np.int32,
+        )
+        level = whole if self.fixed else np.float32
+        fields = [
+            ("actions", value, (actions,)),
+            ("membranes", level, (neurons + self.network.readout.size,)),
+        ]
         record = np.dtype([("status", np.intc), *fields, ("spikes", np.uint8, (neurons,))])
         with subprocess.Popen(
             [self._program, str(count)], stdin=subprocess.PIPE, stdout=subprocess.PIPE

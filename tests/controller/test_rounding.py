@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toys import Slider, proportional_controller, random_controller
+from toys import Slider, proportional_controller, random_controller, with_memory
 
 import spikeloop
 from spikeloop import Reading, Score, SpikeloopError, Trial
@@ -19,6 +19,20 @@ def test_both_forms_are_scored_on_the_cases_of_eval_with_the_imperfections_of_tr
     assert scores["cost, float"] == expected != scores["cost, fixed"]
     for figure in ("cost_per_step", "spikes_per_step"):
         assert scores["cost, fixed"][figure] == pytest.approx(expected[figure], rel=0.01)
+
+
+def test_a_controller_with_memory_scores_alike_in_closed_loop(tmp_path):
+    plain = proportional_controller(Slider(), 3.0)
+    network = with_memory(plain).network
+    (ladder,), readout = network.hidden, network.readout
+    neurons = replace(ladder.neurons, synapse_tau=np.ones(200))
+    ladder = replace(ladder, weight=ladder.weight * [[1], [0.01]], neurons=neurons)
+    fast = plain.network.readout
+    readout = replace(readout, weight=fast.weight * [1, 0.01], bias=fast.bias * [1, 0.01])
+    controller = replace(plain, network=replace(network, hidden=(ladder,), readout=readout))
+    scores = spikeloop.export(controller, "c-fixed", tmp_path, world=Slider()).scores
+    for figure in ("cost_per_step", "spikes_per_step"):
+        assert scores["cost, fixed"][figure] == pytest.approx(scores["cost, float"][figure], rel=0.002)
 
 
 def test_without_its_world_it_exports_and_says_that_it_was_not_scored(command):

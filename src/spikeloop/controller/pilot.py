@@ -19,10 +19,12 @@ class Pilot:
     Attributes:
         spikes: For each hidden layer, which neurons fired in the last step.
         states: For each layer, all that its neurons carry from step to step, by name.
+        deflection: The last actions, each from −1 to 1, as a network with feedback reads them.
     """
 
     spikes: tuple[np.ndarray, ...]
     states: list[State]
+    deflection: np.ndarray
 
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -45,7 +47,7 @@ class Pilot:
         """Put the neurons back as at the start of an episode."""
         self.states = [layer.neurons.rest(NUMPY, np.zeros(layer.size)) for layer in self._network.layers]
         self.spikes = tuple(np.zeros(size, bool) for size in self._network.hidden_sizes)
-        self._deflection = self._deflection_for(self.membranes[-1])
+        self.deflection = self._deflection_for(self.membranes[-1])
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
         """Take one time step. Bad readings raise `SpikeloopError`, and leave the pilot as it was.
@@ -58,7 +60,7 @@ class Pilot:
         """
         signal = reading_vector(self._network.readings, readings) / self._typical_sizes
         if self._network.feedback:
-            signal = np.concatenate([signal, self._deflection])
+            signal = np.concatenate([signal, self.deflection])
         states, outputs = [], []
         with np.errstate(over="ignore", invalid="ignore"):
             for (weight, bias, step), state in zip(self._layers, self.states, strict=True):
@@ -72,9 +74,9 @@ class Pilot:
             each if spiking else np.zeros(each.shape, bool)
             for each, spiking in zip(outputs, self._spiking, strict=False)
         )
-        self._deflection = self._deflection_for(signal)
+        self.deflection = self._deflection_for(signal)
         low, high, half_range = self._ranges
-        return np.minimum(low + half_range * (1 + self._deflection), high)
+        return np.minimum(low + half_range * (1 + self.deflection), high)
 
     def _deflection_for(self, membranes: np.ndarray) -> np.ndarray:
         """The actions from −1 to 1. This form of the logistic function cannot overflow."""

@@ -1,4 +1,4 @@
-"""From a controller to integers, with ranges in which no 32-bit sum can overflow."""
+"""From a controller to integers, with ranges in which no sum can overflow."""
 
 import numpy as np
 
@@ -8,15 +8,19 @@ from spikeloop.controller.fixed.network import (
     DECAY_BITS,
     DRIVE_ONE,
     FACTOR_ONE,
+    FULL_ACTION,
+    NARROW,
+    WIDE,
     FixedNetwork,
     LayerNumbers,
+    Precision,
     float_numbers,
+    has_memory,
 )
 
-MOST_WEIGHT, MOST_READING = 127, 2**15 - 1
-# With a membrane of at most 2**29, these add up to less than 2**31.
-MOST_CURRENT, MOST_CONSTANT = 2**30, 2**27
-FINEST_ONE = 1024
+MOST_READING = 2**15 - 1
+MOST_RECORDED = 2**13
+"""No reading of the recorded episode comes to more, which leaves room for four times as much."""
 LEAST_HEADROOM = 8
 """A reading saturates at no fewer than so many of its sizes."""
 FAR_FROM_ZERO = 4
@@ -24,7 +28,7 @@ FAR_FROM_ZERO = 4
 
 
 def fixed_point(controller: Source) -> FixedNetwork:
-    """`controller` with 8-bit weights and integer membranes, as `export` writes it for `c-fixed`.
+    """`controller` with integer weights and membranes, as `export` writes it for `c-fixed`.
 
     Args:
         controller: A controller, its file or folder, or the name of a shipped one.
@@ -34,58 +38,83 @@ def fixed_point(controller: Source) -> FixedNetwork:
     """
     controller = load(controller)
     network = controller.network
-    floats = float_numbers(network)
-    centres, sizes = _centres_and_sizes(controller)
+    floats, precision = float_numbers(network), WIDE if has_memory(network) else NARROW
+    centres, sizes = _centres_and_sizes(controller, precision)
     counts = [reading.count for reading in network.readings]
     weights, biases = [layer.weight for layer in floats], [layer.bias for layer in floats]
-    biases[0] += centres.repeat(counts) @ weights[0]
-    weights[0] *= sizes.repeat(counts)[:, None]
+    of_readings, of_last_actions = np.split(weights[0], [sum(counts)])
+    biases[0] += centres.repeat(counts) @ of_readings
+    of_readings *= sizes.repeat(counts)[:, None]
+    # The last actions come back as the core gave them, with FULL_ACTION for 1.
+    of_last_actions *= precision.finest_one / FULL_ACTION
 
-    units = [_units(*each) for each in zip(floats, weights, biases, strict=True)]
+    units = [_units(*each, precision) for each in zip(floats, weights, biases, strict=True)]
+    gain, offset = np.tile(network.action_map[2], network.banks), network.action_map[3]
+    factor_one = 2**DECAY_BITS if precision == WIDE else FACTOR_ONE
+    if precision == WIDE:
+        units[-1] = _with_whole_factors(units[-1], gain / precision.finest_one * DRIVE_ONE * factor_one)
+    units = [np.where(unit > 0, unit, 1.0) for unit in units]
     rounded = [np.rint(weight / unit).astype(np.int64) for weight, unit in zip(weights, units, strict=True)]
-    room = [MOST_CURRENT // max(1, int(np.abs(weight).sum(axis=0).max())) for weight in rounded]
+    room = [precision.most_input // max(1, int(np.abs(weight).sum(axis=0).max())) for weight in rounded]
     most_reading = min(MOST_READING, room[0])
-    one = min(FINEST_ONE, most_reading // LEAST_HEADROOM, *room[1:])
+    one = min(precision.finest_one, most_reading // LEAST_HEADROOM, *room[1:])
 
-    def whole(values: np.ndarray) -> np.ndarray:
-        if not (one and (np.abs(values) < 2**31 - 1).all()):
-            raise SpikeloopError("This network's numbers do not fit in 32 bits. Export it with --to c.")
+    def whole(values: np.ndarray, bits: int = 32) -> np.ndarray:
+        if not (one and (np.abs(values) < 2.0 ** (bits - 1) - 1).all()):
+            raise SpikeloopError(f"This network's numbers do not fit in {bits} bits. Export it with --to c.")
         return np.rint(values).astype(np.int64)
 
     layers = tuple(
         LayerNumbers(
             weight,
-            whole(bias / unit * one),
+            whole(bias / unit * one, precision.level_bits),
+            whole(layer.synapse_decay * 2**DECAY_BITS),
             whole(layer.decay * 2**DECAY_BITS),
-            whole(layer.threshold / unit * one),
+            whole(layer.threshold / unit * one, precision.level_bits),
             layer.subtracts,
         )
         for layer, weight, bias, unit in zip(floats, rounded, biases, units, strict=True)
     )
-    gain, offset = network.action_map[2:]
-    factors, offsets = whole(gain * units[-1] / one * DRIVE_ONE * FACTOR_ONE), whole(offset * DRIVE_ONE)
-    scales = (one / sizes).astype(np.float32)
     return FixedNetwork(
-        network.readings, network.actions, centres, scales, most_reading, one, layers, factors, offsets
+        readings=network.readings,
+        actions=network.actions,
+        centres=centres,
+        scales=(one / sizes).astype(np.float32),
+        most_reading=most_reading,
+        one=one,
+        layers=layers,
+        factors=whole(gain * units[-1] / one * DRIVE_ONE * factor_one),
+        offsets=whole(offset * DRIVE_ONE),
+        feedback=network.feedback,
+        precision=precision,
     )
 
 
-def _centres_and_sizes(controller: Controller) -> tuple[np.ndarray, np.ndarray]:
+def _centres_and_sizes(controller: Controller, precision: Precision) -> tuple[np.ndarray, np.ndarray]:
     """For each reading. Its size is the typical one, unless the recorded episode goes far past that."""
     readings, centres, sizes = controller.network.readings, [], []
     by_reading = controller.network.by_reading(controller.recording.readings)
     for reading, values in zip(readings, by_reading, strict=True):
         far = (np.abs(values) > FAR_FROM_ZERO * reading.scale).all()
         centres.append(np.median(values) if far else 0.0)
-        sizes.append(max(reading.scale, float(np.abs(values - centres[-1]).max()) / LEAST_HEADROOM))
+        farthest = float(np.abs(values - centres[-1]).max())
+        sizes.append(max(reading.scale, farthest * precision.finest_one / MOST_RECORDED))
     return np.array(centres, np.float32), np.array(sizes)
 
 
-def _units(layer: LayerNumbers, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """What a weight of 1 is worth, for each neuron."""
+def _units(layer: LayerNumbers, weight: np.ndarray, bias: np.ndarray, precision: Precision) -> np.ndarray:
+    """What a weight of 1 is worth, for each neuron. It is 0 for one whose numbers are all 0."""
     constants = np.maximum(np.abs(bias), np.abs(layer.threshold))
-    units = np.maximum(np.abs(weight).max(axis=0) / MOST_WEIGHT, constants * FINEST_ONE / MOST_CONSTANT)
-    return np.where(units > 0, units, 1.0)
+    return np.maximum(
+        np.abs(weight).max(axis=0) / (2 ** (precision.weight_bits - 1) - 1),
+        constants * precision.finest_one / precision.most_constant,
+    )
+
+
+def _with_whole_factors(units: np.ndarray, factor_per_unit: np.ndarray) -> np.ndarray:
+    """The readout's units, raised a little, as rounding a slow bank's small factor changes its gain."""
+    per_unit = np.where(factor_per_unit == 0, 1, np.abs(factor_per_unit))
+    return np.ceil(units * per_unit).clip(min=1) / per_unit
 
 
 # A layer is spoiled if its count of spikes is off by this share, and by more than a few.
@@ -105,7 +134,8 @@ def check_firing(controller: Controller, fixed: FixedNetwork) -> str:
     for layer, (floating, rounded) in counts:
         if abs(rounded - floating) > max(FEW, SLACK * floating) or (floating and not rounded):
             raise SpikeloopError(
-                f"Rounding to 8 bits spoils LIF layer {layer}: it fires {rounded} times in the recorded "
-                f"episode, against {floating} in float. Nothing was written. Export it with --to c."
+                f"Rounding to {fixed.precision.weight_bits} bits spoils LIF layer {layer}: it fires "
+                f"{rounded} times in the recorded episode, against {floating} in float. Nothing was written. "
+                "Export it with --to c."
             )
     return ", and ".join(f"layer {n} fires {new} times against {old}" for n, (old, new) in counts)

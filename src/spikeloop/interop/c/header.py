@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from spikeloop.controller import Controller
 from spikeloop.controller.fixed import FixedNetwork
+from spikeloop.controller.fixed.network import has_memory
 from spikeloop.controller.locate import SHIPPED, shipped
 from spikeloop.controller.signals import Action, Reading, value_count
 from spikeloop.core.imperfections import describe, imperfections_for
@@ -20,6 +21,8 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
         "other rate it is another controller.",
         *notes,
     ]
+    if network.feedback:
+        about.append("It also reads its own last actions, which it takes from its state.")
     if flaws := imperfections_for(origin.recipe).present():
         about.append(f"It trained for a machine with {describe(flaws)}. This code adds none of that.")
     if origin.failure:
@@ -32,6 +35,10 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
             readings[index] += f" It saturates outside {centre - reach:.4g} to {centre + reach:.4g}."
             readings[index] += f" The core takes {value} * {scale!s}, rounded."
     actions = [f"From {each.low:g} to {each.high:g}." for each in network.actions]
+    level = f"int{fixed.precision.level_bits}_t" if fixed else "float"
+    currents = (
+        f"    {level} currents[{name.upper()}_MEMBRANES]; /* What each synapse gives its membrane. */\n"
+    )
     return filled(
         "controller.h",
         name,
@@ -44,7 +51,9 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
         neurons=sum(network.hidden_sizes),
         reading_list=_places(f"{name.upper()}_READING", network.readings, readings),
         action_list=_places(f"{name.upper()}_ACTION", _fully_described(controller), actions),
-        level="int32_t" if fixed else "float",
+        banks=network.banks,
+        level=level,
+        currents=currents if has_memory(network) else "",
         core=filled("core.h", name, most_reading=fixed.most_reading) if fixed else "",
     )
 

@@ -1,6 +1,7 @@
 """selftest.c: the controller's recorded episode, and what the C must do with it."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import reduce
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Network, Pilot
 from spikeloop.controller.fixed import FixedNetwork, FixedPilot
+from spikeloop.controller.fixed.network import LayerNumbers, float_numbers
 from spikeloop.interop.c.body import centred
 from spikeloop.interop.c.text import braced, filled, listed, literal
 
@@ -20,8 +22,19 @@ class Step(NamedTuple):
     readings: np.ndarray
     spikes: int
     membranes: float
-    slack: float
     actions: np.ndarray
+    slack: float = 0
+    """How far rounding may have moved the sum of all membranes."""
+    readout_slack: float = 0
+    afresh: bool = False
+    """Whether the controller is reset before it."""
+
+
+class Errors(NamedTuple):
+    """How far float32 may have taken each neuron of a layer from the pilot's."""
+
+    current: np.ndarray
+    membrane: np.ndarray
 
 
 def float_selftest(controller: Controller, name: str) -> tuple[str, str]:
@@ -36,45 +49,79 @@ def float_selftest(controller: Controller, name: str) -> tuple[str, str]:
         )
     low, high, gain, _ = network.action_map
     # The logistic function's slope is at most a quarter.
-    drift = (high - low) * np.abs(gain) * max(step.slack for step in steps) / 4
+    drift = (high - low) * np.abs(gain) * max(step.readout_slack for step in steps) / 4
     return _selftest(name, steps, "float", drift + _last_digits(low, high)), f"{check}."
 
 
 def fixed_selftest(controller: Controller, fixed: FixedNetwork, name: str) -> str:
     pilot = fixed.start()
-    steps = [
-        _step(pilot, row, pilot.step(row), 0) for row in controller.recording.readings.astype(np.float32)
-    ]
+    steps = [_step(pilot, row, pilot.step(row)) for row in controller.recording.readings.astype(np.float32)]
     return _selftest(name, steps, "int64_t", _last_digits(*controller.network.action_map[:2]))
 
 
 def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.ndarray) -> Iterator[Step]:
-    """A step is left out if float32 could tip one of its spikes, so that no sound target ever fails."""
-    pilot, errors = Pilot(network), [np.zeros(layer.bias.shape) for layer in network.layers]
+    """A step is left out if float32 could tip one of its spikes, so that no sound target ever fails.
+
+    Behind a slow synapse, the next readings would leave that membrane as near its threshold. So after two
+    such steps in a row the episode goes on from rest.
+    """
+    layers = float_numbers(network)
+    exact = [Errors(np.zeros(layer.bias.shape), np.zeros(layer.bias.shape)) for layer in layers]
+    pilot, errors, left_out = Pilot(network), exact, 0
     for row in rows:
-        before, membranes, offsets = pilot.states, pilot.membranes, row.astype(float) - centres
-        actions, next_errors, clear = pilot.step(offsets), [], True
-        inputs = offsets, *pilot.spikes
-        for layer, weight, signal, membrane, error in zip(
-            network.layers, network.weights_for_si, inputs, membranes, errors, strict=True
-        ):
-            sizes = np.abs(membrane) + np.abs(layer.bias) + np.abs(signal) @ np.abs(weight)
-            next_errors.append(layer.neurons.decay() * error + ROUNDING * sizes)
-            charged = layer.neurons.decay() * membrane + (signal @ weight + layer.bias)
-            near = np.abs(charged - layer.threshold) < next_errors[-1]
-            # Quantised weights land right on a threshold, but with round numbers that float32 holds exactly.
-            exact = np.isclose(charged.astype(np.float32), charged, rtol=1e-13, atol=0)
-            clear &= layer is network.readout or not (near & ~exact).any()
-        if clear:
-            errors = next_errors
-            yield _step(pilot, row, actions, float(np.concatenate(errors).sum()))
+        if afresh := left_out >= 2:
+            pilot, errors = Pilot(network), exact
+        after, offsets = copy(pilot), row.astype(float) - centres
+        actions = after.step(offsets)
+        if next_errors := _errors_if_clear(network, layers, pilot, offsets, after.spikes, errors):
+            pilot, errors, left_out = after, next_errors, 0
+            slacks = [float(each.membrane.sum()) for each in errors]
+            yield _step(pilot, row, actions)._replace(
+                slack=sum(slacks), readout_slack=slacks[-1], afresh=afresh
+            )
         else:
-            pilot.states = before
+            left_out += 1
 
 
-def _step(pilot: Pilot | FixedPilot, readings: np.ndarray, actions: np.ndarray, slack: float) -> Step:
+def _errors_if_clear(
+    network: Network,
+    layers: Sequence[LayerNumbers],
+    before: Pilot,
+    readings: np.ndarray,
+    spikes: Sequence[np.ndarray],
+    errors: Sequence[Errors],
+) -> list[Errors] | None:
+    """Those after one more step, or None if they could tip one of its spikes."""
+    inputs, after = [readings, *spikes], []
+    input_errors = [np.zeros(each.shape) for each in inputs]
+    if network.feedback:
+        # A deflection's slope is at most a half.
+        drift = np.abs(network.action_map[2]) * network.output(errors[-1].membrane) / 2
+        inputs[0] = np.append(readings, before.deflection)
+        input_errors[0] = np.append(input_errors[0], drift + ROUNDING)
+    for layer, signal, signal_error, state, error in zip(
+        layers, inputs, input_errors, before.states, errors, strict=True
+    ):
+        kept, membrane = layer.synapse_decay * state.get("synapse", 0), state["membrane"]
+        sizes = np.abs(kept) + np.abs(layer.bias) + np.abs(signal) @ np.abs(layer.weight)
+        of_current = (
+            layer.synapse_decay * error.current + signal_error @ np.abs(layer.weight) + ROUNDING * sizes
+        )
+        after.append(
+            Errors(of_current, layer.decay * error.membrane + ROUNDING * np.abs(membrane) + of_current)
+        )
+        charged = layer.decay * membrane + (kept + signal @ layer.weight + layer.bias)
+        near = np.abs(charged - layer.threshold) < after[-1].membrane
+        # Quantised weights land right on a threshold, but with round numbers that float32 holds exactly.
+        exact = np.isclose(charged.astype(np.float32), charged, rtol=1e-13, atol=0)
+        if layer is not layers[-1] and (near & ~exact).any():
+            return None
+    return after
+
+
+def _step(pilot: Pilot | FixedPilot, readings: np.ndarray, actions: np.ndarray) -> Step:
     spikes = reduce(lambda total, spike: (31 * total + spike) % 2**32, np.hstack(pilot.spikes).tolist(), 0)
-    return Step(readings, spikes, np.hstack(pilot.membranes).sum(), slack, actions)
+    return Step(readings, spikes, np.hstack(pilot.membranes).sum(), actions)
 
 
 def _last_digits(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -83,15 +130,16 @@ def _last_digits(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def _selftest(name: str, steps: Sequence[Step], total: str, action_slack: np.ndarray) -> str:
-    def sparse(readings: np.ndarray) -> str:
-        return listed([*(braced(at, readings[at]) for at in np.flatnonzero(readings)), braced(-1, 0)])
+    def sparse(step: Step) -> str:
+        values = [braced(at, step.readings[at]) for at in np.flatnonzero(step.readings)]
+        return listed([braced("AFRESH", 0)] * step.afresh + values + [braced(-1, 0)])
 
     rows = [braced(f"{step.spikes}UL", step.membranes, step.slack, braced(*step.actions)) for step in steps]
     return filled(
         "selftest.c",
         name,
         steps=len(steps),
-        recorded="\n".join(sparse(step.readings) for step in steps),
+        recorded="\n".join(sparse(step) for step in steps),
         total=total,
         expected="\n".join(listed([row]) for row in rows),
         action_slack=", ".join(map(literal, action_slack)),

@@ -15,8 +15,10 @@ static const int sizes[LAYERS] = {$sizes};
 static const unsigned char resets_by_subtraction[LAYERS] = {$subtracts};
 
 static const struct {
-    level bias, decay, threshold;
-} neurons[${NAME}_NEURONS + ${NAME}_ACTIONS] = {
+    level bias;
+    multiplier $decays;
+    level threshold;
+} neurons[${NAME}_MEMBRANES] = {
 $neurons
 };
 
@@ -26,21 +28,21 @@ $weights
 };
 
 /* Rows are added four at a time, which saves three of every four loads and stores of a membrane. */
-static void add_four_readings(level *to, const synapse *const rows[4], const level values[4])
+static void add_four_readings(level *to, const synapse *const rows[4], const multiplier values[4])
 {
     const synapse *a = rows[0], *b = rows[1], *c = rows[2], *d = rows[3];
-    const level w = values[0], x = values[1], y = values[2], z = values[3];
+    const multiplier w = values[0], x = values[1], y = values[2], z = values[3];
     for (int i = 0; i < sizes[0]; i++)
-        to[i] += w * a[i] + x * b[i] + y * c[i] + z * d[i];
+        to[i] += (level)w * a[i] + (level)x * b[i] + (level)y * c[i] + (level)z * d[i];
 }
 
 static void add_readings(level *to, const input *readings)
 {
     const synapse *rows[4] = {weights, weights, weights, weights};
-    level values[4];
+    multiplier values[4];
     int waiting = 0;
     for (int i = 0; i < ${NAME}_READINGS; i++) {
-        const level value = readings[i];
+        const multiplier value = readings[i];
         if (value == 0)
             continue;
         rows[waiting] = weights + i * sizes[0];
@@ -68,7 +70,7 @@ static void add_four_spikes(level *to, int size, const synapse *const rows[4])
 static void fire(${name}_state *state, int layer, int first, const synapse *onward)
 {
     const int end = first + sizes[layer], next_size = sizes[layer + 1];
-    level *next = state->membranes + end;
+    level *next = state->$inputs_go_to + end;
     const synapse *rows[4];
     int waiting = 0;
     for (int n = first; n < end; n++) {
@@ -93,23 +95,7 @@ static void fire(${name}_state *state, int layer, int first, const synapse *onwa
     }
 }
 
-/* Leak, add the input, fire and reset: every layer within one step, from the readings to the readout. */
-static void advance(${name}_state *state, const input *readings)
-{
-    const synapse *onward = weights + ${NAME}_READINGS * sizes[0];
-    for (int n = 0; n < ${NAME}_NEURONS + ${NAME}_ACTIONS; n++)
-        state->membranes[n] = leaked(state->membranes[n], neurons[n].decay) + neurons[n].bias;
-    for (int n = 0; n < ${NAME}_NEURONS; n++)
-        state->spikes[n] = 0;
-    add_readings(state->membranes, readings);
-    for (int layer = 0, first = 0; layer < LAYERS - 1; first += sizes[layer++]) {
-        fire(state, layer, first, onward);
-        onward += sizes[layer] * sizes[layer + 1];
-    }
-    for (int n = ${NAME}_NEURONS; n < ${NAME}_NEURONS + ${NAME}_ACTIONS; n++)
-        state->membranes[n] = saturated(state->membranes[n]);
-}
-
+$advance
 static int all_finite(const float *readings)
 {
     for (int i = 0; i < ${NAME}_READINGS; i++)
@@ -120,8 +106,8 @@ static int all_finite(const float *readings)
 
 void ${name}_reset(${name}_state *state)
 {
-    for (int n = 0; n < ${NAME}_NEURONS + ${NAME}_ACTIONS; n++)
-        state->membranes[n] = 0;
+    for (int n = 0; n < ${NAME}_MEMBRANES; n++)
+        $levels = 0;
     for (int n = 0; n < ${NAME}_NEURONS; n++)
         state->spikes[n] = 0;
 }

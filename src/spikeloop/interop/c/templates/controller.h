@@ -14,6 +14,8 @@ extern "C" {
 #define ${NAME}_READINGS $readings
 #define ${NAME}_ACTIONS $actions
 #define ${NAME}_NEURONS $neurons /* Of all LIF layers. */
+#define ${NAME}_BANKS $banks /* Of the readout. Each has a neuron for every action, and they are summed. */
+#define ${NAME}_MEMBRANES (${NAME}_NEURONS + ${NAME}_BANKS * ${NAME}_ACTIONS)
 #define ${NAME}_NOT_FINITE 1
 
 /* Where each reading begins. Give it in its own unit: the scaling is inside. */
@@ -28,11 +30,11 @@ $action_list
 
 /* All that a controller remembers. Keep one for each machine. */
 typedef struct ${name}_state {
-    $level membranes[${NAME}_NEURONS + ${NAME}_ACTIONS]; /* Layer by layer, the readout last. */
-    unsigned char spikes[${NAME}_NEURONS]; /* 1 for a neuron that fired in the last step. */
+    $level membranes[${NAME}_MEMBRANES]; /* Layer by layer, the readout last. */
+$currents    unsigned char spikes[${NAME}_NEURONS]; /* 1 for a neuron that fired in the last step. */
 } ${name}_state;
 
-/* Empty the membranes. Call it before the first step of each episode. */
+/* Empty the state. Call it before the first step of each episode. */
 void ${name}_reset(${name}_state *state);
 
 /* One time step. Returns 0, or ${NAME}_NOT_FINITE if a reading is infinite or NaN, in which case

@@ -1,8 +1,9 @@
-/* Each neuron has a unit of its own, in which its largest weight is 127. Readings and membranes saturate
- * at limits that leave room for the largest sum that these weights can make, so nothing ever wraps. */
+/* Each neuron has a unit of its own, in which its largest weight just fits $weight_bits bits. Readings and membranes
+ * saturate at limits that leave room for the largest sum that these weights can make, so nothing ever wraps. */
 typedef int16_t input;
-typedef int8_t synapse;
-typedef int32_t level;
+typedef int${weight_bits}_t synapse;
+typedef int${level_bits}_t level;
+typedef int32_t multiplier;
 
 #define SPIKE INT32_C($one)
 #define MOST_READING $most_reading
@@ -11,11 +12,7 @@ typedef int32_t level;
 
 typedef char right_shifts_must_keep_the_sign[(INT64_C(-2) >> 1) == -1 ? 1 : -1];
 
-static level leaked(level membrane, level decay)
-{
-    return (level)(((int64_t)membrane * decay) >> DECAY_BITS);
-}
-
+$products
 #define TOO_LOW(membrane) ((membrane) < -MOST_MEMBRANE)
 
 static level saturated(level membrane)

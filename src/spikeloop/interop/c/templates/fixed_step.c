@@ -1,4 +1,3 @@
-#define FACTOR_ONE $factor_one
 #define DRIVE_PER_ENTRY $drive_per_entry
 #define ENTRIES $entries
 #define FULL_ACTION INT32_C($full_action)
@@ -9,7 +8,8 @@ $curve
 };
 
 static const struct {
-    int32_t factor, offset;
+    multiplier factors[${NAME}_BANKS];
+    int32_t offset;
 } drives[${NAME}_ACTIONS] = {
 $drives
 };
@@ -23,13 +23,20 @@ static int16_t squashed(int64_t drive)
     return (int16_t)(drive < 0 ? -value : value);
 }
 
+static input deflection(const ${name}_state *state, int action)
+{
+    const level *readout = state->membranes + ${NAME}_NEURONS;
+    int64_t drive = drives[action].offset;
+    for (int bank = 0; bank < ${NAME}_BANKS; bank++)
+        drive += as_drive(readout[bank * ${NAME}_ACTIONS + action], drives[action].factors[bank]);
+    return squashed(drive);
+}
+
 void ${name}_step_core(${name}_state *state, const int16_t *readings, int16_t *actions)
 {
     advance(state, readings);
-    for (int i = 0; i < ${NAME}_ACTIONS; i++) {
-        const int64_t membrane = state->membranes[${NAME}_NEURONS + i];
-        actions[i] = squashed(membrane * drives[i].factor / FACTOR_ONE + drives[i].offset);
-    }
+    for (int i = 0; i < ${NAME}_ACTIONS; i++)
+        actions[i] = deflection(state, i);
 }
 
 /* Floats appear only from here on, to turn SI units into the core's integers and back. */

@@ -1,11 +1,11 @@
-typedef float input, synapse, level;
+typedef float input, synapse, level, multiplier;
 
 #define SPIKE 1.0f
 #define MOST_READING $most_reading /* A larger one counts as this, so that no membrane can overflow. */
 
-static level leaked(level membrane, level decay)
+static level scaled(level value, multiplier by)
 {
-    return decay * membrane;
+    return by * value;
 }
 
 /* Only the fixed-point form saturates. */

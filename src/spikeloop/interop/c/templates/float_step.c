@@ -4,16 +4,29 @@ ${centring}static const struct {
 $outputs
 };
 
-int ${name}_step(${name}_state *state, const float *readings, float *actions)
+static float drive_of(const ${name}_state *state, int action)
+{
+    const level *readout = state->membranes + ${NAME}_NEURONS;
+    float sum = readout[action];
+    for (int bank = 1; bank < ${NAME}_BANKS; bank++)
+        sum += readout[bank * ${NAME}_ACTIONS + action];
+    return outputs[action].gain * sum + outputs[action].offset;
+}
+
+/* From 0 to `span`, in a form for which expf neither overflows nor underflows. */
+static float logistic(float drive, float span)
+{
+    const float rest = fabsf(drive) < 80 ? expf(-fabsf(drive)) : 0;
+    return span * (drive < 0 ? rest : 1) / (1 + rest);
+}
+
+${deflection}int ${name}_step(${name}_state *state, const float *readings, float *actions)
 {
     if (!all_finite(readings))
         return ${NAME}_NOT_FINITE;
     $advance(state, readings);
     for (int i = 0; i < ${NAME}_ACTIONS; i++) {
-        const float drive = outputs[i].gain * state->membranes[${NAME}_NEURONS + i] + outputs[i].offset;
-        /* The logistic function, in a form for which expf neither overflows nor underflows. */
-        const float rest = fabsf(drive) < 80 ? expf(-fabsf(drive)) : 0;
-        const float action = outputs[i].low + (outputs[i].high - outputs[i].low) * (drive < 0 ? rest : 1) / (1 + rest);
+        const float action = outputs[i].low + logistic(drive_of(state, i), outputs[i].high - outputs[i].low);
         actions[i] = action < outputs[i].high ? action : outputs[i].high;
     }
     return 0;

@@ -11,8 +11,9 @@
 #include <math.h>
 
 #define STEPS $steps
+#define AFRESH (-2)
 
-/* Each step's readings that are not 0, up to a place of -1. */
+/* Each step's readings that are not 0, up to a place of -1. A place of AFRESH comes before a step from rest. */
 static const struct {
     int place;
     float value;
@@ -40,6 +41,10 @@ int ${name}_selftest(void)
     for (int step = 0, next = 0; step < STEPS; step++, next++) {
         unsigned long spikes = 0;
         $total gap = -expected[step].membranes;
+        if (recorded[next].place == AFRESH) {
+            ${name}_reset(&state);
+            next++;
+        }
         for (int i = 0; i < ${NAME}_READINGS; i++)
             readings[i] = 0;
         readings[${NAME}_READINGS - 1] = NAN;
@@ -55,7 +60,7 @@ int ${name}_selftest(void)
             spikes = (spikes * 31 + state.spikes[n]) & 0xffffffffUL;
         if (spikes != expected[step].spikes)
             return 1;
-        for (int n = 0; n < ${NAME}_NEURONS + ${NAME}_ACTIONS; n++)
+        for (int n = 0; n < ${NAME}_MEMBRANES; n++)
             gap += state.membranes[n];
         if (!(-expected[step].slack <= gap && gap <= expected[step].slack))
             return 2;
