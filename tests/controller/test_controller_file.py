@@ -52,6 +52,18 @@ def test_a_stored_file_of_version_3_still_opens():
     )
 
 
+def test_a_stored_file_with_memory_still_opens():
+    """Its neuron's input is 2·x − the last action. Its current, its membrane and the fast bank keep a half.
+
+    A spike adds 1 to the fast bank and 0.25 to the slow one, and the action is the tanh of their sum.
+    """
+    controller = spikeloop.load(Path(__file__).parents[1] / "stored" / "version-3-memory.safetensors")
+    pilot = controller.start()
+    assert [pilot.step([x])[0] for x in (0.5, 1, 0)] == pytest.approx(np.tanh([0, 1.25, 0.75]))
+    assert pilot.states[0]["synapse"] == pytest.approx((1.25 - np.tanh(1.25)) / 2)
+    controller.self_test()
+
+
 @pytest.mark.parametrize("name", ["drone", "racer"])
 def test_saving_what_was_loaded_gives_the_same_bytes(name, tmp_path):
     spikeloop.save(spikeloop.load(name), tmp_path / "copy")
@@ -125,6 +137,7 @@ def test_foreign_files_are_refused(path, content, cause):
         (lambda header, _: header.update(version=4), r"newer spikeloop.*version 4"),
         (lambda header, _: header.update(format="checkpoint"), "a spikeloop checkpoint"),
         (lambda header, _: header["contents"].update(dt=0), "dt"),
+        (lambda header, _: header["contents"].update(feedback=True), "hidden.0.weight has the shape"),
         (lambda _, tensors: tensors.pop("readout.bias"), "readout.bias is missing"),
         (lambda _, tensors: tensors.update({"readout.tau": np.ones(2)}), "readout.tau has the shape"),
         (lambda _, tensors: tensors.update({"readout.bias": np.full(1, np.nan)}), "not finite"),
