@@ -6,11 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 import scipy.optimize
 from jax import Array
 
 from spikeloop import Episodes, Score, Trial
+from spikeloop.core.trial import chatter_of_actions
+from spikeloop.evaluation.lqr import optimal_gain
 from spikeloop.evaluation.programs import starts_of
 from spikeloop.worlds.drone import HOVER_THRUST, MAX_THRUST, Drone, DroneState
 
@@ -21,16 +22,19 @@ TUNING_CASES = 256
 
 def gains_for(weights: np.ndarray) -> np.ndarray:
     """`[thrust, error]`. The weights are of x, y, their speeds, the angle and the spin; a thrust's is 1."""
-    a, b = _about_hover()
-    cost = scipy.linalg.solve_discrete_are(a, b, np.diag(weights), np.eye(2))
-    return np.linalg.solve(np.eye(2) + b.T @ cost @ b, b.T @ cost @ a)
+    return optimal_gain(*_about_hover(), np.diag([*weights, 1, 1]))
 
 
 def score(gains: np.ndarray, trial: Trial, starts: DroneState) -> Score:
     with jax.enable_x64(True):
-        at_start, measured = jax.device_get(_fly(trial.measure, trial.steps(DRONE.dt), gains, starts))
+        at_start, (measured, thrusts) = jax.device_get(
+            _fly(trial.measure, trial.steps(DRONE.dt), gains, starts)
+        )
     shape = measured["distance"].shape
-    return trial.score(Episodes(DRONE.dt, measured, at_start, np.zeros(shape), np.ones(shape, bool)))
+    chatter = np.array([chatter_of_actions(each, DRONE.actions) for each in thrusts])
+    return trial.result(
+        Episodes(DRONE.dt, measured, at_start, np.zeros(shape), np.ones(shape, bool), chatter)
+    )
 
 
 def tuned_weights(seed: int) -> np.ndarray:
@@ -70,7 +74,7 @@ def _fly(measure: Any, steps: int, gains: Array, starts: DroneState) -> Any:
     def step(state: DroneState, _: None) -> tuple[DroneState, Any]:
         thrust = jnp.clip(HOVER_THRUST - gains @ _error(state), 0, MAX_THRUST)
         state = DRONE.step(state, thrust)
-        return state, measure(state, thrust)
+        return state, (measure(state, thrust), thrust)
 
     def flight(start: DroneState) -> Any:
         return measure(start, jnp.full(2, HOVER_THRUST)), jax.lax.scan(step, start, length=steps)[1]

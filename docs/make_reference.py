@@ -12,11 +12,12 @@ import docstring_parser
 import pydantic
 
 SECTIONS = {
-    "Training": "train Run Recipe Watcher sweep check new",
+    "Training": "train Run Verdict Recipe Watcher sweep check new",
     "Controllers": "load save Controller Pilot fixed_point",
     "Scoring": "evaluate stress lesion operations report play",
     "Other tools": "export import_nir record replay transfer as_gymnasium",
-    "Describing a world": "World Reading Action Option Trial Episodes Score Figure EventCamera Pixels kept",
+    "Describing a world": "World Reading Action Option goal Trial Episodes Score Figure "
+    "EventCamera Pixels kept",
     "The built-in worlds": "worlds.Drone worlds.Racer worlds.Quadrotor",
     "Neurons": "nn.LIF nn.CubaLIF nn.LI neurons.lif_step neurons.li_step spike "
     "surrogate.ATan surrogate.Sigmoid "

@@ -9,6 +9,7 @@ from .controller.signals import Action as Action
 from .controller.signals import Reading as Reading
 from .core.camera import EventCamera as EventCamera
 from .core.camera import Pixels as Pixels
+from .core.goal import goal as goal
 from .core.option import Option as Option
 from .core.recipe import Recipe as Recipe
 from .core.trial import Episodes as Episodes
@@ -31,6 +32,7 @@ from .training.checkup import check as check
 from .training.sweep import sweep as sweep
 from .training.train import Run as Run
 from .training.train import train as train
+from .training.verdict import Verdict as Verdict
 from .training.watcher import Watcher as Watcher
 from .viz.page import play as play
 from .viz.report import report as report

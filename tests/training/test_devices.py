@@ -143,7 +143,7 @@ def test_a_sweep_is_dealt_to_the_processes(pair, slider):
         (1, None),
         (2, None),
     ]
-    assert (first.count(": learned"), second.count(": learned")) == (2, 1)
+    assert (first.count(": done"), second.count(": done")) == (2, 1)
 
 
 @pytest.mark.slow

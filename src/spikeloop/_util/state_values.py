@@ -12,6 +12,10 @@ def rows_of(states: PyTree, index: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[index], states)
 
 
+def joined_rows(*trees: PyTree) -> PyTree:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *trees)
+
+
 class StateValues:
     def __init__(self, states: PyTree, batch_axes: int = 1) -> None:
         """`states` holds NumPy arrays, whose first `batch_axes` count the states."""

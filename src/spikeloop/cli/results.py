@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from spikeloop.evaluation import Point
     from spikeloop.training.checkup import Checkup
     from spikeloop.training.sweep import Outcome, Sweep
+    from spikeloop.training.verdict import Verdict
 
 MOST_COLUMNS = 4
 """More trials than this get a row each."""
@@ -51,10 +52,28 @@ class Caption:
         return f"With {listed}.\n\n" if listed else ""
 
 
-def print_results(caption: Caption, scores: Mapping[str, "Score"], *, as_json: bool) -> None:
+def print_results(
+    caption: Caption,
+    scores: Mapping[str, "Score"],
+    *,
+    as_json: bool,
+    lqr: Mapping[str, "Score"] | None = None,
+    verdict: "Verdict | None" = None,
+) -> None:
     if as_json:
-        return print_json(asdict(caption) | {"trials": scores_as_json(scores)})
+        further = {"lqr": lqr and scores_as_json(lqr), "verdict": verdict and asdict(verdict)}
+        given = {name: each for name, each in further.items() if each}
+        return print_json(asdict(caption) | {"trials": scores_as_json(scores)} | given)
     print(caption.flaws(), end="")
+    columns = {}
+    for name, score in scores.items():
+        columns |= {name: score} | ({f"{name}, LQR": lqr[name]} if lqr and name in lqr else {})
+    _print_scores(caption, columns)
+    if lqr:
+        print("The LQR ran on the same cases. It sees the whole state, and not only the readings.")
+
+
+def _print_scores(caption: Caption, scores: Mapping[str, "Score"]) -> None:
     for figures, group in groupby(scores, key=lambda name: list(scores[name].figures)):
         names = list(group)
         rows = [[scores[name].figures[figure] for name in names] for figure in figures]
@@ -140,13 +159,15 @@ def _printable(cell: object) -> str:
 
 def tell_of(run: "Outcome", left: int) -> None:
     print(
-        f"{run.folder}: {_verdict(run)}{f': {run.failure}' * bool(run.failure)}. {left} to go.",
+        f"{run.folder}: {_verdict(run, 'done')}{f': {run.failure}' * bool(run.failure)}. {left} to go.",
         file=sys.stderr,
     )
 
 
 def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
-    summaries = sweep.summaries
+    from spikeloop.training.verdict import HOW_TO_STATE_A_GOAL
+
+    summaries, claim = sweep.summaries, sweep.claim
     if as_json:
         runs = [
             {"setting": run.setting, "seed": run.seed, "folder": run.folder, "failure": run.failure}
@@ -154,7 +175,7 @@ def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
             for run in sweep.runs
         ]
         settings = [
-            {"setting": each.setting, "runs": each.runs, **_as_json({"learned": each.learned})}
+            {"setting": each.setting, "runs": each.runs, **_as_json({claim.replace(" ", "_"): each.learned})}
             | {"trials": {trial: _as_json(means) for trial, means in each.means.items()}}
             for each in summaries
         ]
@@ -166,20 +187,23 @@ def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
         rows = []
         for run in sweep.runs:
             cells = _row(labels, run.scores[trial].figures if run.scores else {})
-            rows.append([run.folder, _verdict(run), *cells])
+            rows.append([run.folder, _verdict(run, claim), *cells])
         for each in summaries:
             means = _row(labels, each.means.get(trial, {}))
             rows.append([f"mean {each.setting}".strip(), _cell(each.learned), *means])
-        print_table([f"{sweep.world}, {trial}", "learned", *labels.values()], rows)
+        print_table([f"{sweep.world}, {trial}", "outcome", *labels.values()], rows)
     if scored:
         print("In brackets are 95% intervals: for a run over its episodes, and for a mean over the seeds.")
+    if not sweep.has_goal:
+        print("This world states no goal, so nothing says whether a controller is good enough.")
+        print(HOW_TO_STATE_A_GOAL)
     for run in sweep.runs:
         if run.failure:
-            print(f"{run.folder} {_verdict(run)}: {run.failure}.")
+            print(f"{run.folder} {_verdict(run, claim)}: {run.failure}.")
 
 
-def _verdict(run: "Outcome") -> str:
-    return "learned" if not run.failure else "did not learn" if run.scores else "could not run"
+def _verdict(run: "Outcome", claim: str) -> str:
+    return claim if not run.failure else "did not learn" if run.scores else "could not run"
 
 
 def _row(names: Iterable[str], figures: Mapping[str, "Figure"]) -> list[str]:

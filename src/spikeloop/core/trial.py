@@ -12,6 +12,8 @@ from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import Action
 
 PASS_MARK = 0.9
+EPISODE_STEPS = 500
+"""Where a world does not say how long its episodes last."""
 Z_95 = 1.959963984540054
 
 
@@ -74,6 +76,14 @@ class Episodes:
         """
         seconds = ((happened.argmax(axis=1) + 1) * self.dt).round(12)
         return np.where(happened.any(axis=1), seconds, np.inf)
+
+    def time_from_which(self, holds: np.ndarray) -> np.ndarray:
+        """As `time_of_first`, for the first step from which all are true until the end.
+
+        Args:
+            holds: True or false, as `[episode, step]`.
+        """
+        return self.time_of_first(np.logical_and.accumulate(holds[:, ::-1], axis=1)[:, ::-1])
 
     def only(self, index: np.ndarray | slice) -> "Episodes":
         """Some of the episodes.

@@ -6,10 +6,9 @@ import numpy as np
 from jax import Array
 
 from spikeloop._util.types import PyTree
-from spikeloop.core.trial import Episodes, Figure, Score, Trial
+from spikeloop.core.trial import EPISODE_STEPS, Episodes, Figure, Score, Trial
 from spikeloop.core.world import World, total_cost
 
-STEPS = 500
 LOSS_WEIGHT = 10
 """In validation, losing one episode in ten is as bad as twice the cost."""
 
@@ -22,7 +21,7 @@ def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
     def measure(state: PyTree, action: Array) -> dict[str, Array]:
         return {"cost": total_cost(world.cost(state, action), weights)}
 
-    return Trial("cost", 256, STEPS * world.dt, measure, _score, validation_episodes=256, pass_mark=0)
+    return Trial("cost", 256, EPISODE_STEPS * world.dt, measure, _score, validation_episodes=256, pass_mark=0)
 
 
 def _score(episodes: Episodes) -> Score:

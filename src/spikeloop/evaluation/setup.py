@@ -19,6 +19,7 @@ from spikeloop.core.imperfections import ImperfectionKeywords, Imperfections, im
 from spikeloop.core.trial import Score, Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import trials_of
+from spikeloop.evaluation.lqr import score_lqr
 from spikeloop.evaluation.tracing import EpisodeRecorder
 from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.worlds.options import TaskOptions
@@ -137,6 +138,12 @@ class Setup:
                 for number, name in zip(range(trial.episodes), trial.variants, strict=False):
                     scores[f"{trial.name}: {name}"] = trial.result(run.only(np.s_[number::count]))
         return scores
+
+    def lqr(self, trials: str | Sequence[str], *, seed: int, episodes: int | None) -> dict[str, Score]:
+        """A regulator's result in each trial, on the cases of `scores`, or `NotLinearisable`."""
+        network, weights = self.controller.network, self.controller.origin.recipe.get("weights", {})
+        chosen = self.trials(trials, episodes)
+        return {trial.name: score_lqr(self.runner, network, trial, weights, seed) for trial in chosen}
 
 
 def world_for(controller: Controller, given: WorldSource | None) -> World:

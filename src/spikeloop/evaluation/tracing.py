@@ -58,7 +58,7 @@ class EpisodeRecorder:
         given, cases, _ = self._runner.begin(network, trial, Stream.TRIAL, seed, np.array(numbers))
         for first in range(0, steps, BLOCK_STEPS):
             watch = partial(self._watch, trial.finished, *given, first)
-            cases, (rows, states, running, lost) = in_blocks(watch, cases, SMALLEST_BLOCK, trial.float64)
+            cases, (rows, states, running, lost) = in_blocks(watch, (cases,), SMALLEST_BLOCK, trial.float64)
             blocks.append(((*rows, keep(states)), running, lost))
             if cases.ended.all():
                 break

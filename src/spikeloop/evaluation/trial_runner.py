@@ -8,7 +8,7 @@ import numpy as np
 
 from spikeloop._util.compile_cache import cached_programs
 from spikeloop._util.compiling import in_threads, jit, jit_once
-from spikeloop._util.state_values import rows_of
+from spikeloop._util.state_values import joined_rows, rows_of
 from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
@@ -53,18 +53,29 @@ class TrialRunner:
         working: np.ndarray | bool = True,
     ) -> Episodes:
         """The cases of these numbers. `working` is `[episode, neuron]`, and false for a silenced one."""
-        episodes = len(numbers)
-        masks = network.by_layer(np.ones((episodes, sum(network.hidden_sizes))) * working)
-        steps = trial.steps(self.world.dt)
+        masks = network.by_layer(np.ones((len(numbers), sum(network.hidden_sizes))) * working)
         given, cases, at_start = self.begin(network, trial, stream, seed, numbers)
         cases = cases._replace(loop=cases.loop._replace(working=tuple(masks)))
-        whole = blank_trace(at_start, episodes, steps)
+        advance_block = partial(self._advance, trial.finished, trial.measure, *given)
+        return self.run_to_the_end(trial, advance_block, at_start, cases)
+
+    def run_to_the_end(
+        self,
+        trial: Trial,
+        advance_block: Callable[..., tuple[Case, Trace]],
+        at_start: Mapping[str, np.ndarray],
+        cases: Case,
+        *further: PyTree,
+    ) -> Episodes:
+        """Moves `cases` on in place. `advance_block` takes a step, and rows of them and of `further`."""
+        steps = trial.steps(self.world.dt)
+        whole = blank_trace(at_start, len(cases.ended), steps)
         for first in range(0, steps, BLOCK_STEPS):
             live = np.flatnonzero(~cases.ended)
             if not live.size:
                 break
-            carry_on = partial(self._advance, trial.finished, trial.measure, *given, first)
-            after, trace = in_blocks(carry_on, rows_of(cases, live), self._block, trial.float64)
+            rows = rows_of((cases, *further), live)
+            after, trace = in_blocks(partial(advance_block, first), rows, self._block, trial.float64)
             put_rows(cases, live, after)
             put_rows(
                 whole, np.s_[live, first : first + BLOCK_STEPS], rows_of(trace, np.s_[:, : steps - first])
@@ -82,7 +93,7 @@ class TrialRunner:
         start = partial(
             self._begin, trial.start, trial.measure, *given, variants_of(self.world, trial), identity
         )
-        cases, at_start = in_blocks(start, numbers.astype(np.uint32), self._block, trial.float64)
+        cases, at_start = in_blocks(start, (numbers.astype(np.uint32),), self._block, trial.float64)
         return given, cases, at_start
 
     def _conditions(self, trial: Trial) -> dict[str, float]:
@@ -93,16 +104,16 @@ class TrialRunner:
         }
 
 
-def in_blocks(program: Callable[[PyTree], PyTree], rows: PyTree, size: int, float64: bool) -> PyTree:
-    """Apply `program` to the rows of a pytree, block by block, filling the last with repeats."""
+def in_blocks(program: Callable[..., PyTree], rows: tuple[PyTree, ...], size: int, float64: bool) -> PyTree:
+    """Apply `program` to the rows of its arguments, block by block, filling the last with repeats."""
     count = len(jax.tree.leaves(rows)[0])
 
     def run(first: int) -> PyTree:
-        block = jax.device_get(program(rows_of(rows, np.arange(first, first + size).clip(max=count - 1))))
+        block = jax.device_get(program(*rows_of(rows, np.arange(first, first + size).clip(max=count - 1))))
         return rows_of(block, np.s_[: count - first])
 
     results = in_threads(run, range(0, count, size), float64)
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+    return joined_rows(*results)
 
 
 def blank_trace(at_start: Mapping[str, PyTree], episodes: int, steps: int) -> Trace:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -32,6 +32,8 @@ class Tally:
     best_update: int = 0
     best_penalty: float = math.inf
     log_bytes: int = 0
+    validations: list[tuple[int, float]] = field(default_factory=list)
+    """The update and the penalty of each."""
 
     @property
     def diverged(self) -> bool:
@@ -54,6 +56,7 @@ class Progress:
 
     def keep_if_best(self, penalty: float) -> None:
         """Keep the present parameters unless earlier ones had a lower penalty."""
+        self.tally.validations.append((self.tally.updates, penalty))
         if penalty <= self.tally.best_penalty:
             self.best = self.state.parameters
             self.tally.best_penalty, self.tally.best_update = penalty, self.tally.updates

@@ -18,8 +18,8 @@ from spikeloop.checks.reach import (
 )
 from spikeloop.checks.survey import Survey
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.trial import EPISODE_STEPS
 from spikeloop.core.world import World
-from spikeloop.evaluation.cost_trial import STEPS
 from spikeloop.training.scales import misdeclared_readings, with_scales
 from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import is_built_in
@@ -33,7 +33,9 @@ class Screening:
 
     @cached_property
     def survey(self) -> Survey:
-        trial_steps = max((trial.steps(self.world.dt) for trial in self.world.trials()), default=STEPS)
+        trial_steps = max(
+            (trial.steps(self.world.dt) for trial in self.world.trials()), default=EPISODE_STEPS
+        )
         return Survey(self.world, max(trial_steps, self._asked.episode))
 
     @cached_property

@@ -9,6 +9,7 @@ from spikeloop._util.compiling import training_context
 from spikeloop.controller import Controller, Source
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.trial import Score
+from spikeloop.evaluation.lqr import NotLinearisable
 from spikeloop.training.autotune import autotune, resume
 from spikeloop.training.checkpoint import Progress, Tally
 from spikeloop.training.distribution import Distribution, distribution_for
@@ -21,6 +22,7 @@ from spikeloop.training.parameters import initial_parameters
 from spikeloop.training.programs import ProgramCache
 from spikeloop.training.schedule import Schedule
 from spikeloop.training.validation import Validator
+from spikeloop.training.verdict import Verdict, has_own_recipes, verdict_on
 from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import WorldSource
 
@@ -32,14 +34,19 @@ class Run:
     Attributes:
         controller: The one that did best in validation.
         scores: Its results, by trial.
+        verdict: What else was measured, such as whether it was still improving, and what to try next.
+        lqr: By the name of the main trial, the result of a regulator that sees the whole state. It is empty
+            if the world has its own recipes, or cannot be linearised.
     """
 
     controller: Controller
     scores: dict[str, Score]
+    verdict: Verdict
+    lqr: dict[str, Score]
 
     @property
     def failure(self) -> str | None:
-        """Why the run did not learn, or None if it did."""
+        """Why the run failed, or None. In a world with no goal, None only says that it beat doing nothing."""
         return self.controller.origin.failure
 
 
@@ -73,9 +80,11 @@ def train(
     folder = None if out is None else Path(out)
     with training_context():
         job = resolve_job(world, seed, recipe, start_from, folder, keywords)
-        run = run_job(job, ProgramCache(job.world), distribution, folder, overwrite, watcher)
+        # A world with recipes of its own is tuned to train fast, so its baseline is left to `eval --lqr`.
+        with_lqr = not has_own_recipes(job.world)
+        run = run_job(job, ProgramCache(job.world), distribution, folder, overwrite, watcher, with_lqr)
     if run.failure:
-        watcher.failed(f"This run did not learn: {run.failure}.")
+        watcher.failed(" ".join([f"This run did not learn: {run.failure}.", *run.verdict.advice]))
     return run
 
 
@@ -86,6 +95,7 @@ def run_job(
     out: Path | None,
     overwrite: bool,
     watcher: Watcher,
+    with_lqr: bool = False,
 ) -> Run:
     # Devices that cannot share the batch are refused before any work.
     distribution.mesh(job.world, job.recipe)
@@ -108,22 +118,29 @@ def run_job(
         progress = store.begin(fresh, lambda: step.window(schedule, step.place(state), 0))
         run_updates(progress, job.seed, step, validator, store, watcher)
 
-        run = _try_the_best(job, progress, validator, watcher)
+        run = _try_the_best(job, progress, validator, watcher, with_lqr)
         store.finish(run.controller)
     return run
 
 
-def _try_the_best(job: TrainingJob, progress: Progress, validator: Validator, watcher: Watcher) -> Run:
+def _try_the_best(
+    job: TrainingJob, progress: Progress, validator: Validator, watcher: Watcher, with_lqr: bool
+) -> Run:
     watcher.examining()
     tally, network = progress.tally, validator.network(progress.best)
     untrained = validator.network(initial_parameters(job.world, progress.recipe, job.seed))
-    scores, failure = validator.final_trials(network, untrained, watcher)
+    evidence = validator.final_trials(network, untrained, watcher)
+    try:
+        lqr, no_lqr = validator.lqr(network) if with_lqr else {}, None
+    except NotLinearisable as reason:
+        lqr, no_lqr = {}, str(reason)
     origin = replace(
         origin_in(job.world, job.identity),
         seed=job.seed,
         recipe=progress.recipe.model_dump(mode="json"),
         update=tally.best_update,
-        scores={name: score.as_json() for name, score in scores.items()},
-        failure=divergence(tally.updates) if tally.diverged else failure,
+        scores={name: score.as_json() for name, score in evidence.scores.items()},
+        failure=divergence(tally.updates) if tally.diverged else evidence.failure,
     )
-    return Run(Controller(network, job.world.dt, validator.record(network), origin), scores)
+    controller = Controller(network, job.world.dt, validator.record(network), origin)
+    return Run(controller, evidence.scores, verdict_on(job, tally, evidence, lqr, no_lqr), lqr)

@@ -1,6 +1,7 @@
-"""Tries parameters in closed loop: to choose among them, and to tell whether a run learned."""
+"""Tries parameters in closed loop: to choose among them, and to gather the evidence for a verdict."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import jax
@@ -10,18 +11,17 @@ from spikeloop._util.compiling import in_background
 from spikeloop._util.streams import Stream
 from spikeloop.controller import Network, Recording
 from spikeloop.core.recipe import Recipe
-from spikeloop.core.trial import PASS_MARK, Score, Trial
+from spikeloop.core.trial import Score
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import cost_trial, trials_of
 from spikeloop.evaluation.endurance import Endurance
+from spikeloop.evaluation.lqr import score_lqr
 from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.training.health import growth_warning
 from spikeloop.training.packaging import Recorder
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters
+from spikeloop.training.verdict import Costs, Evidence, has_goal, shortfall
 from spikeloop.training.watcher import Watcher
-
-LEAST_GAIN = 0.1
-"""The share of the untrained network's cost that must be saved, where no trial has a pass mark."""
 
 
 class TrialPrograms(NamedTuple):
@@ -33,13 +33,6 @@ class TrialPrograms(NamedTuple):
     def of(cls, world: World) -> Self:
         runner = TrialRunner(world)
         return cls(runner, Endurance(runner), Recorder(world))
-
-
-class Results(NamedTuple):
-    scores: dict[str, Score]
-    """What `evaluate` would give."""
-    failure: str | None
-    """Why the run did not learn, or None if it did."""
 
 
 def total_penalty(scores: dict[str, Score]) -> float:
@@ -72,23 +65,35 @@ class Validator:
             scores[f"{chosen[0].name}, {silence} silenced"] = damaged
         return scores
 
-    def final_trials(self, network: Network, untrained: Network, watcher: Watcher) -> Results:
+    def final_trials(self, network: Network, untrained: Network, watcher: Watcher) -> Evidence:
         self._compiled.result()
-        scores, outlasted = {}, False
+        scores, lost, outlasted, runner = {}, {}, False, self._programs.runner
         for trial in self._trials:
-            episodes = self._programs.runner.episodes(network, trial, Stream.TRIAL, 0, 0)
+            episodes = runner.episodes(network, trial, Stream.TRIAL, 0, 0)
             scores[trial.name] = trial.result(episodes)
+            if not trial.finished:
+                lost[trial.name] = float(1 - episodes.running[:, -1].mean())
             outlasted |= trial is self._main_trial and bool(episodes.running[:, -1].any())
-        failure = self._shortfall(scores, network, untrained)
+
+        costs = None
+        if not has_goal(self._world):
+            score = partial(runner.score, trial=self._cost_trial, stream=Stream.TRIAL)
+            trained = scores["cost"] if self._cost_trial is self._main_trial else score(network)
+            costs = Costs(trained, idle=score(untrained))
+        missed, later = shortfall(self._trials, scores, costs), None
         # If every episode finishes early, none can run for longer.
         if outlasted:
-            verdict = self._programs.endurance.verdict(
-                network, None if failure else untrained, self._main_trial, self._recipe.weights
+            growing, later = self._programs.endurance.verdict(
+                network, None if missed else untrained, self._main_trial, self._recipe.weights
             )
-            if verdict.growing:
-                watcher.warned(growth_warning(verdict.growing))
-            failure = failure or verdict.failure
-        return Results(scores, failure)
+            if growing:
+                watcher.warned(growth_warning(growing))
+        return Evidence(scores, lost, costs, missed, later)
+
+    def lqr(self, network: Network) -> dict[str, Score]:
+        """A regulator's result in the main trial, or `NotLinearisable`."""
+        trial = self._main_trial
+        return {trial.name: score_lqr(self._programs.runner, network, trial, self._recipe.weights)}
 
     def record(self, network: Network) -> Recording:
         return self._programs.recorder.record(network)
@@ -103,23 +108,3 @@ class Validator:
         if not self._main_trial.finished:
             self._programs.endurance.run(network, self._main_trial, 1)
         self.record(network)
-
-    def _shortfall(self, scores: dict[str, Score], network: Network, untrained: Network) -> str | None:
-        marked: list[Trial] = [trial for trial in self._trials if trial.pass_mark]
-        for trial in marked:
-            if not (success := scores[trial.name].success) >= trial.pass_mark:
-                mark = f"{trial.pass_mark:.0%} is the pass mark"
-                return f"it succeeded on {success:.1%} of the {trial.name} trial, where {mark}"
-        if marked:
-            return None
-        before, after = (
-            self._programs.runner.score(each, self._cost_trial, Stream.TRIAL) for each in (untrained, network)
-        )
-        if after.success < PASS_MARK:
-            return f"it lost {1 - after.success:.1%} of its episodes"
-        cost, idle = after["cost_per_step"], before["cost_per_step"]
-        cheaper = cost < (idle - LEAST_GAIN * abs(idle) if np.isfinite(idle) else np.inf)
-        # An untrained network that is soon lost may well be cheap, and saving its episodes is learning too.
-        if cheaper or (np.isfinite(cost) and before.success < after.success - LEAST_GAIN):
-            return None
-        return f"its cost per step is {cost:.4g}, against {idle:.4g} untrained"

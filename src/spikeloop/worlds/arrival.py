@@ -9,8 +9,7 @@ ARRIVAL_RADIUS = 0.15
 
 def arrival_times(flights: Episodes) -> np.ndarray:
     """The end of the first step from which each flight stays near its target."""
-    near = flights.measured["distance"] <= ARRIVAL_RADIUS
-    return flights.time_of_first(np.logical_and.accumulate(near[:, ::-1], axis=1)[:, ::-1])
+    return flights.time_from_which(flights.measured["distance"] <= ARRIVAL_RADIUS)
 
 
 def score_arrivals(flights: Episodes, final_distances: np.ndarray, **further: Figure) -> Score:

@@ -35,6 +35,7 @@ def evaluate(
     sweep: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
     values: Annotated[tuple[float, ...], arg(metavar="X [X ...]", help_behavior_hint="")] = (),
     simulator: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
+    lqr: bool = False,
     json: bool = False,
     world_options: TaskGroup = TaskFlags(),  # noqa: B008 (it is frozen)
     imperfection_fields: OmitArgPrefixes[ImperfectionFlags] = ImperfectionFlags(),  # noqa: B008 (it is frozen)
@@ -52,11 +53,14 @@ def evaluate(
         sweep: Raise one imperfection until the controller breaks, as in action_delay or spread.mass.
         values: The values to sweep. With these, a parameter of the world can be swept too.
         simulator: Score it elsewhere: in rotorpy, or in a Gymnasium environment such as Pendulum-v1.
+        lqr: Also score a linear-quadratic regulator that sees the whole state.
         json: Print the results as JSON.
     """
     loaded, keywords = load_controller(controller), given_fields(world_options, imperfection_fields)
     if values and sweep is None:
         raise SpikeloopError("--values needs --sweep NAME.")
+    if lqr and (sweep or simulator):
+        raise SpikeloopError("--lqr cannot go with --sweep or --simulator.")
     if simulator is not None:
         if keywords or sweep or silence or world:
             raise SpikeloopError(
@@ -66,15 +70,20 @@ def evaluate(
         print_results(Caption(loaded.origin.world, seed, simulator=simulator), scores, as_json=json)
         return OK
 
+    from spikeloop.evaluation.lqr import NotLinearisable
     from spikeloop.evaluation.robustness import stress_points
     from spikeloop.evaluation.setup import Setup
 
     setup = Setup.of(loaded, world, keywords, perfect=perfect)
     caption = Caption(world or loaded.origin.world, seed, silence, setup.imperfections.present())
     if sweep is None:
-        print_results(
-            caption, setup.scores(trial, seed=seed, silence=silence, episodes=episodes), as_json=json
-        )
+        scores = setup.scores(trial, seed=seed, silence=silence, episodes=episodes)
+        try:
+            baseline = setup.lqr(trial, seed=seed, episodes=episodes) if lqr else None
+        except NotLinearisable as reason:
+            baseline = None
+            print(reason, file=sys.stderr)
+        print_results(caption, scores, as_json=json, lqr=baseline)
     else:
         sweep = sweep.replace("-", "_")
         points = stress_points(setup, sweep, values, trial, seed=seed, silence=silence, episodes=episodes)

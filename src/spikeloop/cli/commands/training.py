@@ -88,7 +88,11 @@ def train(
     if not lead:
         return FAILED if run.failure else OK
     origin = run.controller.origin
-    print_results(Caption.as_trained(origin), run.scores, as_json=shared.json)
+    print_results(
+        Caption.as_trained(origin), run.scores, as_json=shared.json, lqr=run.lqr, verdict=run.verdict
+    )
+    if measured := str(run.verdict):
+        print(measured, file=sys.stderr if shared.json else sys.stdout, flush=True)
     before = "update 0, as no later one beat it" if start_from else "the short run that chose the window"
     kept = f"update {origin.update}" if origin.update else before
     print(f"Saved in {out}: the controller of {kept}.", file=sys.stderr)

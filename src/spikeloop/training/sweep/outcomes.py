@@ -54,18 +54,25 @@ class Sweep:
     Attributes:
         world: The world's name.
         runs: Each has its `setting`, `seed`, `folder`, `scores`, and a `failure` or None.
+        has_goal: Whether a trial of the world has a pass mark.
     """
 
     world: str
     runs: list[Outcome]
+    has_goal: bool = True
+
+    @property
+    def claim(self) -> str:
+        """What can be said of a run that has no failure."""
+        return "learned" if self.has_goal else "beat doing nothing"
 
     @property
     def summaries(self) -> list[Summary]:
-        """For each `setting`: the share of its runs that `learned`, and the `means` by trial and figure."""
+        """For each `setting`: the share with no failure, as `learned`, and `means` by trial and figure."""
         by_setting: dict[str, list[Outcome]] = {}
         for run in self.runs:
             by_setting.setdefault(run.setting, []).append(run)
-        return [_summary(setting, runs) for setting, runs in by_setting.items()]
+        return [_summary(setting, runs, self.claim) for setting, runs in by_setting.items()]
 
 
 def _columns(scores: list[Score]) -> dict[str, list[Figure]]:
@@ -77,14 +84,14 @@ def _columns(scores: list[Score]) -> dict[str, list[Figure]]:
     }
 
 
-def _summary(setting: str, runs: list[Outcome]) -> Summary:
+def _summary(setting: str, runs: list[Outcome], claim: str) -> Summary:
     scored = [run.scores for run in runs if run.scores]
     means = {
         trial: {name: _mean(column) for name, column in _columns([each[trial] for each in scored]).items()}
         for trial in (scored[0] if scored else {})
     }
     return Summary(
-        setting, len(runs), Figure.share("learned", np.array([not run.failure for run in runs])), means
+        setting, len(runs), Figure.share(claim, np.array([not run.failure for run in runs])), means
     )
 
 

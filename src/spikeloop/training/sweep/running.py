@@ -30,6 +30,7 @@ from spikeloop.training.programs import ProgramCache
 from spikeloop.training.sweep.outcomes import Outcome, Sweep
 from spikeloop.training.sweep.plan import Grid, SweepRun, hold_to_plan, plan
 from spikeloop.training.train import run_job
+from spikeloop.training.verdict import has_goal
 from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import WorldSource, find_world, open_world
 
@@ -80,7 +81,7 @@ def sweep(
 
         job_for = partial(TrainingJob, found, identity, file=file)
         outcomes = _Workers(programs, job_for, folder, devices, ended).run_all(share, distribution)
-    return Sweep(found.name, outcomes)
+    return Sweep(found.name, outcomes, has_goal(found))
 
 
 def _worker_devices(workers: int | None) -> list[jax.Device | None]:

@@ -1,0 +1,179 @@
+"""What a finished run may claim, and what to try next if it failed."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from spikeloop.core.goal import FINAL_ERROR
+from spikeloop.core.trial import PASS_MARK, Score, Trial
+from spikeloop.core.world import World
+from spikeloop.training.checkpoint import Tally
+from spikeloop.training.job import TrainingJob
+
+LEAST_GAIN = 0.1
+"""The share of the cost of doing nothing that must be saved, where no trial has a pass mark."""
+LATE, LEAST_FALL = 0.8, 0.05
+"""A run was still improving if, after this share of its updates, its best penalty fell by this share."""
+NEAR_MISS = 3
+"""In tolerances."""
+HOW_TO_STATE_A_GOAL = (
+    "To state a goal, give the world: def trials(self): "
+    "return (spikeloop.goal(self, lambda state: ERROR, tolerance=TOLERANCE),)"
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What was measured of a run, beside its scores. As text, it is what `spikeloop train` says of that.
+
+    Attributes:
+        has_goal: Whether a trial has a pass mark. If none has, a run with no failure may still be poor.
+        cost: With no goal, the controller's cost per step.
+        idle_cost: With no goal, that of doing nothing, which leaves each action at its resting value.
+        idle_lost: With no goal, the share of the episodes that doing nothing loses.
+        still_improving: Whether the best validation penalty fell by over 5% in the last fifth of the run.
+            None if too few validations tell.
+        no_lqr: Says why the world could not be linearised, if that was tried.
+        advice: What to try next, for a run that failed.
+    """
+
+    has_goal: bool
+    cost: float | None = None
+    idle_cost: float | None = None
+    idle_lost: float | None = None
+    still_improving: bool | None = None
+    no_lqr: str | None = None
+    advice: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [self.no_lqr] if self.no_lqr else []
+        if not self.has_goal:
+            losses = f", which loses {self.idle_lost:.1%} of the episodes" if self.idle_lost else ""
+            idle = f"{self.idle_cost:.4g} for doing nothing{losses}"
+            trend = {
+                True: "It was still improving when training ended, so more --updates should lower that.",
+                False: "It was no longer improving much when training ended.",
+                None: "Its validations do not tell whether it was still improving.",
+            }
+            lines += [
+                "This world states no goal, so nothing says whether the controller is good enough.",
+                f"Its cost per step is {self.cost:.4g}, against {idle}.",
+                trend[self.still_improving],
+                HOW_TO_STATE_A_GOAL,
+            ]
+        return "\n".join(lines)
+
+
+class Costs(NamedTuple):
+    """Results in the cost trial."""
+
+    trained: Score
+    idle: Score
+
+
+class Evidence(NamedTuple):
+    """What the final trials found."""
+
+    scores: dict[str, Score]
+    """What `evaluate` would give."""
+    lost: dict[str, float]
+    """The share of the episodes, in each trial that only a loss ends early."""
+    costs: Costs | None
+    """None if the world has a goal."""
+    shortfall: str | None
+    """Why the run fails in its trials."""
+    long_run_failure: str | None
+
+    @property
+    def failure(self) -> str | None:
+        return self.shortfall or self.long_run_failure
+
+
+def has_goal(world: World) -> bool:
+    return any(trial.pass_mark for trial in world.trials())
+
+
+def has_own_recipes(world: World) -> bool:
+    return type(world).recipes is not World.recipes
+
+
+def verdict_on(
+    job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str, Score], no_lqr: str | None
+) -> Verdict:
+    costs = evidence.costs
+    improving = None if tally.diverged else _was_improving(tally)
+    # The reason for a divergence already says what to try.
+    advice = _advice(job, tally, evidence, lqr) if evidence.failure and not tally.diverged else ()
+    verdict = Verdict(not costs, still_improving=improving, no_lqr=no_lqr, advice=tuple(advice))
+    if not costs:
+        return verdict
+    cost, idle_cost = (each["cost_per_step"] for each in costs)
+    return replace(verdict, cost=cost, idle_cost=idle_cost, idle_lost=float(1 - costs.idle.success))
+
+
+def shortfall(trials: Sequence[Trial], scores: Mapping[str, Score], costs: Costs | None) -> str | None:
+    if trial := _first_missed(trials, scores):
+        success, mark = scores[trial.name].success, f"{trial.pass_mark:.0%} is the pass mark"
+        return f"it succeeded on {success:.1%} of the {trial.name} trial, where {mark}"
+    if costs is None:
+        return None
+    if costs.trained.success < PASS_MARK:
+        return f"it lost {1 - costs.trained.success:.1%} of its episodes"
+    cost, idle = costs.trained["cost_per_step"], costs.idle["cost_per_step"]
+    cheaper = cost < (idle - LEAST_GAIN * abs(idle) if math.isfinite(idle) else math.inf)
+    # Doing nothing may well be cheap if it is soon lost, and saving those episodes is a gain too.
+    if cheaper or (math.isfinite(cost) and costs.idle.success < costs.trained.success - LEAST_GAIN):
+        return None
+    return f"its cost per step is {cost:.4g}, against {idle:.4g} untrained"
+
+
+def _was_improving(tally: Tally) -> bool | None:
+    early = [penalty for update, penalty in tally.validations if update <= LATE * tally.updates]
+    late = [penalty for update, penalty in tally.validations if update > LATE * tally.updates]
+    if not (early and late):
+        return None
+    before = min(early)
+    return min(late) < (before - LEAST_FALL * abs(before) if math.isfinite(before) else math.inf)
+
+
+def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str, Score]) -> Iterator[str]:
+    """For a run that failed without diverging. The likeliest remedy comes first."""
+    if _was_improving(tally):
+        yield f"It was still improving, so try --updates {2 * tally.updates}."
+    if not evidence.shortfall:
+        yield "Check that the cost covers all that must stay bounded, or train with a longer --episode."
+        return
+
+    trial = _first_missed(job.world.trials(), evidence.scores)
+    if trial:
+        lost = evidence.lost.get(trial.name, 0)
+    else:
+        lost = 1 - evidence.costs.trained.success if evidence.costs else 0
+    if lost > 1 - (trial.pass_mark if trial else PASS_MARK):
+        yield (
+            f"As {lost:.0%} of the episodes are lost, add a cost that rises before `lost` holds, or allow "
+            "quicker actions with --smoothness 0.3."
+        )
+    elif trial and _is_near_miss(trial, evidence.scores[trial.name]):
+        yield "It is a near miss, so try another --seed, or weigh the error more with --weights."
+        if has_own_recipes(job.world) and job.recipe_name != "memory":
+            yield "Against a steady error or a hidden state, try --recipe memory."
+    else:
+        yield "Run `spikeloop check` on the world, and try another --seed or --smoothness 0.3."
+
+    if trial and trial.name in lqr and lqr[trial.name].success >= trial.pass_mark:
+        yield "An LQR that sees the whole state passes, so check that the readings reveal enough of it."
+    elif trial and trial.name in lqr:
+        yield "An LQR fails too, so check that the cost is least at the goal, and that it can be reached."
+
+
+def _first_missed(trials: Sequence[Trial], scores: Mapping[str, Score]) -> Trial | None:
+    marked = (trial for trial in trials if trial.pass_mark)
+    return next((trial for trial in marked if not scores[trial.name].success >= trial.pass_mark), None)
+
+
+def _is_near_miss(trial: Trial, score: Score) -> bool:
+    return score.success >= trial.pass_mark / 2 or (
+        FINAL_ERROR in score.figures and score[FINAL_ERROR] < NEAR_MISS
+    )
