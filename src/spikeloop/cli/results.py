@@ -65,7 +65,7 @@ def print_results(
         given = {name: each for name, each in further.items() if each}
         return print_json(asdict(caption) | {"trials": scores_as_json(scores)} | given)
     print(caption.flaws(), end="")
-    columns = {}
+    columns: dict[str, Score] = {}
     for name, score in scores.items():
         columns |= {name: score} | ({f"{name}, LQR": lqr[name]} if lqr and name in lqr else {})
     _print_scores(caption, columns)

@@ -103,7 +103,7 @@ def _in_tolerances(error: PyTree, tolerance: PyTree) -> Array:
 def _score(episodes: Episodes) -> Score:
     errors = np.where(episodes.running, episodes.measured["error"], np.inf)
     tail = errors[:, last_fifth(errors.shape[1])]
-    settled = (tail <= 1).all(axis=1)
+    settled = tail.max(axis=1) <= 1
     times = np.where(settled, episodes.time_from_which(errors <= 1), np.inf)
     final = np.median(tail.mean(axis=1, dtype=float))
     figures = {

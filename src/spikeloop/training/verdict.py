@@ -13,8 +13,11 @@ from spikeloop.training.job import TrainingJob
 
 LEAST_GAIN = 0.1
 """The share of the cost of doing nothing that must be saved, where no trial has a pass mark."""
-LATE, LEAST_FALL = 0.8, 0.05
-"""A run was still improving if, after this share of its updates, its best penalty fell by this share."""
+LEAST_FALL = 0.1
+"""A run was still improving if its best penalty fell by this share in its second half.
+
+Over a shorter span every run looks finished, because the learning rate has all but decayed.
+"""
 NEAR_MISS = 3
 """In tolerances."""
 HOW_TO_STATE_A_GOAL = (
@@ -32,7 +35,7 @@ class Verdict:
         cost: With no goal, the controller's cost per step.
         idle_cost: With no goal, that of doing nothing, which leaves each action at its resting value.
         idle_lost: With no goal, the share of the episodes that doing nothing loses.
-        still_improving: Whether the best validation penalty fell by over 5% in the last fifth of the run.
+        still_improving: Whether the best validation penalty fell by a tenth in the second half of the run.
             None if too few validations tell.
         no_lqr: Says why the world could not be linearised, if that was tried.
         advice: What to try next, for a run that failed.
@@ -52,8 +55,8 @@ class Verdict:
             losses = f", which loses {self.idle_lost:.1%} of the episodes" if self.idle_lost else ""
             idle = f"{self.idle_cost:.4g} for doing nothing{losses}"
             trend = {
-                True: "It was still improving when training ended, so more --updates should lower that.",
-                False: "It was no longer improving much when training ended.",
+                True: "It was still improving in the second half of the run, so try more --updates.",
+                False: "It improved by less than a tenth in the second half of the run.",
                 None: "Its validations do not tell whether it was still improving.",
             }
             lines += [
@@ -102,7 +105,7 @@ def verdict_on(
     job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str, Score], no_lqr: str | None
 ) -> Verdict:
     costs = evidence.costs
-    improving = None if tally.diverged else _was_improving(tally)
+    improving = None if tally.diverged else _was_improving(tally, evidence)
     # The reason for a divergence already says what to try.
     advice = _advice(job, tally, evidence, lqr) if evidence.failure and not tally.diverged else ()
     verdict = Verdict(not costs, still_improving=improving, no_lqr=no_lqr, advice=tuple(advice))
@@ -128,18 +131,21 @@ def shortfall(trials: Sequence[Trial], scores: Mapping[str, Score], costs: Costs
     return f"its cost per step is {cost:.4g}, against {idle:.4g} untrained"
 
 
-def _was_improving(tally: Tally) -> bool | None:
-    early = [penalty for update, penalty in tally.validations if update <= LATE * tally.updates]
-    late = [penalty for update, penalty in tally.validations if update > LATE * tally.updates]
+def _was_improving(tally: Tally, evidence: Evidence) -> bool | None:
+    early = [penalty for update, penalty in tally.validations if update <= tally.updates / 2]
+    late = [penalty for update, penalty in tally.validations if update > tally.updates / 2]
     if not (early and late):
         return None
-    before = min(early)
-    return min(late) < (before - LEAST_FALL * abs(before) if math.isfinite(before) else math.inf)
+    before, size = min(early), abs(min(early))
+    if any(FINAL_ERROR in score.figures for score in evidence.scores.values()):
+        # A goal's penalty is the logarithm of a large error, and falls by 0.1 when that falls by a tenth.
+        size = min(size, 1)
+    return min(late) < (before - LEAST_FALL * size if math.isfinite(before) else math.inf)
 
 
 def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str, Score]) -> Iterator[str]:
     """For a run that failed without diverging. The likeliest remedy comes first."""
-    if _was_improving(tally):
+    if _was_improving(tally, evidence):
         yield f"It was still improving, so try --updates {2 * tally.updates}."
     if not evidence.shortfall:
         yield "Check that the cost covers all that must stay bounded, or train with a longer --episode."
@@ -163,7 +169,7 @@ def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str
         yield "Run `spikeloop check` on the world, and try another --seed or --smoothness 0.3."
 
     if trial and trial.name in lqr and lqr[trial.name].success >= trial.pass_mark:
-        yield "An LQR that sees the whole state passes, so check that the readings reveal enough of it."
+        yield "An LQR that sees the whole state passes, so the goal is in reach if the readings tell enough."
     elif trial and trial.name in lqr:
         yield "An LQR fails too, so check that the cost is least at the goal, and that it can be reached."
 

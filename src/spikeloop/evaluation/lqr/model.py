@@ -130,7 +130,7 @@ class Model:
 
         links = ever([self._step(each)[1] for each in (self._starts, probed)])
         relevant = ever([self._cost(each)[1] for each in (self._starts, probed)])[:count]
-        driven = links[:, count:].any(axis=1)
+        driven = np.asarray(links[:, count:].any(axis=1))
         for _ in range(count):
             driven, relevant = driven | links[:, :count] @ driven, relevant | relevant @ links[:, :count]
         return driven, relevant
