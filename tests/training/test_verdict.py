@@ -50,7 +50,7 @@ def test_a_resumed_run_remembers_its_validations(tmp_path):
 @pytest.mark.parametrize(
     ("world", "changes", "advice"),
     [
-        (aiming(lambda x: x, 1e-4), {"updates": 6}, "try --updates 12"),
+        (aiming(lambda x: x, 1e-4), {"updates": 12, "learning_rate": 0.002}, "try --updates 24"),
         (aiming(lambda x: x, 0.1, lost=lambda _, x: jnp.abs(x) > 0.5), {}, "of the episodes are lost"),
         (aiming(lambda x: x - 0.4, 0.2), {}, "near miss"),
         (aiming(lambda x: x - 5, 0.2), {}, "spikeloop check"),
