@@ -28,12 +28,17 @@ Arrays = Mapping[str, np.ndarray]
 SIGNATURE_EPISODES, SIGNATURE_STEPS = 4, 8
 
 
+def recipe_fields(stored: Contents) -> dict[str, Json]:
+    """Up to release 0.3.0 nothing paid for smooth actions, and a recipe did not say so."""
+    return {"smoothness": 0.0, **stored}
+
+
 def checkpoint_contents(contents: Contents) -> dict[str, Json]:
     """With every setting and field of the recipe. One that is newer than the checkpoint has its default."""
-    plain = Recipe().model_dump(mode="json")
+    plain = recipe_fields(Recipe().model_dump(mode="json", exclude={"smoothness"}))
     settings = {"start": None, "recipe": None} | plain | contents["settings"]
     # Format 1 measured nothing, and so kept no recipe beside its settings.
-    recipe = dict(contents.get("recipe") or {name: settings[name] for name in plain})
+    recipe = recipe_fields(contents.get("recipe") or {name: settings[name] for name in plain})
     # Release 0.3.0 gave the racer a cost term, which would weigh 1 in a recipe that does not name it.
     if _before_format_3(contents) and settings["world"] == "racer":
         for fields in (settings, recipe):
@@ -74,7 +79,7 @@ def has_same_first_window(contents: Contents, first_window: Callable[[], PyTree]
     """Format 3 also knew its world by the loss and the gradient of the first window."""
     if "since" not in contents:
         return True
-    gradient, _, metrics = first_window()
+    gradient, *_, metrics = first_window()
     norm = float(
         np.linalg.norm(np.concatenate(jax.tree.leaves(jax.device_get(gradient)), axis=None).astype(float))
     )

@@ -1,6 +1,7 @@
 """Finds actions that no gradient reaches, and which therefore cannot be learned."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,18 @@ from jax import Array
 
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.state_values import StateValues
+from spikeloop._util.streams import Stream, stream_key
 from spikeloop._util.types import PyTree
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.survey import RESTING, Survey
+from spikeloop.controller.signals import action_map
+from spikeloop.core.exploration import policy_output, random_policy
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.rollout import read, squash
 from spikeloop.core.world import World, total_cost
 
 NUDGE = 0.002
+EXPLORED_EPISODES = 512
 CAUSES = "rounding, sign, a comparison, a cast to int or stop_gradient"
 
 
@@ -76,6 +82,8 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
         return
     owner = type(world).__name__
     reached = moves_cost | _judged_against_state(world, recipe, survey)
+    if recipe.horizon and (moves_state & ~reached).any() and _exploration_pays(world, recipe):
+        reached |= moves_state
     for action, learnable, state in zip(world.actions, reached, moves_state, strict=True):
         if learnable:
             continue
@@ -90,6 +98,27 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
                 f"{opening}: it moves the state, but {owner}.cost is flat in all that it moves, or "
                 f"{owner}.step cuts the way there with {CAUSES}. Add a smooth term, such as a distance."
             )
+
+
+def _exploration_pays(world: World, recipe: Recipe) -> bool:
+    """Whether the random policies of training ever cost less than doing nothing, as a learned value needs."""
+    actions, resting = action_map(world.actions), jnp.array([each.resting for each in world.actions])
+
+    def episode(key: Array) -> Array:
+        policy = recipe.exploration * random_policy(world, recipe, key)
+
+        def step(states: PyTree, key: Array) -> tuple[PyTree, Array]:
+            action = squash(actions, policy_output(policy, read(world, states[0])))
+            disturbance = world.disturb(key)
+            after = world.step(states[0], action, disturbance), world.step(states[1], resting, disturbance)
+            explored, idle = (total_cost(world.cost(each, resting), recipe.weights) for each in after)
+            return after, explored < idle
+
+        keys = jax.random.split(key, recipe.episode + 1)
+        return jax.lax.scan(step, (world.reset(keys[0]),) * 2, keys[1:])[1].any()
+
+    keys = partial(jax.random.split, num=EXPLORED_EPISODES)
+    return bool(jit_once(lambda: jax.vmap(episode)(keys(stream_key(Stream.SURVEY, 0))).any())())
 
 
 def _judged_against_state(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:

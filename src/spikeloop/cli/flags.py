@@ -30,16 +30,20 @@ def load_controller(name: str) -> "spikeloop.Controller":
 
 
 _BY_NAME = [name for name, field in Recipe.model_fields.items() if get_origin(field.annotation) is dict]
+_SWITCHES = [name for name, field in Recipe.model_fields.items() if field.annotation is bool]
+"""Alone, such a flag means yes. A recipe may have it on, so it takes a no as well."""
 _LISTS: dict[str, tuple[Any, str]] = {
     "hidden": (tuple[int, ...], "N [N ...]"),
     "detach": (tuple[str, ...], "[NAME ...]"),
-    "measure": (tuple[str, ...], "[scales] [window]"),
+    "measure": (tuple[str, ...], "[scales] [episode] [window]"),
 }
 
 
 def _flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
     kind: Any
     kind, metavar = _LISTS.get(name, (field.annotation, None))
+    if name in _SWITCHES:
+        kind, metavar = tuple[str, ...], "[yes|no]"
     if name == "camera":
         kind = get_args(kind)[0]
     if get_origin(kind) is Literal:
@@ -85,7 +89,8 @@ def given_fields(*groups: object) -> dict[str, Any]:
     """The flags of these groups that the user gave, as keywords."""
     given = {name: value for flags in groups for name, value in vars(flags).items() if value is not None}
     by_name = {name: dict(map(_pair, chain(*given.pop(name)))) for name in _BY_NAME if name in given}
-    return given | {name: pairs for name, pairs in by_name.items() if pairs}
+    switches = {name: " ".join(given[name]) or True for name in _SWITCHES if name in given}
+    return given | switches | {name: pairs for name, pairs in by_name.items() if pairs}
 
 
 def grid_of(flags: tuple[tuple[str, ...], ...]) -> dict[str, list[Any]]:

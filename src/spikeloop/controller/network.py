@@ -8,7 +8,7 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.neurons.base import Neurons, Values
-from spikeloop.controller.signals import Action, Reading, action_map, by_reading, value_count
+from spikeloop.controller.signals import Action, Reading, action_map, by_reading, typical_sizes, value_count
 
 Form = TypeVar("Form")
 
@@ -104,9 +104,7 @@ class Network:
 
     @property
     def typical_sizes(self) -> np.ndarray:
-        """What each value in the vector of readings is divided by."""
-        sizes = [reading.scale for reading in self.readings]
-        return np.repeat(sizes, [reading.count for reading in self.readings])
+        return typical_sizes(self.readings)
 
     @property
     def weights_for_si(self) -> list[np.ndarray]:

@@ -99,6 +99,11 @@ def scaled_centres(readings: Sequence[Reading], recipe: "Recipe") -> np.ndarray:
     return np.repeat(np.array(centres, np.float32), [each.count for each in readings])
 
 
+def typical_sizes(readings: Sequence[Reading]) -> np.ndarray:
+    """What each value in the flat vector of readings is divided by."""
+    return np.repeat([each.scale for each in readings], [each.count for each in readings])
+
+
 def value_count(readings: Sequence[Reading]) -> int:
     """The length of the flat vector of readings."""
     return sum(reading.count for reading in readings)

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypedDict
 
 import pydantic
 from pydantic import Field
 
 from spikeloop._util.errors import SpikeloopError, first_problem, require_known
-from spikeloop.controller.signals import Action, Reading
+
+if TYPE_CHECKING:
+    from spikeloop.controller.signals import Action, Reading
 
 TIMES = ("action_delay", "action_lag", "reading_delay")
 """The imperfections that are in seconds."""
@@ -183,7 +185,7 @@ class ImperfectionKeywords(TypedDict, total=False):
     dead_pixels: float
 
 
-def amount_on(signal: Reading | Action, flaw: str, flaws: Imperfections) -> float:
+def amount_on(signal: "Reading | Action", flaw: str, flaws: Imperfections) -> float:
     """How much of `flaw` one reading or action has, from its own amount and the one for them all."""
     own: float = getattr(flaws, flaw).get(signal.name, 0.0)
     common: float = getattr(flaws, (SENSOR_FLAWS | ACTUATOR_FLAWS)[flaw])
@@ -191,9 +193,9 @@ def amount_on(signal: Reading | Action, flaw: str, flaws: Imperfections) -> floa
     return math.hypot(own, common) if flaw in DEVIATIONS else max(own, common)
 
 
-def size_of(signal: Reading | Action) -> float:
+def size_of(signal: "Reading | Action") -> float:
     """What a relative flaw is a share of."""
-    return signal.scale if isinstance(signal, Reading) else signal.high - signal.low
+    return signal.scale if hasattr(signal, "scale") else signal.high - signal.low
 
 
 def needs_typical_sizes(flaws: Imperfections) -> bool:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 else:
     NeuronKind = Literal[tuple(TRAINABLE_MODELS)]
 SurrogateName = Literal["atan", "sigmoid", "fast-sigmoid", "gaussian", "triangle", "rectangle"]
+Measurable = Literal["scales", "episode", "window"]
 WINDOWS = (16, 32, 64, 128)
 """Those that the trainer tries first, where the window is to be measured."""
 
@@ -23,21 +24,33 @@ class Recipe(Imperfections, frozen=True):
 
     kind: ClassVar[str] = "recipe"
 
-    measure: tuple[Literal["scales", "window"], ...] = Field(
-        default=(), description="What the trainer chooses by measuring the world: scales, window, or both."
+    measure: tuple[Measurable, ...] = Field(
+        default=(), description="What the trainer chooses by measuring the world."
     )
 
     hidden: tuple[Width, ...] = Field(
         default=(64, 64), min_length=1, max_length=8, description="Neurons in each hidden layer."
     )
     neuron: NeuronKind = Field(
-        default="lif", description="The hidden neurons: relu is a non-spiking baseline."
+        default="lif", description="The hidden neurons: cuba has synaptic currents, and relu does not spike."
     )
     surrogate: SurrogateName = Field(
         default="atan", description="The derivative that a spike has in the gradient."
     )
     tau: float = Field(default=3.0, gt=0, description="Time constant of the hidden layers, in steps.")
     readout_tau: float = Field(default=4.0, gt=0, description="Time constant of the readout, in steps.")
+    integral_tau: float = Field(
+        default=0.0,
+        ge=0,
+        description="Time constant of a second, slow readout, in steps. With 0 there is none.",
+    )
+    feedback: bool = Field(default=False, description="Whether the network also reads its last actions.")
+    learn_tau: bool = Field(
+        default=False, description="Whether the readout's and the synapses' time constants are trained."
+    )
+    learn_gain: bool = Field(
+        default=False, description="Whether the first layer's weights grow by factors, and not by steps."
+    )
     neuron_taus: tuple[tuple[float, ...], ...] = Field(
         default=(),
         description="Not a flag: each neuron's, by layer, of the controller that a run starts from.",
@@ -81,6 +94,20 @@ class Recipe(Imperfections, frozen=True):
         default={}, description="Weight of each of the world's cost terms, by name. One left out weighs 1."
     )
     cost_scale: float = Field(default=1.0, gt=0, description="The weighted cost is divided by this.")
+    cost_power: float = Field(
+        default=1.0, gt=0, le=1, description="The cost is raised to this. Below 1 it pays for precision."
+    )
+    smoothness: float = Field(
+        default=1.0, ge=0, description="Weight of the penalty on changes of action. Less is more agile."
+    )
+    horizon: int = Field(
+        default=0, ge=0, le=10**4, description="Steps that a learned value looks past the window. 0 is none."
+    )
+    exploration: float = Field(
+        default=0.0,
+        ge=0,
+        description="Size of the random policy that some early episodes add to the readout.",
+    )
     rate_weight: float = Field(default=10.0, ge=0, description="Weight of the penalty on firing rates.")
     rate_band: tuple[float, float] = Field(
         default=(0.02, 0.3), description="Lowest and highest spikes per step that go unpenalised."
@@ -129,14 +156,19 @@ class Recipe(Imperfections, frozen=True):
         """Whether the hidden neurons spike."""
         return neuron_model(self.neuron).spiking
 
+    @property
+    def concave(self) -> bool:
+        """Whether the cost is raised to a power below 1."""
+        return self.cost_power < 1
+
     def changed(self, **changes: Any) -> Self:
-        """A copy with some fields set. A window that is set is no longer measured.
+        """A copy with some fields set. A window or an episode that is set is no longer measured.
 
         Args:
             **changes: Fields. In one that holds values by name, the other names keep theirs.
         """
-        if "window" in changes:
-            changes["measure"] = [each for each in changes.get("measure", self.measure) if each != "window"]
+        if given := {"window", "episode"} & changes.keys():
+            changes["measure"] = [each for each in changes.get("measure", self.measure) if each not in given]
         return super().changed(**changes)
 
 
@@ -150,13 +182,30 @@ class ResolvedRecipe(Recipe, frozen=True):
         return cls.model_validate(asked.model_dump() | measured | {"measure": ()})
 
 
-AUTOMATIC = Recipe(
-    measure=("scales", "window"),
-    symmetry="mirror",
-    when_lost="hold",
-    readout_tau=2,
-    learning_rate=0.015,
-    beta1=0.95,
+def memory(default: Recipe) -> Recipe:
+    return default.changed(
+        neuron="cuba", integral_tau=1000, feedback=True, learn_tau=True, learn_gain=True, readout_tau=2
+    )
+
+
+AUTOMATIC = memory(
+    Recipe(
+        measure=("scales", "episode"),
+        symmetry="mirror",
+        tau=4,
+        updates=3000,
+        window=96,
+        when_lost="hold",
+        learning_rate=0.01,
+        warmup=0.03,
+        clip=0.1,
+        cost_power=0.25,
+        horizon=100,
+        exploration=4,
+        rate_weight=0.3,
+        rate_band=(0.02, 0.9),
+        validations=10,
+    )
 )
 """For a world that has no recipe of its own."""
 
@@ -173,5 +222,5 @@ def non_spiking(default: Recipe) -> Recipe:
     return default.changed(neuron="relu", tau=0.3, sparsity=0)
 
 
-VARIANTS = {"tough": tough, "non-spiking": non_spiking}
+VARIANTS = {"memory": memory, "tough": tough, "non-spiking": non_spiking}
 """The recipes that every world has, made from its default, unless it tunes its own."""

@@ -12,6 +12,7 @@ from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Layer, Network
 from spikeloop.controller.neurons import NEURON_MODELS, neuron_model
 from spikeloop.controller.neurons.base import State, Values
+from spikeloop.core.exploration import policy_output
 from spikeloop.core.world import World
 from spikeloop.neurons import jax_backend
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
@@ -31,6 +32,8 @@ class Loop(NamedTuple):
     """The state of each layer, the readout last."""
     working: tuple[Values, ...] | None = None
     """For each hidden layer, 0 for a silenced neuron, else 1. None if all work."""
+    exploration: Array | None = None
+    """A random linear policy that training adds to the readout."""
 
 
 class Activity(NamedTuple):
@@ -99,9 +102,21 @@ def control_step(
     surrogate: Surrogate = NEURON_SURROGATE,
 ) -> tuple[Loop, Activity]:
     """One step of one world. No gradient passes through the readings named in `detach`."""
-    observed = {
-        name: jax.lax.stop_gradient(value) if name in detach else value
-        for name, value in world.observe(loop.state).items()
-    }
-    neurons, activity = network_step(network, loop.neurons, world.flatten(observed), loop.working, surrogate)
-    return Loop(world.step(loop.state, activity.action, disturbance), neurons, loop.working), activity
+    readings = read(world, loop.state, detach)
+    neurons, activity = network_step(network, loop.neurons, readings, loop.working, surrogate)
+    if loop.exploration is not None:
+        output = network.output(neurons[-1]["membrane"]) + policy_output(loop.exploration, readings)
+        activity = activity._replace(action=squash(network.action_map, output))
+    return loop._replace(
+        state=world.step(loop.state, activity.action, disturbance), neurons=neurons
+    ), activity
+
+
+def read(world: World, state: PyTree, detach: Collection[str] = ()) -> Array:
+    """The vector of readings."""
+    return world.flatten(
+        {
+            name: jax.lax.stop_gradient(value) if name in detach else value
+            for name, value in world.observe(state).items()
+        }
+    )

@@ -20,6 +20,12 @@ class Reflection(NamedTuple):
         """The image of the last axis."""
         return self.sign * values[..., self.source]
 
+    def beside(self, other: "Reflection") -> "Reflection":
+        """Of a vector that has these values, and then the other's."""
+        return Reflection(
+            np.append(self.source, len(self.source) + other.source), np.append(self.sign, other.sign)
+        )
+
 
 def reflections_of(world: World) -> tuple[Reflection, Reflection] | None:
     """Of the readings and of the actions. They are found by mirroring values that are numbered from 1."""

@@ -17,6 +17,11 @@ def trials_of(world: World, weights: Mapping[str, float]) -> tuple[Trial, ...]:
     return world.trials() or (cost_trial(world, weights),)
 
 
+def longest_trial(world: World) -> int:
+    """In steps."""
+    return max((trial.steps(world.dt) for trial in world.trials()), default=EPISODE_STEPS)
+
+
 def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
     def measure(state: PyTree, action: Array) -> dict[str, Array]:
         return {"cost": total_cost(world.cost(state, action), weights)}

@@ -73,7 +73,9 @@ def autotune(
     asked, screening = job.recipe, programs.screening(job.recipe)
     choosing_window = "window" in asked.measure
     with explaining_gradients(screening.world, asked.detach):
-        recipe = ResolvedRecipe.of(asked, **_measure_scales(job, screening, watcher))
+        recipe = ResolvedRecipe.of(
+            asked, **_measure_scales(job, screening, watcher), episode=screening.episode
+        )
         # Windows are tried side by side, each on one device.
         if choosing_window:
             step = programs.train_step(recipe.changed(window=WINDOWS[0]), DeviceMesh())
@@ -101,6 +103,8 @@ def settled_fields(asked: Recipe, made: Mapping[str, Json]) -> dict[str, Json]:
     fields |= {name: made[name] | fields[name] for name in ("scales", "centres")}
     if "scales" in asked.measure:
         fields["cost_scale"] = made["cost_scale"]
+    if "episode" in asked.measure:
+        fields["episode"] = made["episode"]
     if "window" in asked.measure:
         fields |= {"window": made["window"], "learning_rate": SETTLING * asked.learning_rate}
     return fields
@@ -128,7 +132,7 @@ def _ensure_gradient(
 
     def first_window() -> PyTree:
         state = step.place(step.first_state(start.parameters))
-        gradient, _, metrics = step.window(
+        gradient, *_, metrics = step.window(
             Schedule(_cost_alone(recipe.changed(window=first)), job.seed), state, 0
         )
         return jax.device_get((gradient, metrics["loss"]))
@@ -148,8 +152,8 @@ def _ensure_gradient(
 
 
 def _cost_alone(recipe: Recipe) -> Recipe:
-    """The penalties on firing reach the readout by way of the world, and would hide a cost that does not."""
-    return recipe.changed(rate_weight=0, sparsity=0)
+    """The penalties reach the readout too, and would hide a cost that does not."""
+    return recipe.changed(rate_weight=0, sparsity=0, smoothness=0)
 
 
 def _require_later_gradient(step: TrainStep, recipe: Recipe, seed: int, parameters: Parameters) -> None:

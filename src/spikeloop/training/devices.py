@@ -49,6 +49,9 @@ class DeviceMesh:
     def mean(self, values: PyTree) -> PyTree:
         return jax.lax.pmean(values, AXIS) if self._mesh else values
 
+    def minimum(self, values: Array) -> Array:
+        return jax.lax.pmin(values, AXIS) if self._mesh else values
+
     def shapes(self, tree: PyTree, layout: PartitionSpec) -> PyTree:
         """What a program is compiled for."""
         sharding = self._mesh and NamedSharding(self._mesh, layout)

@@ -1,37 +1,51 @@
-"""The loss of one window, and the way in which its gradient is taken."""
+"""Runs one window, and takes the gradient of its loss."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
-from jax.typing import ArrayLike
 
 from spikeloop._util.remat import POLICY
 from spikeloop._util.types import PyTree
+from spikeloop.controller.network import Network
 from spikeloop.core.recipe import Recipe
-from spikeloop.core.rollout import Loop, control_step
+from spikeloop.core.rollout import Loop, control_step, deflection, read
 from spikeloop.core.world import World, total_cost
 from spikeloop.surrogate import SURROGATES
+from spikeloop.training.critic import Critic, features_of
+from spikeloop.training.devices import DeviceMesh
+from spikeloop.training.loss import (
+    CostRange,
+    LossWeights,
+    chatter_penalty,
+    firing_penalty,
+    span_ends,
+    span_means,
+)
 from spikeloop.training.parameters import Parameters, as_network
 
+NEAR_GOAL = 0.3
+"""Below this concave cost, the critic counts for less and less."""
+LOST_COST = 1.0
+"""What the critic adds for a lost world, whose own cost may well be less than that of carrying on."""
 
-class LossWeights(NamedTuple):
-    """What each part of the loss weighs. They are a program's input, so a change compiles nothing."""
 
-    terms: Mapping[str, ArrayLike]
-    """Of the cost terms that the recipe names and does not leave out."""
-    cost_scale: ArrayLike
-    rate_weight: ArrayLike
-    rate_band: tuple[ArrayLike, ArrayLike]
-    sparsity: ArrayLike
+class Estimates(NamedTuple):
+    """What the loss has learned of the world. A part that the recipe does not use is None."""
+
+    cost_range: CostRange | None = None
+    critic: Critic | None = None
 
     @classmethod
-    def of(cls, recipe: Recipe) -> Self:
-        terms = {name: weight for name, weight in recipe.weights.items() if weight}
-        return cls(terms, recipe.cost_scale, recipe.rate_weight, recipe.rate_band, recipe.sparsity)
+    def first(cls, world: World, recipe: Recipe, state: PyTree) -> Self:
+        """Only the shapes of `state` matter."""
+        critic = Critic.untrained(len(_features(world, recipe, state))) if recipe.horizon else None
+        return cls(CostRange() if recipe.concave else None, critic)
 
 
 class Window(NamedTuple):
@@ -40,13 +54,14 @@ class Window(NamedTuple):
     gradient: Parameters
     loops: Loop
     """At its end."""
+    estimates: Estimates
     metrics: dict[str, PyTree]
 
 
 class GradientMethod(Protocol):
     """Runs a batch of loops for a window, and gives the gradient of the loss.
 
-    If `loops` is one device's share of the batch, `pooled` takes the mean of something over the devices.
+    `loops` may be one device's share of the batch. All else that it gives is the same on every device.
     """
 
     def __call__(
@@ -55,10 +70,23 @@ class GradientMethod(Protocol):
         recipe: Recipe,
         parameters: Parameters,
         loops: Loop,
+        estimates: Estimates,
         disturbances: PyTree,
         weights: LossWeights,
-        pooled: Callable[[PyTree], PyTree],
+        mesh: DeviceMesh,
     ) -> Window: ...
+
+
+class _Rollout(NamedTuple):
+    loops: Loop
+    """At the end of the window."""
+    rates: list[Array]
+    """For each hidden layer, each neuron's spikes per step."""
+    states: PyTree
+    """This and the next two are `[step, world, ...]`."""
+    actions: Array
+    changes: Array
+    """Of the actions, each of which goes from −1 to 1."""
 
 
 def backpropagate(
@@ -66,62 +94,112 @@ def backpropagate(
     recipe: Recipe,
     parameters: Parameters,
     loops: Loop,
+    estimates: Estimates,
     disturbances: PyTree,
     weights: LossWeights,
-    pooled: Callable[[PyTree], PyTree],
+    mesh: DeviceMesh,
 ) -> Window:
     """The exact gradient, back through spikes, physics and sensors."""
-    surrogate = SURROGATES[recipe.surrogate]
+    critic = estimates.critic
 
-    def means_of_window(parameters: Parameters) -> tuple[PyTree, PyTree]:
-        network = as_network(world, recipe, parameters)
-
-        def step(carry: tuple[Loop, list[Array]], disturbance: PyTree) -> tuple[PyTree, PyTree]:
-            loop, counts = carry
-            after, activity = control_step(
-                world, network, loop, disturbance, detach=recipe.detach, surrogate=surrogate
-            )
-            if recipe.when_lost == "hold":
-                after = after._replace(
-                    state=optax.tree.where(world.lost(loop.state), loop.state, after.state)
-                )
-            fired = [each if recipe.spiking else (each > 0).astype(each.dtype) for each in activity.outputs]
-            return (after, jax.tree.map(jnp.add, counts, fired)), (after.state, activity.action)
-
-        # Memory, not arithmetic, limits the way back. So spikes are counted and never stored.
-        lean_step = jax.checkpoint(jax.vmap(step), prevent_cse=False, policy=POLICY)
-        none = [jnp.zeros_like(each["membrane"]) for each in loops.neurons[:-1]]
-        (after, counts), (states, actions) = jax.lax.scan(
-            lean_step, (loops, none), disturbances, recipe.window
-        )
-        costs = jax.tree.map(jnp.mean, dict(jax.vmap(jax.vmap(world.cost))(states, actions)))
-        gauges = dict(jax.vmap(jax.vmap(world.gauges))(jax.lax.stop_gradient(states)))
-        rates = [each.mean(axis=0) / recipe.window for each in counts]
+    def window_means(parameters: Parameters) -> tuple[PyTree, PyTree]:
+        run = _roll_out(world, recipe, as_network(world, recipe, parameters), loops, disturbances)
+        terms = dict(_at_each(world.cost)(run.states, run.actions))
         # A term that is left out stays off the way back, so not even a NaN in it counts.
-        paid = {name: cost for name, cost in costs.items() if recipe.weights.get(name, 1)}
-        return (paid, rates), (after, costs, jax.tree.map(jnp.mean, gauges))
+        paid = {name: cost for name, cost in terms.items() if recipe.weights.get(name, 1)}
+        costs = jnp.broadcast_to(total_cost(paid, weights.terms), run.actions.shape[:2]) / weights.cost_scale
+        cost_range, by_span = estimates.cost_range, span_means(costs)
+        if cost_range:
+            cost_range = cost_range.widened(costs, mesh)
+            costs = by_span = cost_range.concave(by_span, weights.cost_power)
+        loss = costs.mean() + weights.smoothness * chatter_penalty(run.changes, costs, mesh)
+        later = jnp.zeros(())
+        if critic:
+            last = jax.vmap(partial(_features, world, recipe))(run.loops.state)
+            trust = jnp.ones(len(last))
+            if cost_range:
+                # Near the goal the window tells all, and the critic's slope is only its error.
+                trust = jnp.minimum(1, by_span[len(by_span) // 2 :].mean(axis=0) / NEAR_GOAL) ** 4
+            values = jax.lax.stop_gradient(trust) * critic.value(last)
+            later = values.mean() * recipe.horizon / recipe.window
+        return (loss, later, run.rates), (run, terms, by_span, cost_range)
 
-    means, way_back, (after, costs, gauges) = jax.vjp(means_of_window, parameters, has_aux=True)
-    (paid, rates), costs, gauges = pooled((means, costs, gauges))
-    (loss, rate_penalty), slopes = jax.value_and_grad(window_loss, argnums=(0, 1), has_aux=True)(
-        paid, rates, weights, recipe.spiking
+    means, way_back, (run, terms, by_span, cost_range) = jax.vjp(window_means, parameters, has_aux=True)
+    gauges = dict(_at_each(world.gauges)(run.states))
+    (loss, _, rates), (terms, gauges) = mesh.mean((means, jax.tree.map(jnp.mean, (terms, gauges))))
+    # The penalty on firing is of the whole batch's rates, so it is taken after the devices have pooled them.
+    (firing, rate_penalty), slopes = jax.value_and_grad(firing_penalty, has_aux=True)(
+        rates, weights, recipe.spiking
     )
+    (gradient,) = mesh.mean(way_back((jnp.ones(()), jnp.ones(()), slopes)))
+    if critic:
+        critic = _fit(critic, world, recipe, loops.state, run.states, by_span, mesh)
     metrics = {
-        "loss": loss,
-        "cost": costs,
+        "loss": loss + firing,
+        "cost": terms,
         "rate_penalty": rate_penalty,
         "firing_rates": [each.mean() for each in rates],
         "gauges": gauges,
     }
-    return Window(pooled(way_back(slopes)[0]), after, metrics)
+    return Window(gradient, run.loops, Estimates(cost_range, critic), metrics)
 
 
-def window_loss(
-    costs: Mapping[str, Array], rates: list[Array], weights: LossWeights, spiking: bool
-) -> tuple[Array, Array]:
-    """The loss, from the mean of each cost term and each neuron's firing rate, and the rate penalty in it."""
-    every_rate, (low, high) = jnp.concatenate(rates), weights.rate_band
-    outside_band = jnp.mean(jax.nn.relu(every_rate - high) ** 2 + jax.nn.relu(low - every_rate) ** 2)
-    rate_penalty = outside_band if spiking else jnp.zeros(())
-    cost = total_cost(costs, weights.terms) / weights.cost_scale
-    return cost + weights.rate_weight * rate_penalty + weights.sparsity * every_rate.mean(), rate_penalty
+def _roll_out(world: World, recipe: Recipe, network: Network, loops: Loop, disturbances: PyTree) -> _Rollout:
+    surrogate, discounted = SURROGATES[recipe.surrogate], partial(_discounted, recipe.horizon)
+
+    def step(carry: tuple[Loop, list[Array]], disturbance: PyTree) -> tuple[PyTree, PyTree]:
+        loop, counts = carry
+        after, activity = control_step(
+            world, network, loop, disturbance, detach=recipe.detach, surrogate=surrogate
+        )
+        if recipe.when_lost == "hold":
+            after = after._replace(state=optax.tree.where(world.lost(loop.state), loop.state, after.state))
+        fired = [each if recipe.spiking else (each > 0).astype(each.dtype) for each in activity.outputs]
+        onward = jax.tree.map(discounted, after) if recipe.horizon else after
+        kept = after.state, activity.action, after.neurons[-1]["membrane"]
+        return (onward, jax.tree.map(jnp.add, counts, fired)), kept
+
+    # Memory, not arithmetic, limits the way back. So spikes are counted and never stored.
+    lean_step = jax.checkpoint(jax.vmap(step), prevent_cse=False, policy=POLICY)
+    none = [jnp.zeros_like(each["membrane"]) for each in loops.neurons[:-1]]
+    (after, counts), (states, actions, readouts) = jax.lax.scan(
+        lean_step, (loops, none), disturbances, recipe.window
+    )
+    readouts = jnp.concatenate([loops.neurons[-1]["membrane"][None], readouts])
+    changes = jnp.diff(_at_each(partial(deflection, network))(readouts), axis=0)
+    return _Rollout(after, [each.mean(axis=0) / recipe.window for each in counts], states, actions, changes)
+
+
+def _discounted(horizon: int, values: Array) -> Array:
+    """The same values, through which the gradient fades as the critic's costs do."""
+    if not jnp.issubdtype(values.dtype, jnp.floating):
+        return values
+    scaled = jax.custom_jvp(lambda values: values)
+    scaled.defjvps(lambda change, *_: (1 - 1 / horizon) * change)
+    return scaled(values)
+
+
+def _fit(
+    critic: Critic,
+    world: World,
+    recipe: Recipe,
+    start: PyTree,
+    states: PyTree,
+    costs: Array,
+    mesh: DeviceMesh,
+) -> Critic:
+    ends = span_ends(recipe.window)
+    visited = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest[ends - 1]]), start, states)
+    lost = _at_each(lambda state: jnp.asarray(world.lost(state), float))(visited)[1:]
+    discounts = jnp.asarray((1 - 1 / recipe.horizon) ** np.diff(ends, prepend=0))
+    features = _at_each(partial(_features, world, recipe))(visited)
+    return critic.fitted(features, costs + LOST_COST * lost, discounts, mesh)
+
+
+def _features(world: World, recipe: Recipe, state: PyTree) -> Array:
+    return features_of(state, read(world, state, recipe.detach))
+
+
+def _at_each(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """Over the steps and the worlds."""
+    return jax.vmap(jax.vmap(function))

@@ -29,7 +29,10 @@ from spikeloop.worlds.world_sources import WorldFile, world_file
 Changes = Mapping[str, Json]
 """Fields of a recipe, by name."""
 
-FROM_THE_CONTROLLER = ("hidden", "neuron", "tau", "readout_tau", "init", "neuron_taus", "symmetry")
+FROM_THE_CONTROLLER = (
+    *("hidden", "neuron", "tau", "readout_tau", "integral_tau", "feedback", "learn_tau"),
+    *("init", "neuron_taus", "symmetry"),
+)
 WINDOW_PER_LATE_STEP = 2
 """What is added to a recipe's window for each step of delay or lag that is added to its world."""
 
@@ -77,7 +80,7 @@ def resolve_job(
         earlier = _load_start(start_from, world, changes, out)
         start, changes = earlier.network, _with_start(changes, earlier, same_task=recipe == "default")
     chosen = choose_recipe(world, recipe, changes)
-    if start and chosen.neuron != "lif":
+    if start and not _base_recipe(world, recipe).spiking:
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
     identity, file = identify(source, plain, world, saved=out is not None)
     return TrainingJob(
@@ -97,7 +100,7 @@ def identify(
 def choose_recipe(world: World, recipe: str | Recipe, changes: Changes) -> Recipe:
     """The named or given recipe with `changes` made, once it is known to fit."""
     check_declarations(world)
-    base = _named_recipe(world, recipe) if isinstance(recipe, str) else recipe
+    base = _base_recipe(world, recipe)
     require_known(changes, Recipe.model_fields, "recipe field")
     recipe = base.changed(**changes)
     if recipe.symmetry == "mirror" and not reflections_of(world):
@@ -123,7 +126,9 @@ def choose_recipe(world: World, recipe: str | Recipe, changes: Changes) -> Recip
     return recipe
 
 
-def _named_recipe(world: World, name: str) -> Recipe:
+def _base_recipe(world: World, name: str | Recipe) -> Recipe:
+    if not isinstance(name, str):
+        return name
     owner = type(world).__name__
     with user_errors(f"{owner}.recipes"):
         recipes = world.recipes()
@@ -145,7 +150,11 @@ def _load_start(source: Source, world: World, changes: Collection[str], out: Pat
     network = controller.network
     if not np.array_equal(network.action_map, action_map(world.actions)):
         raise SpikeloopError("The controller to start from has other ranges for its actions than this world.")
-    network.forms_in(dict.fromkeys(["lif", "li"]), to_be="trained further")
+    network.forms_in(dict.fromkeys(["lif", "cuba", "li"]), to_be="trained further")
+    if len({layer.neurons.kind for layer in network.hidden}) > 1 or network.banks > 2:
+        raise SpikeloopError(
+            "To be trained, a controller needs one kind of neuron, and at most two readout banks."
+        )
     for number, layer in enumerate(network.hidden, start=1):
         if layer.neurons.options()["reset"] != "zero" or (layer.threshold < 1e-30).any():
             raise SpikeloopError(
@@ -157,8 +166,14 @@ def _load_start(source: Source, world: World, changes: Collection[str], out: Pat
 def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[str, Json]:
     """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
     network, before = start.network, start.origin.recipe
+    kind = network.hidden[0].neurons.kind
     kept: dict[str, Json] = {
         "hidden": network.hidden_sizes,
+        "neuron": kind,
+        "feedback": network.feedback,
+        "integral_tau": float(network.readout.tau[-1]) * (network.banks - 1),
+        # Only as trained parameters do the synapses keep their own time constants.
+        "learn_tau": kind == "cuba",
         "neuron_taus": [layer.tau.tolist() for layer in network.layers],
     }
     # Its neurons need not be in pairs, and to tie them would spoil them.

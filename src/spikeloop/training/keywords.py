@@ -4,17 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from spikeloop.core.imperfections import ImperfectionKeywords
-from spikeloop.core.recipe import SurrogateName
+from spikeloop.core.recipe import Measurable, SurrogateName
 from spikeloop.worlds.options import WorldOptions
 
 
 class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
-    measure: Sequence[Literal["scales", "window"]]
+    measure: Sequence[Measurable]
     hidden: Sequence[int]
     neuron: str
     surrogate: SurrogateName
     tau: float
     readout_tau: float
+    integral_tau: float
+    feedback: bool
+    learn_tau: bool
+    learn_gain: bool
     neuron_taus: Sequence[Sequence[float]]
     init: Literal["lively", "flax"]
     symmetry: Literal["mirror", "none"]
@@ -33,6 +37,10 @@ class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     clip: float
     weights: Mapping[str, float]
     cost_scale: float
+    cost_power: float
+    smoothness: float
+    horizon: int
+    exploration: float
     rate_weight: float
     rate_band: tuple[float, float]
     sparsity: float

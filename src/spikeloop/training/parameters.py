@@ -11,15 +11,21 @@ from spikeloop._util.streams import Stream
 from spikeloop.controller.network import Layer, Network
 from spikeloop.controller.neurons import neuron_model
 from spikeloop.controller.neurons.base import Neurons, Values
-from spikeloop.controller.signals import scaled_centres, scaled_readings, value_count
+from spikeloop.controller.signals import scaled_centres, scaled_readings, typical_sizes
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.symmetry import Reflection, reflections_of
 from spikeloop.core.world import World
 
 Parameters = list[dict[str, Values]]
-"""For each layer: its weights under `AFFINE`, and whatever its neuron model learns."""
+"""For each layer: its weights under `AFFINE`, and whatever else it learns."""
 AFFINE = "affine"
 """One matrix with the bias as its last row, so that SOAP rotates the two together."""
+GAIN = "gain"
+"""Of the first layer: for each row of its matrix, the logarithm of a factor."""
+RATES = {GAIN: 3.0, "tau": 5.0, "synapse_tau": 5.0}
+"""These are trained as logarithms, so many times as fast as a weight."""
+BANK_GAINS = np.array([0.5, 0.05], np.float32)
+"""What the weights of a readout with a slow bank are multiplied by, since that bank sums for so long."""
 
 FLAX_GAIN = 1 / 0.87962566
 """Flax cuts its normal draws at ±2, and widens them to a variance of 1 again."""
@@ -31,8 +37,8 @@ def initial_parameters(
     world: World, recipe: Recipe, seed: int, live_outputs: Mapping[int, np.ndarray] | None = None
 ) -> Parameters:
     """In NumPy, which need not compile. An action that has `live_outputs` starts among those, not at rest."""
-    random = np.random.default_rng([Stream.WEIGHTS, seed])
-    sizes = [value_count(world.readings), *recipe.hidden, len(world.actions)]
+    random, neurons = np.random.default_rng([Stream.WEIGHTS, seed]), _untrained_neurons(world, recipe)
+    sizes = [len(_input_centres(world, recipe)), *(len(each.tau) for each in neurons)]
     gains = [*[neuron_model(recipe.neuron).weight_gain(recipe.tau)] * len(recipe.hidden), 0.0]
     matrices = []
     for gain, (inputs, outputs) in zip(gains, pairwise(sizes), strict=True):
@@ -40,60 +46,95 @@ def initial_parameters(
         while recipe.init == "flax" and (far := np.abs(draws) > 2).any():
             draws[far] = random.normal(size=far.sum())
         scale = (FLAX_GAIN if recipe.init == "flax" else gain) / math.sqrt(inputs)
-        matrices.append(np.pad(scale * draws, ((0, 1), (0, 0))).astype(np.float32))
+        matrices.append(np.pad(scale * draws, ((0, 1), (0, 0))))
     for action, live in (live_outputs or {}).items():
         edge, side = np.quantile(np.abs(live), 0.25), np.sign(live).mean()
         leak = -math.expm1(-1 / recipe.readout_tau)
         spread = WAKING_GAIN * edge * leak / math.sqrt(recipe.hidden[-1])
         matrices[-1][:, action] = [*spread * random.normal(size=recipe.hidden[-1]), round(side) * edge * leak]
-    parameters = [
-        {AFFINE: matrix} | {name: getattr(neurons, name).astype(np.float32) for name in neurons.learned}
-        for matrix, neurons in zip(matrices, _untrained_neurons(world, recipe), strict=True)
-    ]
+    parameters = symmetric(world, recipe, _encoded(recipe, matrices, neurons))
     # The mean of two draws has half their variance.
     widening = 1.0 if recipe.symmetry == "none" else math.sqrt(2)
-    return [each | {AFFINE: widening * each[AFFINE]} for each in symmetric(world, recipe, parameters)]
+    return [each | {AFFINE: widening * each[AFFINE]} for each in parameters]
 
 
 def parameters_of(start: Network, world: World, recipe: Recipe) -> Parameters:
     """The same network in the recipe's scales and centres, and with thresholds of 1."""
-    matrices, biases = start.weights_for_si, [layer.bias.astype(float) for layer in start.layers]
-    matrices[0] *= replace(start, readings=scaled_readings(world.readings, recipe)).typical_sizes[:, None]
-    biases[0] += scaled_centres(world.readings, recipe) @ matrices[0]
+    weights, biases = start.weights_for_si, [layer.bias.astype(float) for layer in start.layers]
+    sizes = typical_sizes(scaled_readings(world.readings, recipe))
+    weights[0][: len(sizes)] *= sizes[:, None]
+    biases[0] += _input_centres(world, recipe) @ weights[0]
     units = [*(layer.threshold for layer in start.hidden), 1.0]
-    return [
-        {AFFINE: (np.vstack([matrix, bias]) / unit).astype(np.float32)}
-        for matrix, bias, unit in zip(matrices, biases, units, strict=True)
-    ]
+    matrices = [np.vstack(each) / unit for *each, unit in zip(weights, biases, units, strict=True)]
+    return _encoded(recipe, matrices, [layer.neurons for layer in start.layers])
 
 
 def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
-    layers = [
-        Layer(
-            each[AFFINE][:-1],
-            each[AFFINE][-1],
-            replace(neurons, **{name: each[name] for name in neurons.learned}),
-        )
-        for each, neurons in zip(parameters, _untrained_neurons(world, recipe), strict=True)
-    ]
+    xp = parameters[0][AFFINE].__array_namespace__()
+    matrices = [each[AFFINE] for each in parameters]
+    if recipe.learn_gain:
+        matrices[0] = xp.sinh(matrices[0]) * xp.exp(RATES[GAIN] * parameters[0][GAIN])[:, None]
+    matrices[-1] = matrices[-1] * _bank_gains(recipe, matrices[-1].shape[1])
+    layers = []
+    for matrix, each, neurons in zip(matrices, parameters, _untrained_neurons(world, recipe), strict=True):
+        learned = {name: each[name] for name in neurons.learned}
+        learned |= {name: xp.exp(RATES[name] * each[name]) for name in _learned_taus(recipe, neurons)}
+        layers.append(Layer(matrix[:-1], matrix[-1], replace(neurons, **learned)))
     if recipe.centres:
         # The bias takes the centres in, so that whatever runs a controller needs to know none.
         first = layers[0]
-        layers[0] = replace(first, bias=first.bias - scaled_centres(world.readings, recipe) @ first.weight)
-    return Network(scaled_readings(world.readings, recipe), tuple(layers[:-1]), layers[-1], world.actions)
+        layers[0] = replace(first, bias=first.bias - _input_centres(world, recipe) @ first.weight)
+    readings = scaled_readings(world.readings, recipe)
+    return Network(readings, tuple(layers[:-1]), layers[-1], world.actions, recipe.feedback)
+
+
+def _encoded(recipe: Recipe, matrices: list[np.ndarray], neurons: list[Neurons]) -> Parameters:
+    """What `as_network` turns into these matrices and neurons."""
+    parameters = [
+        {AFFINE: matrix}
+        | {name: getattr(each, name) for name in each.learned}
+        | {name: np.log(getattr(each, name)) / RATES[name] for name in _learned_taus(recipe, each)}
+        for matrix, each in zip(matrices, neurons, strict=True)
+    ]
+    parameters[-1][AFFINE] = matrices[-1] / _bank_gains(recipe, matrices[-1].shape[1])
+    if recipe.learn_gain:
+        # Precision takes weights in the hundreds, which steps of the learning rate would never reach.
+        parameters[0] |= {AFFINE: np.arcsinh(matrices[0]), GAIN: np.zeros(len(matrices[0]))}
+    return [{name: values.astype(np.float32) for name, values in each.items()} for each in parameters]
+
+
+def _learned_taus(recipe: Recipe, neurons: Neurons) -> list[str]:
+    """A surrogate gradient would shorten a spiking membrane's until the neuron is a mere switch."""
+    taus = [name for name in neurons.parameters() if name.endswith("tau") and recipe.learn_tau]
+    return [name for name in taus if name != "tau" or not neurons.spiking]
+
+
+def _bank_gains(recipe: Recipe, columns: int) -> np.ndarray | float:
+    return np.repeat(BANK_GAINS, columns // 2)[None] if recipe.integral_tau else 1.0
+
+
+def _input_centres(world: World, recipe: Recipe) -> np.ndarray:
+    """For each input of the first layer, in typical sizes."""
+    return np.pad(scaled_centres(world.readings, recipe), (0, recipe.feedback * len(world.actions)))
 
 
 def symmetric(world: World, recipe: Recipe, parameters: Parameters) -> Parameters:
     """The mean of parameters, or of their gradient, and their mirror image."""
     if recipe.symmetry == "none" or not (ends := reflections_of(world)):
         return parameters
-    sides = [ends[0], *map(_in_pairs, recipe.hidden), ends[1]]
+    readings, actions = ends
+    inputs = readings.beside(actions) if recipe.feedback else readings
+    sides = [
+        inputs,
+        *map(_in_pairs, recipe.hidden),
+        actions.beside(actions) if recipe.integral_tau else actions,
+    ]
 
     def image(name: str, values: Values, inputs: Reflection, neurons: Reflection) -> Values:
+        rows = inputs.beside(_in_pairs(1))
         if name != AFFINE:
-            return values[neurons.source]
-        signs = np.outer([*inputs.sign, 1], neurons.sign).astype(np.float32)
-        return signs * values[np.append(inputs.source, len(inputs.source))][:, neurons.source]
+            return values[(rows if name == GAIN else neurons).source]
+        return np.outer(rows.sign, neurons.sign).astype(np.float32) * values[rows.source][:, neurons.source]
 
     return [
         {name: (values + image(name, values, *around)) / 2 for name, values in layer.items()}
@@ -109,9 +150,7 @@ def _in_pairs(neurons: int) -> Reflection:
 
 
 def _untrained_neurons(world: World, recipe: Recipe) -> list[Neurons]:
-    kinds, sizes = [*[recipe.neuron] * len(recipe.hidden), "li"], [*recipe.hidden, len(world.actions)]
-    taus = recipe.neuron_taus or [*[recipe.tau] * len(recipe.hidden), recipe.readout_tau]
-    return [
-        neuron_model(kind).untrained(np.full(size, tau))
-        for kind, size, tau in zip(kinds, sizes, taus, strict=True)
-    ]
+    readout = np.repeat([recipe.readout_tau, *filter(None, [recipe.integral_tau])], len(world.actions))
+    taus = recipe.neuron_taus or [*(np.full(size, recipe.tau) for size in recipe.hidden), readout]
+    kinds = [*[recipe.neuron] * len(recipe.hidden), "li"]
+    return [neuron_model(kind).untrained(np.array(tau, float)) for kind, tau in zip(kinds, taus, strict=True)]

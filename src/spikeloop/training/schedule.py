@@ -10,12 +10,15 @@ from jax.typing import ArrayLike
 
 from spikeloop._util.streams import Stream
 from spikeloop.core.recipe import Recipe
-from spikeloop.training.gradient import LossWeights
+from spikeloop.training.loss import LossWeights
 
 _NOT_COMPILED_IN = {
     *("measure", "init", "updates", "validations", "window", "learning_rate", "warmup", "ramp"),
     *("beta1", "beta2", "clip", "weights", "cost_scale", "rate_weight", "rate_band", "sparsity"),
+    *("cost_power", "smoothness", "exploration"),
 }
+EXPLORING = 0.4
+"""The share of a run that explores. In the second half of it the exploration fades."""
 
 
 class Draws(NamedTuple):
@@ -36,6 +39,7 @@ class Hyperparameters(NamedTuple):
     """The real numbers of one update."""
 
     ramped: ArrayLike
+    exploration: ArrayLike
     learning_rate: ArrayLike
     clip: ArrayLike
     beta1: ArrayLike
@@ -49,7 +53,9 @@ class Hyperparameters(NamedTuple):
         share = (1 + math.cos(math.pi * (update - warmup) / (recipe.updates - warmup))) / 2
         rate = recipe.learning_rate * ((update + 1) / (warmup + 1) if update < warmup else share)
         ramped = min(1.0, update / (recipe.ramp * recipe.updates))
-        return cls(ramped, rate, recipe.clip, recipe.beta1, recipe.beta2, LossWeights.of(recipe))
+        exploration = recipe.exploration * np.clip(2 - 2 * update / (EXPLORING * recipe.updates), 0, 1)
+        weights = LossWeights.of(recipe, ramped)
+        return cls(ramped, exploration, rate, recipe.clip, recipe.beta1, recipe.beta2, weights)
 
     @classmethod
     def from_vector(cls, recipe: Recipe, vector: Array) -> Self:
@@ -72,4 +78,5 @@ class Schedule(NamedTuple):
 def compiled_part(recipe: Recipe) -> str:
     """Equal for recipes that can share a `TrainStep`."""
     used = sorted((name, bool(weight)) for name, weight in recipe.weights.items())
-    return f"{recipe.model_dump_json(exclude=_NOT_COMPILED_IN)} {used}"
+    parts = used, recipe.concave, bool(recipe.exploration)
+    return f"{recipe.model_dump_json(exclude=_NOT_COMPILED_IN)} {parts}"

@@ -18,11 +18,14 @@ from spikeloop.checks.reach import (
 )
 from spikeloop.checks.survey import Survey
 from spikeloop.core.recipe import Recipe
-from spikeloop.core.trial import EPISODE_STEPS
 from spikeloop.core.world import World
+from spikeloop.evaluation.cost_trial import longest_trial
 from spikeloop.training.scales import misdeclared_readings, with_scales
 from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import is_built_in
+
+LONGEST_EPISODE = 1000
+"""Of those that are measured. With longer ones, too few worlds of a batch would be near their start."""
 
 
 class Screening:
@@ -33,10 +36,13 @@ class Screening:
 
     @cached_property
     def survey(self) -> Survey:
-        trial_steps = max(
-            (trial.steps(self.world.dt) for trial in self.world.trials()), default=EPISODE_STEPS
-        )
-        return Survey(self.world, max(trial_steps, self._asked.episode))
+        return Survey(self.world, max(longest_trial(self.world), self._asked.episode))
+
+    @property
+    def episode(self) -> int:
+        """The steps of an episode in training."""
+        measuring = "episode" in self._asked.measure
+        return min(longest_trial(self.world), LONGEST_EPISODE) if measuring else self._asked.episode
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -54,7 +60,7 @@ class Screening:
     @cached_property
     def untrue_physics(self) -> list[Finding]:
         """Where training would follow another machine than the one that was written."""
-        if range_too_wide(self.world, self.survey):
+        if self._too_wide:
             return []
         return self._swallowed or [
             *coarse_readings(self.world, self.survey),
@@ -64,7 +70,8 @@ class Screening:
     @cached_property
     def unreached(self) -> list[Finding]:
         # Motion that is rounded away may leave the cost flat, and is then the real cause.
-        found = list(unreached_actions(self.world, self._asked, self.survey, self._slopes))
+        recipe = self.recipe.changed(episode=self.episode)
+        found = list(unreached_actions(self.world, recipe, self.survey, self._slopes))
         return [] if found and self._swallowed else found
 
     @cached_property
@@ -76,7 +83,7 @@ class Screening:
         return not self._built_in and ignores_a_nudge(self.survey)
 
     def refuse_untrue_physics(self, watcher: Watcher) -> None:
-        for finding in filter(None, [range_too_wide(self.world, self.survey), *self.untrue_physics]):
+        for finding in filter(None, [self._too_wide, *self.untrue_physics]):
             if finding.fatal:
                 raise SpikeloopError(finding.message)
             watcher.warned(finding.message)
@@ -100,6 +107,10 @@ class Screening:
     @cached_property
     def _slopes(self) -> np.ndarray:
         return action_slopes(self.world, self._asked, self.survey)
+
+    @cached_property
+    def _too_wide(self) -> Finding | None:
+        return range_too_wide(self.world, self.survey)
 
     @cached_property
     def _swallowed(self) -> list[Finding]:

@@ -16,15 +16,17 @@ import numpy as np
 import optax
 from jax import Array
 from jax.stages import Compiled
+from jax.typing import ArrayLike
 
 from spikeloop._util.compiling import in_threads, jit, jit_once
 from spikeloop._util.streams import DAMAGE_KEY, KEY_SHAPE, numbered_key, with_key_data
 from spikeloop._util.types import PyTree
+from spikeloop.core.exploration import explores, random_policy
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import Loop, at_rest
 from spikeloop.core.world import World
 from spikeloop.training.devices import REPLICATED, SHARDED, DeviceMesh, require_memory
-from spikeloop.training.gradient import GradientMethod, Window
+from spikeloop.training.gradient import Estimates, GradientMethod, Window
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters, symmetric
 from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
 from spikeloop.training.soap import scale_by_soap
@@ -39,9 +41,10 @@ class TrainState(NamedTuple):
     parameters: Parameters
     optimiser: optax.OptState
     loops: Loop
+    estimates: Estimates
 
 
-LAYOUT = REPLICATED, REPLICATED, SHARDED
+LAYOUT = REPLICATED, REPLICATED, SHARDED, REPLICATED
 """Of a state's parts, over the devices."""
 
 
@@ -56,9 +59,13 @@ class TrainStep:
         self._concurrent_runs = concurrent_runs
         self._untrained = initial_parameters(world, recipe, 0)
         self._first_optimiser = jit_once(self._optimiser(Hyperparameters.at(recipe, 0)).init)
-        loop = jax.eval_shape(lambda key: with_key_data(self._fresh_loop(world, key)), KEY_SHAPE)
+        loop = jax.eval_shape(lambda key: with_key_data(self._fresh_loop(world, key, 0.0)), KEY_SHAPE)
         loops = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((recipe.batch, *leaf.shape), leaf.dtype), loop)
-        shapes = self._untrained, jax.eval_shape(self._first_optimiser, self._untrained), loops
+        self._first_estimates = jit_once(
+            lambda: Estimates.first(world, recipe, world.reset(jax.random.key(0)))
+        )
+        optimiser = jax.eval_shape(self._first_optimiser, self._untrained)
+        shapes = self._untrained, optimiser, loops, jax.eval_shape(self._first_estimates)
         self._shapes = TrainState(*map(mesh.shapes, shapes, LAYOUT))
         self._programs: dict[str | int, Compiled] = {}
         self._compiling = threading.Lock()
@@ -80,8 +87,8 @@ class TrainStep:
         def unstarted(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
             return np.full(leaf.shape, np.nan if leaf.dtype.kind == "f" else 0, leaf.dtype)
 
-        optimiser = jax.device_get(self._first_optimiser(parameters))
-        return TrainState(parameters, optimiser, jax.tree.map(unstarted, self._shapes.loops))
+        optimiser, estimates = jax.device_get((self._first_optimiser(parameters), self._first_estimates()))
+        return TrainState(parameters, optimiser, jax.tree.map(unstarted, self._shapes.loops), estimates)
 
     def place(self, state: TrainState) -> TrainState:
         """From NumPy onto the devices."""
@@ -92,29 +99,28 @@ class TrainStep:
     ) -> tuple[TrainState, dict[str, PyTree]]:
         """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
         inputs = self._mesh.inputs(schedule.at(index))
-        gradient, loops, metrics = self._run_window(schedule.recipe.window, state, inputs)
+        gradient, loops, estimates, metrics = self._run_window(schedule.recipe.window, state, inputs)
         parameters, optimiser, health = self._programs["descend"](
             state.parameters, state.optimiser, gradient, metrics["loss"], inputs[1]
         )
-        return TrainState(parameters, optimiser, loops), metrics | health
+        return TrainState(parameters, optimiser, loops, estimates), metrics | health
 
     def window(self, schedule: Schedule, state: TrainState, index: int) -> Window:
         """The first half of `update`, which leaves the parameters as they are."""
         return self._run_window(schedule.recipe.window, state, self._mesh.inputs(schedule.at(index)))
 
     def _run_window(self, steps: int, state: TrainState, inputs: tuple[Array, Array]) -> Window:
-        return self._programs[steps](
-            self._programs["restart"](state.loops, *inputs), *inputs, state.parameters
-        )
+        loops = self._programs["restart"](state.loops, *inputs)
+        return self._programs[steps](loops, *inputs, state.parameters, state.estimates)
 
     def _compile(self, name: str | int) -> Compiled:
         """The gradient's program goes by its window."""
-        mesh, (parameters, optimiser, loops) = self._mesh, self._shapes
+        mesh, (parameters, optimiser, loops, estimates) = self._mesh, self._shapes
         inputs = mesh.shapes(Schedule(self._recipe, 0).at(0), REPLICATED)
         if isinstance(name, int):
-            results = Window._make((REPLICATED, SHARDED, REPLICATED))
-            program = mesh.on_each(partial(self._gradient, name), (SHARDED, *[REPLICATED] * 3), results)
-            return jit(program).lower(loops, *inputs, parameters).compile()
+            results = Window._make((REPLICATED, SHARDED, REPLICATED, REPLICATED))
+            program = mesh.on_each(partial(self._gradient, name), (SHARDED, *[REPLICATED] * 4), results)
+            return jit(program).lower(loops, *inputs, parameters, estimates).compile()
         if name == "restart":
             program = mesh.on_each(self._restart, (SHARDED, REPLICATED, REPLICATED), SHARDED)
             return jit(program).lower(loops, *inputs).compile()
@@ -124,7 +130,8 @@ class TrainStep:
     def _restart(self, loops: Loop, draws_vector: Array, hyperparameters: Array) -> Loop:
         """Start afresh the worlds that are lost or old. They take their turns to grow old."""
         recipe, draws, numbers = self._recipe, Draws.from_vector(draws_vector), self._batch_numbers()
-        world = self._ramped_world(Hyperparameters.from_vector(recipe, hyperparameters))
+        given = Hyperparameters.from_vector(recipe, hyperparameters)
+        world, exploration = self._ramped_world(given), given.exploration * explores(numbers)
         spoiled = jax.vmap(lambda loop: world.lost(loop.state) | ~_all_finite(loop))(loops)
         over = spoiled | ((draws.update + numbers) % draws.windows == 0)
         # A start can cost as much as several steps, so only a few are drawn at a time.
@@ -134,19 +141,23 @@ class TrainStep:
         def restart_some(carry: tuple[Loop, Array]) -> tuple[Loop, Array]:
             chosen = jnp.argsort(~carry[1])[:at_once]
             keys = jax.vmap(lambda number: numbered_key(draws.start_key, 0, number))(numbers[chosen])
-            fresh = jax.vmap(partial(self._fresh_loop, world))(keys)
+            fresh = jax.vmap(partial(self._fresh_loop, world))(keys, exploration[chosen])
             chosen = jnp.where(carry[1][chosen], chosen, count)
             return jax.tree.map(lambda old, new: old.at[chosen].set(new, mode="drop"), carry, (fresh, False))
 
         return jax.lax.while_loop(lambda carry: carry[1].any(), restart_some, (loops, over))[0]
 
     def _gradient(
-        self, steps: int, loops: Loop, draws: Array, hyperparameters: Array, parameters: Parameters
+        self,
+        steps: int,
+        loops: Loop,
+        draws: Array,
+        hyperparameters: Array,
+        parameters: Parameters,
+        estimates: Estimates,
     ) -> Window:
-        recipe, given = (
-            self._recipe.changed(window=steps),
-            Hyperparameters.from_vector(self._recipe, hyperparameters),
-        )
+        recipe = self._recipe.changed(window=steps)
+        given = Hyperparameters.from_vector(recipe, hyperparameters)
         world = self._ramped_world(given)
 
         def disturb(step: Array, number: Array) -> PyTree:
@@ -155,9 +166,12 @@ class TrainStep:
         disturbances = jax.vmap(jax.vmap(disturb, (None, 0)), (0, None))(
             jnp.arange(steps), self._batch_numbers()
         )
-        return self._method(
-            world, recipe, parameters, loops, disturbances, given.loss_weights, self._mesh.mean
+        window = self._method(
+            world, recipe, parameters, loops, estimates, disturbances, given.loss_weights, self._mesh
         )
+        # A window that is not finite must not spoil the estimates for good.
+        sound = _all_finite(window.estimates)
+        return window._replace(estimates=optax.tree.where(sound, window.estimates, estimates))
 
     def _descend(
         self,
@@ -168,10 +182,8 @@ class TrainStep:
         hyperparameters: Array,
     ) -> tuple[Parameters, optax.OptState, dict[str, PyTree]]:
         """An update that is not finite changes neither the parameters nor the optimiser."""
-        given, mirrored = (
-            Hyperparameters.from_vector(self._recipe, hyperparameters),
-            partial(symmetric, self._world, self._recipe),
-        )
+        given = Hyperparameters.from_vector(self._recipe, hyperparameters)
+        mirrored = partial(symmetric, self._world, self._recipe)
         gradient = mirrored(gradient)
         norm = optax.tree.norm(gradient)
         # Optax's Adam raises its betas to a whole number's power, which strict promotion forbids.
@@ -180,15 +192,14 @@ class TrainStep:
         moved = optax.tree.add_scale(parameters, -jnp.asarray(given.learning_rate), mirrored(direction))
         sound = jnp.isfinite(loss) & jnp.isfinite(norm) & _all_finite(moved)
         parameters, state = optax.tree.where(sound, (moved, next_state), (parameters, state))
-        return (
-            parameters,
-            state,
-            {"gradient_norm": norm, "learning_rate": given.learning_rate, "skipped": ~sound},
-        )
+        health = {"gradient_norm": norm, "learning_rate": given.learning_rate, "skipped": ~sound}
+        return parameters, state, health
 
-    def _fresh_loop(self, world: World, key: Array) -> Loop:
+    def _fresh_loop(self, world: World, key: Array, exploration: ArrayLike) -> Loop:
         recipe = self._recipe
         loop = at_rest(as_network(world, recipe, self._untrained), world.reset(key))
+        if recipe.exploration:
+            loop = loop._replace(exploration=exploration * random_policy(world, recipe, key))
         if not recipe.damage:
             return loop
         draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(recipe.hidden),))

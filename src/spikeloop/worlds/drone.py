@@ -307,6 +307,7 @@ PUBLISHED = Recipe(
     optimiser="adam",
     learning_rate=0.002,
     beta2=0.999,
+    smoothness=0,
     weights={"distance": 1, "away": 0, "tilt": 0.05, "spin": 0.002},
     conditions={"any_angle": 0.4, "jump_rate": 1 / 1.2, "gust_rate": 0.5},
 )
@@ -322,6 +323,7 @@ DEFAULT = PUBLISHED.changed(
     learning_rate=0.02,
     beta1=0.95,
     beta2=0.99,
+    smoothness=0.6,
     weights={"away": 1, "tilt": 0.3},
     conditions={"thrown": 0.2, "jump_rate": 0},
     ramp_from={"any_angle": 0, "thrown": 0, "gust_rate": 0},

@@ -8,6 +8,9 @@ import numpy as np
 from spikeloop.controller.neurons.base import NUMPY, Backend, State, Step, Values
 from spikeloop.controller.neurons.lif import LIF
 
+QUICK, SLOWEST = 0.3, 20.0
+"""Time constants of untrained synapses, in steps."""
+
 
 @dataclass(frozen=True, eq=False)
 class CubaLIF(LIF):
@@ -35,4 +38,7 @@ class CubaLIF(LIF):
 
     @classmethod
     def untrained(cls, tau: np.ndarray) -> Self:
-        return cls(tau, np.ones(tau.shape), "zero", tau)
+        """Every other synapse is quick. The two halves are alike, since a mirror pairs them."""
+        half = max(1, len(tau) // 2)
+        synapse_tau = np.where(np.arange(half) % 2, np.geomspace(1, SLOWEST, half), QUICK)
+        return cls(tau, np.ones(tau.shape), "zero", np.resize(synapse_tau, len(tau)))

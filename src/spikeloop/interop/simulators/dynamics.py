@@ -17,8 +17,8 @@ from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for, needs_typical_sizes
 from spikeloop.core.recipe import Recipe
-from spikeloop.core.trial import EPISODE_STEPS
 from spikeloop.core.world import total_cost
+from spikeloop.evaluation.cost_trial import longest_trial
 from spikeloop.interop.simulators.pickling import PicklableWorld
 from spikeloop.training.screening import Screening
 from spikeloop.worlds import find_world, is_built_in
@@ -61,8 +61,7 @@ class Dynamics:
 
     def describe(self) -> Description:
         world = self._world
-        steps = max((trial.steps(world.dt) for trial in world.trials()), default=EPISODE_STEPS)
-        return Description(world.name, world.readings, world.actions, steps)
+        return Description(world.name, world.readings, world.actions, longest_trial(world))
 
     def reset(self, bits: np.ndarray) -> tuple[Leaves, np.ndarray]:
         state, readings = self._reset(bits)

@@ -269,6 +269,7 @@ PUBLISHED = Recipe(
     optimiser="adam",
     learning_rate=0.001,
     beta2=0.999,
+    smoothness=0,
     weights={"centre": 1, "edge": 0, "lane": 0, "off_road": 4, "speed_along": 0.5, "progress": 0, "crawl": 0},
     conditions={"start_anywhere": 1, "start_offset": 0.4, "start_skew": 0.3, "start_speed": 4},
 )
@@ -284,6 +285,7 @@ DEFAULT = PUBLISHED.changed(
     learning_rate=0.003,
     beta1=0.95,
     beta2=0.99,
+    smoothness=1,
     # The clip is near the usual norm, so that a batch with a lost car weighs little more than any other.
     clip=0.1,
     weights={"centre": 0, "edge": 5, "lane": 5, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},

@@ -1,0 +1,103 @@
+"""A learned value: what the steps after a window will cost. It serves training only, and is not saved.
+
+Its slope at the end of a window tells the gradient of goals that lie further off, or give no slope at all.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from spikeloop._util.streams import Stream
+from spikeloop._util.types import PyTree
+from spikeloop.training.devices import DeviceMesh
+from spikeloop.training.soap import scale_by_soap
+
+HIDDEN = (64, 64)
+OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), scale_by_soap(0.9, 0.99), optax.scale(-0.003))
+FITS = 2
+"""The optimiser's steps for each window."""
+TRACE = 0.9
+"""The λ of TD(λ), for each span."""
+MEMORY = 50
+"""The windows over which the mean and variance of the features are taken."""
+LARGEST_LEAF = 256
+"""A larger array in a state is a map or a picture, which the readings stand for."""
+
+
+def features_of(state: PyTree, readings: Array) -> Array:
+    """The critic sees the whole state, even what no sensor measures."""
+    leaves = [leaf for leaf in jax.tree.leaves(state) if leaf.size <= LARGEST_LEAF]
+    numbers = [leaf for leaf in leaves if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)]
+    return jnp.concatenate([readings, *(jnp.ravel(leaf).real.astype(float) for leaf in numbers)])
+
+
+class Critic(NamedTuple):
+    layers: list[Array]
+    """Each matrix has the bias as its last row."""
+    optimiser: optax.OptState
+    mean: Array
+    variance: Array
+    windows: Array
+    """How many it has seen."""
+
+    @classmethod
+    def untrained(cls, features: int) -> Self:
+        """Its last layer is zero, so it has no slope until it has learned one."""
+        random = np.random.default_rng(Stream.WEIGHTS)
+        layers = [
+            jnp.pad(gain * random.normal(size=shape) / math.sqrt(shape[0]), ((0, 1), (0, 0)))
+            for gain, shape in zip((1, 1.4, 0), pairwise((features, *HIDDEN, 1)), strict=True)
+        ]
+        return cls(layers, OPTIMISER.init(layers), jnp.zeros(features), jnp.ones(features), jnp.zeros(()))
+
+    def value(self, features: Array) -> Array:
+        """The discounted mean of the cost of a step, from these states on."""
+        return _forward(self.layers, self._standardised(features))
+
+    def fitted(self, features: Array, costs: Array, discounts: Array, mesh: DeviceMesh) -> Self:
+        """`costs` is `[span, world]`. `features` is of each span's start, and of the window's end."""
+        weight = jnp.maximum(1 / MEMORY, 1 / (self.windows + 1))
+        mean = self.mean + weight * (mesh.mean(features.mean(axis=(0, 1))) - self.mean)
+        square = mesh.mean(((features - mean[None, None]) ** 2).mean(axis=(0, 1)))
+        critic = self._replace(
+            mean=mean, variance=self.variance + weight * (square - self.variance), windows=self.windows + 1
+        )
+        inputs = critic._standardised(features)
+        targets = _lambda_returns(costs, _forward(critic.layers, inputs)[1:], discounts)
+
+        def error(layers: list[Array]) -> Array:
+            return jnp.mean((_forward(layers, inputs[:-1]) - targets) ** 2)
+
+        def fit(_: int, critic: Self) -> Self:
+            change, optimiser = OPTIMISER.update(mesh.mean(jax.grad(error)(critic.layers)), critic.optimiser)
+            return critic._replace(layers=optax.apply_updates(critic.layers, change), optimiser=optimiser)
+
+        return jax.lax.fori_loop(0, FITS, fit, critic)
+
+    def _standardised(self, features: Array) -> Array:
+        # A constant's deviation is only its rounding, which must not be blown up.
+        deviation = jnp.sqrt(self.variance) + 1e-5 * jnp.abs(self.mean) + 1e-12
+        mean, deviation = (jnp.broadcast_to(each, features.shape) for each in (self.mean, deviation))
+        return jnp.clip((features - mean) / deviation, -5, 5)
+
+
+def _forward(layers: list[Array], inputs: Array) -> Array:
+    signal = inputs.reshape(-1, inputs.shape[-1])
+    for layer in layers[:-1]:
+        signal = jax.nn.silu(signal @ layer[:-1] + layer[-1:])
+    return (signal @ layers[-1][:-1] + layers[-1][-1:]).reshape(inputs.shape[:-1])
+
+
+def _lambda_returns(costs: Array, values_after: Array, discounts: Array) -> Array:
+    def earlier(later: Array, span: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        cost, value, discount = span
+        here = (1 - discount) * cost + discount * ((1 - TRACE) * value + TRACE * later)
+        return here, here
+
+    return jax.lax.scan(earlier, values_after[-1], (costs, values_after, discounts), reverse=True)[1]
