@@ -82,7 +82,8 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
         return
     owner = type(world).__name__
     reached = moves_cost | _judged_against_state(world, recipe, survey)
-    if recipe.horizon and (moves_state & ~reached).any() and _exploration_pays(world, recipe):
+    flat = moves_state & ~reached
+    if recipe.horizon and flat.any() and _exploration_pays(world, recipe, flat):
         reached |= moves_state
     for action, learnable, state in zip(world.actions, reached, moves_state, strict=True):
         if learnable:
@@ -100,8 +101,8 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
             )
 
 
-def _exploration_pays(world: World, recipe: Recipe) -> bool:
-    """Whether the random policies of training ever cost less than doing nothing, as a learned value needs."""
+def _exploration_pays(world: World, recipe: Recipe, exploring: np.ndarray) -> bool:
+    """Whether random policies of these actions ever cost less than rest, as a learned value needs."""
     actions, resting = action_map(world.actions), jnp.array([each.resting for each in world.actions])
 
     def episode(key: Array) -> Array:
@@ -109,7 +110,7 @@ def _exploration_pays(world: World, recipe: Recipe) -> bool:
 
         def step(states: PyTree, key: Array) -> tuple[PyTree, Array]:
             action = squash(actions, policy_output(policy, read(world, states[0])))
-            disturbance = world.disturb(key)
+            action, disturbance = jnp.where(exploring, action, resting), world.disturb(key)
             after = world.step(states[0], action, disturbance), world.step(states[1], resting, disturbance)
             explored, idle = (total_cost(world.cost(each, resting), recipe.weights) for each in after)
             return after, explored < idle

@@ -32,7 +32,7 @@ LARGEST_LEAF = 256
 
 def features_of(state: PyTree, readings: Array) -> Array:
     """The critic sees the whole state, even what no sensor measures."""
-    leaves = [leaf for leaf in jax.tree.leaves(state) if leaf.size <= LARGEST_LEAF]
+    leaves = [leaf for leaf in map(jnp.asarray, jax.tree.leaves(state)) if leaf.size <= LARGEST_LEAF]
     numbers = [leaf for leaf in leaves if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)]
     return jnp.concatenate([readings, *(jnp.ravel(leaf).real.astype(float) for leaf in numbers)])
 

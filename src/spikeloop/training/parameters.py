@@ -74,7 +74,7 @@ def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
     matrices = [each[AFFINE] for each in parameters]
     if recipe.learn_gain:
         matrices[0] = xp.sinh(matrices[0]) * xp.exp(RATES[GAIN] * parameters[0][GAIN])[:, None]
-    matrices[-1] = matrices[-1] * _bank_gains(recipe, matrices[-1].shape[1])
+    matrices[-1] = matrices[-1] * _bank_gains(recipe, matrices[-1])
     layers = []
     for matrix, each, neurons in zip(matrices, parameters, _untrained_neurons(world, recipe), strict=True):
         learned = {name: each[name] for name in neurons.learned}
@@ -96,7 +96,7 @@ def _encoded(recipe: Recipe, matrices: list[np.ndarray], neurons: list[Neurons])
         | {name: np.log(getattr(each, name)) / RATES[name] for name in _learned_taus(recipe, each)}
         for matrix, each in zip(matrices, neurons, strict=True)
     ]
-    parameters[-1][AFFINE] = matrices[-1] / _bank_gains(recipe, matrices[-1].shape[1])
+    parameters[-1][AFFINE] = matrices[-1] / _bank_gains(recipe, matrices[-1])
     if recipe.learn_gain:
         # Precision takes weights in the hundreds, which steps of the learning rate would never reach.
         parameters[0] |= {AFFINE: np.arcsinh(matrices[0]), GAIN: np.zeros(len(matrices[0]))}
@@ -109,8 +109,9 @@ def _learned_taus(recipe: Recipe, neurons: Neurons) -> list[str]:
     return [name for name in taus if name != "tau" or not neurons.spiking]
 
 
-def _bank_gains(recipe: Recipe, columns: int) -> np.ndarray | float:
-    return np.repeat(BANK_GAINS, columns // 2)[None] if recipe.integral_tau else 1.0
+def _bank_gains(recipe: Recipe, readout: Values) -> np.ndarray | float:
+    gains = np.repeat(BANK_GAINS, readout.shape[1] // 2)[None].astype(readout.dtype)
+    return gains if recipe.integral_tau else 1.0
 
 
 def _input_centres(world: World, recipe: Recipe) -> np.ndarray:
