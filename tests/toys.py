@@ -53,6 +53,12 @@ class Slider(World):
         }
 
 
+class Bare(Slider):
+    """Has no recipe of its own."""
+
+    recipes = World.recipes
+
+
 class Log(Watcher):
     def __init__(self):
         self.metrics, self.messages, self.choices, self.resumed_after = [], [], [], None

@@ -26,6 +26,8 @@ Contents = Mapping[str, Json]
 Arrays = Mapping[str, np.ndarray]
 
 SIGNATURE_EPISODES, SIGNATURE_STEPS = 4, 8
+EARLIER = "begun_by_earlier_release"
+"""Marks a checkpoint, or some settings of a sweep, so that they are still known once written again."""
 
 
 def recipe_fields(stored: Contents) -> dict[str, Json]:
@@ -36,7 +38,8 @@ def recipe_fields(stored: Contents) -> dict[str, Json]:
 def checkpoint_contents(contents: Contents) -> dict[str, Json]:
     """With every setting and field of the recipe. One that is newer than the checkpoint has its default."""
     plain = recipe_fields(Recipe().model_dump(mode="json", exclude={"smoothness"}))
-    settings = {"start": None, "recipe": None} | plain | contents["settings"]
+    unsaid = {"start": None, "recipe": None, EARLIER: "world" not in contents}
+    settings = unsaid | plain | contents["settings"]
     # Format 1 measured nothing, and so kept no recipe beside its settings.
     recipe = recipe_fields(contents.get("recipe") or {name: settings[name] for name in plain})
     # Release 0.3.0 gave the racer a cost term, which would weigh 1 in a recipe that does not name it.
@@ -46,9 +49,25 @@ def checkpoint_contents(contents: Contents) -> dict[str, Json]:
     return {**contents, "settings": settings, "recipe": recipe}
 
 
-def has_older_recipes(contents: Contents) -> bool:
-    """Release 0.3.0 changed the named recipes, so an earlier run of one is not held to today's."""
-    return _before_format_3(contents)
+def earlier_settings(plan: Contents) -> list[str]:
+    """Those of a sweep whose recipes are an earlier release's."""
+    return list(plan.get(EARLIER, []) if "identity" in plan else plan["recipes"])
+
+
+def recipe_then(world: World, stored: Recipe, today: Recipe, name: str | None, changes: Contents) -> Recipe:
+    """What a command that gives `today` meant to the earlier release that stored a recipe.
+
+    That release kept no recipe's name, and spikeloop's own named recipes have changed since. So `stored`
+    stands for any name that is of its kind.
+    """
+    if name == "default":
+        return stored.changed(**changes)
+    ours = type(world).recipes.__module__.startswith("spikeloop.")
+    if name and name != "memory" and (ours or name not in world.recipes()):
+        then = stored.changed(**changes)
+        return then if _kind(then) == _kind(today) else today
+    unsaid = "smoothness" not in changes and today.smoothness == Recipe().smoothness
+    return today.changed(smoothness=stored.smoothness) if unsaid else today
 
 
 def checkpoint_arrays(contents: Contents, stored: Arrays, fresh: Arrays) -> Arrays:
@@ -100,6 +119,11 @@ def note_change(note: Mapping[str, str], world_file: Path) -> str | None:
     """Of a controller with no identity, release 0.3.0 noted the checksum of its world's file."""
     checksum = hashlib.sha256(world_file.read_bytes()).hexdigest()
     return None if note.get("sha256", checksum) == checksum else "text"
+
+
+def _kind(recipe: Recipe) -> tuple[object, ...]:
+    """What tells tough, non-spiking, published and noisy from the default in every release."""
+    return bool(recipe.damage), recipe.spiking, recipe.init, bool(recipe.present())
 
 
 def _before_format_3(contents: Contents) -> bool:

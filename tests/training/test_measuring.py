@@ -7,16 +7,13 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import pytest
-from toys import Log, Slider
+from toys import Bare, Log, Slider
 
 import spikeloop
-from spikeloop import Reading, SpikeloopError, World
+from spikeloop import Reading, SpikeloopError
+from spikeloop.training.job import choose_recipe
 
 SMALL = {"hidden": (16,), "batch": 8, "optimiser": "adam"}
-
-
-class Bare(Slider):
-    recipes = World.recipes
 
 
 class AwkwardUnits(Bare):
@@ -79,9 +76,10 @@ class Stop(Log):
 @pytest.mark.slow
 def test_the_window_outlasts_the_wait_for_the_cost_and_a_resumed_run_keeps_it(tmp_path):
     first, second = Stop(), Log()
+    settings = SMALL | {"measure": ["scales", "window"], "updates": 200, "horizon": 0, "out": tmp_path}
     with pytest.raises(KeyboardInterrupt):
-        spikeloop.train(Patient(), updates=200, out=tmp_path, watcher=first, **SMALL)
-    run = spikeloop.train(Patient(), updates=200, out=tmp_path, watcher=second, **SMALL)
+        spikeloop.train(Patient(), watcher=first, **settings)
+    run = spikeloop.train(Patient(), watcher=second, **settings)
     window = run.controller.origin.recipe["window"]
     assert window > 40 and run.failure is None
     assert f"a window of {window} steps" in first.choices[1] and not second.choices
@@ -99,7 +97,13 @@ def test_a_run_that_loses_its_episodes_did_not_learn_however_low_its_cost():
 
 def test_a_delay_that_no_measured_window_could_span_is_refused():
     with pytest.raises(SpikeloopError, match="No action arrives within a window of 128"):
-        spikeloop.train(Bare(), action_delay=150 * Bare.dt)
+        spikeloop.train(Bare(), action_delay=150 * Bare.dt, measure=["window"])
+
+
+def test_a_delay_lengthens_the_default_window_and_is_refused_if_it_outlasts_a_given_one():
+    with pytest.raises(SpikeloopError, match="No action arrives within a window of 150"):
+        spikeloop.train(Bare(), action_delay=150 * Bare.dt, window=150)
+    assert choose_recipe(Bare(), "default", {"action_delay": 150 * Bare.dt}).window > 2 * 150
 
 
 def test_a_version_1_checkpoint_resumes_with_the_recipe_that_it_began_with(tmp_path):

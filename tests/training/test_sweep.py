@@ -125,6 +125,15 @@ def test_the_command_lists_every_run_even_one_that_could_not_start(command, tmp_
     assert np.isfinite(runs[0]["trials"]["cost"]["survived"]["interval"]).all()
 
 
+def test_a_retuned_default_cannot_join_a_sweep_of_this_release(whole):
+    class Retuned(Slider):
+        def recipes(self):
+            return {"default": super().recipes()["default"].changed(smoothness=0)}
+
+    with pytest.raises(SpikeloopError, match=r"smoothness is 1\.0, not 0"):
+        spikeloop.sweep(Retuned(), seeds=3, grid=GRID, out=whole[0])
+
+
 def test_a_changed_world_cannot_join_a_sweep(whole):
     class Dearer(Slider):
         def cost(self, state, action):

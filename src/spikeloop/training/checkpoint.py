@@ -126,12 +126,13 @@ class Checkpoint:
         wanted, name = job.settings, self.settings["recipe"]
         if not (name and job.recipe_name) or job.recipe_name == "default":
             del wanted["recipe"]
-        if job.recipe_name and (
-            job.recipe_name in ("default", name) or migrations.has_older_recipes(self._contents)
-        ):
-            asked = Recipe.model_validate({each: self.settings[each] for each in job.recipe.model_dump()})
-            wanted |= asked.changed(**job.changes).model_dump(mode="json")
-        return wanted
+        asked = job.recipe
+        stored = Recipe.model_validate({each: self.settings[each] for each in asked.model_dump()})
+        if self.settings[migrations.EARLIER]:
+            asked = migrations.recipe_then(job.world, stored, asked, job.recipe_name, job.changes)
+        elif job.recipe_name and job.recipe_name in ("default", name):
+            asked = stored.changed(**job.changes)
+        return wanted | asked.model_dump(mode="json")
 
     def _refuse(self, change: str) -> NoReturn:
         raise SpikeloopError(

@@ -74,7 +74,7 @@ class RunFolder(RunStore):
         if self._checkpoint.exists():
             self._resumed = Checkpoint(self._checkpoint, job)
             self.resumed_recipe = self._resumed.recipe
-            self._settings = {name: self._resumed.settings[name] for name in job.settings}
+            self._settings = self._resumed.settings
             unnamed = {} if self._settings["recipe"] else {"recipe": None}
             if difference := first_difference(self._settings, job.settings | unnamed):
                 self.note = (

@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +22,7 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.autotune import settled_fields
 from spikeloop.training.folder import LOG_NAME, is_finished
-from spikeloop.training.job import choose_recipe
+from spikeloop.training.job import Changes, choose_recipe
 from spikeloop.training.programs import ProgramCache
 from spikeloop.worlds import is_built_in
 
@@ -35,6 +37,10 @@ class SweepRun(NamedTuple):
     """As in `learning_rate=0.01,hidden=32+32`. Empty with no grid."""
     recipe: Recipe
     seed: int
+    changes: Changes
+    """The fields that the flags and the grid set."""
+    earlier: bool = False
+    """Whether it has the recipe with which an earlier release began the sweep."""
 
     @property
     def folder(self) -> Path:
@@ -58,13 +64,49 @@ def plan(
     recipes = {}
     for values in product(*grid.values()):
         given = dict(zip(grid, values, strict=True))
-        chosen = choose_recipe(world, recipe, _merged(changes, given))
+        stated = _merged(changes, given)
+        chosen = choose_recipe(world, recipe, stated)
         setting = ",".join(f"{name}={_shown(chosen, name, given[name])}" for name in sorted(grid))
         if len(quote(setting, safe="=,+")) > LONGEST_NAME:
             raise SpikeloopError(f"The grid has too many fields to name a folder after: {setting}.")
-        recipes[setting] = chosen
+        recipes[setting] = chosen, stated
     distinct = dict.fromkeys(map(checked_seed, seeds))
-    return [SweepRun(setting, chosen, seed) for setting, chosen in recipes.items() for seed in distinct]
+    return [
+        SweepRun(setting, chosen, seed, stated)
+        for setting, (chosen, stated) in recipes.items()
+        for seed in distinct
+    ]
+
+
+def as_begun(folder: Path, world: World, name: str | None, runs: Sequence[SweepRun]) -> list[SweepRun]:
+    """A sweep that an earlier release began keeps its recipes, for new seeds and grid values too."""
+    noted = _read_plan(folder)
+    earlier = {setting: noted.recipes[setting] for setting in noted.earlier} if noted else {}
+    # A window grows with the delay, so a new value starts from the recipe that has the least.
+    by_lateness = sorted(earlier, key=lambda setting: earlier[setting].lateness, reverse=True)
+    by_grid = {_grid_fields(setting): earlier[setting] for setting in by_lateness}
+    recipes = {
+        setting: migrations.recipe_then(world, stored, run.recipe, name, run.changes)
+        for setting, run in {run.setting: run for run in runs}.items()
+        if (stored := earlier.get(setting) or by_grid.get(_grid_fields(setting)))
+    }
+    return [
+        run._replace(recipe=recipes[run.setting], earlier=True) if run.setting in recipes else run
+        for run in runs
+    ]
+
+
+def note_kept_recipes(folder: Path, asked: Sequence[SweepRun], kept: Sequence[SweepRun]) -> None:
+    for today, then in zip(asked, kept, strict=True):
+        if then.earlier and (
+            difference := first_difference(then.recipe.model_dump(), today.recipe.model_dump())
+        ):
+            warnings.warn(
+                f"The sweep in {folder} carries on with the recipe that it began with, whose {difference}. "
+                "To start afresh, choose another --out.",
+                stacklevel=3,
+            )
+            return
 
 
 def hold_to_plan(
@@ -73,9 +115,15 @@ def hold_to_plan(
     """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
     world, path, wanted = programs.world, folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
     recipes: dict[str, Recipe] = {}
-    # A sweep that was refused, and began no run, binds nothing.
-    if path.exists() and any(folder.rglob(LOG_NAME)):
-        recipes, change = _read_plan(path, world, identity)
+    earlier = {job.setting for job in jobs if job.earlier}
+    if noted := _read_plan(folder):
+        recipes, earlier = noted.recipes, earlier | noted.earlier
+        with _reading(path):
+            change = (
+                identity.change_since(WorldIdentity.from_text(noted.contents["identity"]))
+                if "identity" in noted.contents
+                else migrations.sweep_change(noted.contents, world)
+            )
         if change:
             raise SpikeloopError(
                 f"The world has changed since the sweep in {folder} began, in its {change}. Undo the change, "
@@ -105,20 +153,43 @@ def hold_to_plan(
                     "one would, so it can take no more runs. Choose another --out."
                 )
     recipes_as_json = {setting: each.model_dump(mode="json") for setting, each in (recipes | wanted).items()}
-    noted = {"version": PLAN_VERSION, "identity": identity.as_text(), "recipes": recipes_as_json}
-    write_atomically(path, json.dumps(noted, indent=2).encode(), overwrite=True)
+    contents = {"version": PLAN_VERSION, "identity": identity.as_text(), "recipes": recipes_as_json}
+    contents |= {migrations.EARLIER: sorted(earlier)} if earlier else {}
+    write_atomically(path, json.dumps(contents, indent=2).encode(), overwrite=True)
 
 
-def _read_plan(path: Path, world: World, identity: WorldIdentity) -> tuple[dict[str, Recipe], str | None]:
-    """The recipes by setting, and what has changed in the world."""
+class _NotedPlan(NamedTuple):
+    contents: dict[str, Json]
+    recipes: dict[str, Recipe]
+    """By setting."""
+    earlier: set[str]
+    """The settings whose recipes are an earlier release's."""
+
+
+def _read_plan(folder: Path) -> _NotedPlan | None:
+    """A sweep that was refused, and began no run, binds nothing."""
+    if not ((path := folder / PLAN_NAME).exists() and any(folder.rglob(LOG_NAME))):
+        return None
+    with _reading(path):
+        contents = json.loads(path.read_bytes())
+        recipes = {setting: _stored_recipe(fields) for setting, fields in contents["recipes"].items()}
+        return _NotedPlan(contents, recipes, recipes.keys() & migrations.earlier_settings(contents))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        noted = json.loads(path.read_bytes())
-        recipes = {setting: Recipe(**fields) for setting, fields in noted["recipes"].items()}
-        if "identity" not in noted:
-            return recipes, migrations.sweep_change(noted, world)
-        return recipes, identity.change_since(WorldIdentity.from_text(noted["identity"]))
+        yield
     except (ValueError, KeyError, TypeError, AttributeError):
         raise SpikeloopError(f"{path} is damaged, or not a sweep's. Choose another --out.") from None
+
+
+def _stored_recipe(fields: Mapping[str, Json]) -> Recipe:
+    return Recipe(**migrations.recipe_fields(fields))
+
+
+def _grid_fields(setting: str) -> tuple[str, ...]:
+    return tuple(pair.partition("=")[0] for pair in setting.split(","))
 
 
 def _has_other_scales(origin: Origin, job: SweepRun, programs: ProgramCache) -> bool:
@@ -132,7 +203,7 @@ def _require_own_run(
     folder: Path, origin: Origin, job: SweepRun, world: World, identity: WorldIdentity
 ) -> None:
     """A run that was overwritten with other settings must not be averaged with the rest."""
-    made = {"world": origin.world, "seed": origin.seed, **Recipe(**origin.recipe).model_dump()}
+    made = {"world": origin.world, "seed": origin.seed, **_stored_recipe(origin.recipe).model_dump()}
     asked = {"world": world.name, "seed": job.seed, **settled_fields(job.recipe, made)}
     difference = first_difference(made, asked)
     if origin.world_identity and (

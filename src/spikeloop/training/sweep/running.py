@@ -28,7 +28,7 @@ from spikeloop.training.job import TrainingJob, identify
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.programs import ProgramCache
 from spikeloop.training.sweep.outcomes import Outcome, Sweep
-from spikeloop.training.sweep.plan import Grid, SweepRun, hold_to_plan, plan
+from spikeloop.training.sweep.plan import Grid, SweepRun, as_begun, hold_to_plan, note_kept_recipes, plan
 from spikeloop.training.train import run_job
 from spikeloop.training.verdict import has_goal
 from spikeloop.training.watcher import Watcher
@@ -67,9 +67,10 @@ def sweep(
     distribution, folder = distribution_for(None), Path(out)
     with training_context(), ExitStack() as stack:
         found, changes = open_world(plain := find_world(world), keywords)
-        runs = plan(
+        asked = plan(
             found, recipe, changes, grid or {}, range(seeds) if isinstance(seeds, int | np.integer) else seeds
         )
+        runs = as_begun(folder, found, recipe if isinstance(recipe, str) else None, asked)
         identity, file = identify(world, plain, found)
         recipes = {f"recipe at {run.setting}": run.recipe.model_dump_json() for run in runs}
         distribution.require_agreement(recipes | {"seeds": sorted({run.seed for run in runs})}, identity)
@@ -78,6 +79,7 @@ def sweep(
         programs = ProgramCache(found, concurrent_runs=max(1, min(devices.count(devices[0]), len(share))))
         distribution.on_the_lead(lambda: stack.enter_context(locked(folder)))
         distribution.on_the_lead(lambda: hold_to_plan(folder, programs, identity, runs))
+        note_kept_recipes(folder, asked, runs)
 
         job_for = partial(TrainingJob, found, identity, file=file)
         outcomes = _Workers(programs, job_for, folder, devices, ended).run_all(share, distribution)
