@@ -5,9 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from carts import cart
 
-from spikeloop.core.rollout import at_rest, control_step
-from spikeloop.training.gradient import LossWeights, backpropagate
+from spikeloop.core.rollout import at_rest, control_step, read
+from spikeloop.training.critic import features_of
+from spikeloop.training.devices import DeviceMesh
+from spikeloop.training.gradient import NEAR_GOAL, Estimates, backpropagate
+from spikeloop.training.loss import CHATTER_WEIGHT, LEAST_COST, SPAN, LossWeights
 from spikeloop.training.parameters import as_network, initial_parameters
 from spikeloop.training.soap import scale_by_soap
 from spikeloop.worlds import Drone, Racer
@@ -26,12 +30,13 @@ def published_racer_cost(state):
     return d**2 / 0.8**2 + 4 * jnp.maximum(d - 0.8, 0) ** 2 - 0.5 * along / 6
 
 
-def window_gradient(world, recipe, *arguments):
-    return backpropagate(world, recipe, *arguments, LossWeights.of(recipe), pooled=lambda means: means)
+def window_gradient(world, recipe, parameters, loops, disturbances):
+    given = parameters, loops, Estimates(), disturbances, LossWeights.of(recipe)
+    return backpropagate(world, recipe, *given, DeviceMesh())
 
 
-def setting(world, **changes):
-    recipe = world.recipes()["published"].changed(hidden=(12, 8), batch=3, window=12, **changes)
+def setting(world, name="published", **changes):
+    recipe = world.recipes()[name].changed(hidden=(12, 8), batch=3, window=12, **changes)
     world = world.under(recipe.conditions)
 
     def draw():
@@ -65,8 +70,49 @@ def test_the_gradient_is_that_of_the_published_loss(world, cost, float64):
         )
 
     loss, expected = jax.jit(jax.value_and_grad(plain_loss))(*arguments)
-    gradient, _, metrics = jax.jit(lambda *given: window_gradient(world, recipe, *given))(*arguments)
+    gradient, *_, metrics = jax.jit(lambda *given: window_gradient(world, recipe, *given))(*arguments)
     assert metrics["loss"] == pytest.approx(float(loss), rel=1e-12)
+    for ours, theirs in zip(jax.tree.leaves(gradient), jax.tree.leaves(expected), strict=True):
+        assert np.abs(theirs).max() > 1e-6
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
+
+
+def test_the_gradient_is_that_of_a_concave_cost_with_smoothness_and_a_discounted_value(float64):
+    world = cart(cost=lambda state, action: {"offset": 3 + 40 * state["x"] ** 2})
+    changes = {"cost_power": 0.4, "smoothness": 2, "horizon": 7, "rate_weight": 0, "symmetry": "none"}
+    world, recipe, (weights, loops, _) = setting(world, "default", **changes)
+    random, held = np.random.default_rng(0), jax.lax.stop_gradient
+    # An untrained readout and an untrained critic are zero, and would hide most of the gradient.
+    weights[-1]["affine"] = jnp.array(random.normal(size=weights[-1]["affine"].shape))
+    estimates = Estimates.first(world, recipe, world.reset(jax.random.key(0)))
+    layers = [*estimates.critic.layers[:-1], random.normal(size=estimates.critic.layers[-1].shape)]
+    critic = estimates.critic._replace(layers=layers)
+
+    def plain_loss(weights):
+        def step(loop, _):
+            loop, activity = control_step(world, as_network(world, recipe, weights), loop, None)
+            faded = jax.tree.map(lambda each: held(each) + (1 - 1 / 7) * (each - held(each)), loop)
+            return faded, (world.cost(loop.state, None)["offset"], activity.action[0] / 5)
+
+        last, (costs, actions) = jax.lax.scan(jax.vmap(step), loops, None, 12)
+        excess = costs - held(costs.min())
+        usual = held(jnp.mean(excess**0.25) ** 4)
+        spans = (excess.reshape(-1, SPAN, 3).mean(axis=1) / jnp.maximum(1, usual) + LEAST_COST) ** 0.4
+        spread = held(jnp.abs(spans - spans.mean()).mean())
+        chatter = jnp.mean(jnp.diff(actions, axis=0, prepend=0.0) ** 2)
+        loss = spans.mean() + 2 * CHATTER_WEIGHT * spread * chatter
+        trust = held(jnp.minimum(1, spans[len(spans) // 2 :].mean(axis=0) / NEAR_GOAL) ** 4)
+        values = critic.value(jax.vmap(lambda state: features_of(state, read(world, state)))(last.state))
+        return loss + 7 / 12 * jnp.mean(trust * values), loss
+
+    def window(weights):
+        given = estimates._replace(critic=critic), None, LossWeights.of(recipe), DeviceMesh()
+        found = backpropagate(world, recipe, weights, loops, *given)
+        return found.gradient, found.metrics["loss"]
+
+    expected, loss = jax.jit(jax.grad(plain_loss, has_aux=True))(weights)
+    gradient, found = jax.jit(window)(weights)
+    assert found == pytest.approx(float(loss), rel=1e-12)
     for ours, theirs in zip(jax.tree.leaves(gradient), jax.tree.leaves(expected), strict=True):
         assert np.abs(theirs).max() > 1e-6
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
@@ -75,7 +121,7 @@ def test_the_gradient_is_that_of_the_published_loss(world, cost, float64):
 @pytest.mark.slow
 def test_detaching_a_reading_changes_the_gradient_and_not_the_loss():
     world, recipe, arguments = setting(Drone())
-    (whole, _, before), (cut, _, after) = (
+    (whole, *_, before), (cut, *_, after) = (
         jax.jit(lambda *given, each=each: window_gradient(world, each, *given))(*arguments)
         for each in (recipe, recipe.changed(detach=["spin"]))
     )

@@ -18,7 +18,7 @@ def weights_of(run):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     out, log = tmp_path_factory.mktemp("run"), Log()
-    return spikeloop.train(Slider(), out=out, clip=0.01, watcher=log), out, log
+    return spikeloop.train(Slider(), out=out, clip=0.01, smoothness=0, watcher=log), out, log
 
 
 def test_a_users_world_trains_and_its_controller_runs_from_the_file(finished):
@@ -48,8 +48,9 @@ def test_the_log_has_named_terms_rates_and_the_norm_before_clipping(finished):
 
 def test_the_seed_decides_the_controller_even_with_float64_on(finished, float64):
     run, _, _ = finished
-    np.testing.assert_array_equal(weights_of(spikeloop.train(Slider(), clip=0.01)), weights_of(run))
-    assert not np.array_equal(weights_of(spikeloop.train(Slider(), clip=0.01, seed=1)), weights_of(run))
+    same, other = (spikeloop.train(Slider(), clip=0.01, smoothness=0, seed=seed) for seed in (0, 1))
+    np.testing.assert_array_equal(weights_of(same), weights_of(run))
+    assert not np.array_equal(weights_of(other), weights_of(run))
 
 
 def test_the_best_in_validation_is_kept_and_a_failed_trial_is_reported():
