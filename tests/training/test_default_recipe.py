@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from carts import cart
 from toys import Bare, Log, Slider
@@ -29,14 +30,23 @@ def actions_of(controller, readings=POSITIONS):
     return np.array([pilot.step(row) for row in readings])
 
 
-def first_updates(log):
+def first_updates(world, devices=1):
+    """Without SOAP, which turns the rounding in the zeros of a rotated gradient into whole steps."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("spikeloop.training.critic.OPTIMISER", optax.sgd(0.1))
+        spikeloop.train(world, devices=devices, optimiser="adam", watcher=(log := Log()), **SMALL)
     return [[row["loss"], row["gradient_norm"]] for row in log.metrics[:5]]
 
 
 @pytest.fixture(scope="module")
+def plain_updates():
+    return first_updates(Mirrored())
+
+
+@pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    out, log = tmp_path_factory.mktemp("whole"), Log()
-    return spikeloop.train(Mirrored(), out=out, devices=1, watcher=log, **SMALL).controller, out, log
+    out = tmp_path_factory.mktemp("whole")
+    return spikeloop.train(Mirrored(), out=out, devices=1, watcher=Log(), **SMALL).controller, out
 
 
 def test_a_mirrored_network_with_memory_answers_a_mirror_image_with_one(whole):
@@ -62,20 +72,18 @@ def test_a_run_resumes_to_the_same_bytes(whole, tmp_path):
 
 
 @pytest.mark.slow
-def test_two_devices_train_as_one_does(whole):
-    spikeloop.train(Mirrored(), devices=2, watcher=(log := Log()), **SMALL)
-    np.testing.assert_allclose(first_updates(log), first_updates(whole[2]), rtol=1e-3)
+def test_two_devices_train_as_one_does(plain_updates):
+    np.testing.assert_allclose(first_updates(Mirrored(), devices=2), plain_updates, rtol=1e-4)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("unit", "constant"), [(1e-4, 0), (1, 10), (1e6, -3)])
-def test_neither_the_costs_unit_nor_a_constant_in_it_changes_what_is_learned(whole, unit, constant):
+@pytest.mark.parametrize(("unit", "constant"), [(1e-4, 10), (1e6, -3)])
+def test_neither_the_costs_unit_nor_a_constant_in_it_changes_what_is_learned(plain_updates, unit, constant):
     class Repriced(Mirrored):
         def cost(self, state, action):
             return {"all": unit * (sum(super().cost(state, action).values()) + constant)}
 
-    spikeloop.train(Repriced(), devices=1, watcher=(log := Log()), **SMALL)
-    np.testing.assert_allclose(first_updates(log), first_updates(whole[2]), rtol=0.02)
+    np.testing.assert_allclose(first_updates(Repriced()), plain_updates, rtol=0.01)
 
 
 @pytest.mark.slow
@@ -173,5 +181,5 @@ def test_a_steady_load_that_no_sensor_reads_leaves_no_error():
         force=lambda state, push: push + state["load"],
         trials=trials,
     )
-    run = spikeloop.train(world, hidden=(32, 32), window=48, updates=1000)
+    run = spikeloop.train(world, updates=1500)
     assert run.scores["goal"]["settled"] >= 0.95

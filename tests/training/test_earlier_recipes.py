@@ -8,7 +8,8 @@ import pytest
 from toys import Bare, Log, Slider
 
 import spikeloop
-from spikeloop import SpikeloopError
+from spikeloop import Recipe, SpikeloopError
+from spikeloop.migrations import recipe_fields
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run did not learn")
 
@@ -27,7 +28,7 @@ def contents(folder):
 
 
 def has_the_old_recipe(folder):
-    return spikeloop.load(folder).origin.recipe.items() >= THEN.items()
+    return Recipe(**recipe_fields(spikeloop.load(folder).origin.recipe)).model_dump(include=set(THEN)) == THEN
 
 
 class Stopper(Log):
@@ -58,7 +59,9 @@ def test_a_sweep_finishes_its_runs_and_takes_new_seeds_and_values_with_its_own_r
     for values in ([2], [2, 3], [3]):
         with pytest.warns(UserWarning, match=NOTE):
             runs = spikeloop.sweep(Bare(), seeds=3, grid={"clip": values}, out=out, **FLAGS).runs
-        assert all(run.scores and has_the_old_recipe(out / run.folder) for run in runs)
+        for run in runs:
+            assert run.scores, run.failure
+            assert has_the_old_recipe(out / run.folder)
     log = (out / "clip=2.0/seed-1/metrics.jsonl").read_text().splitlines()
     assert len(log) == 10 and log[:5] == begun[:5]
 

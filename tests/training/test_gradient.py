@@ -11,7 +11,7 @@ from spikeloop.core.rollout import at_rest, control_step, read
 from spikeloop.training.critic import features_of
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.gradient import NEAR_GOAL, Estimates, backpropagate
-from spikeloop.training.loss import CHATTER_WEIGHT, LEAST_COST, SPAN, LossWeights
+from spikeloop.training.loss import CHATTER_WEIGHT, LEAST_COST, SPAN, CostRange, LossWeights
 from spikeloop.training.parameters import as_network, initial_parameters
 from spikeloop.training.soap import scale_by_soap
 from spikeloop.worlds import Drone, Racer
@@ -106,7 +106,7 @@ def test_the_gradient_is_that_of_a_concave_cost_with_smoothness_and_a_discounted
         return loss + 7 / 12 * jnp.mean(trust * values), loss
 
     def window(weights):
-        given = estimates._replace(critic=critic), None, LossWeights.of(recipe), DeviceMesh()
+        given = Estimates(CostRange(np.inf, np.nan), critic), None, LossWeights.of(recipe), DeviceMesh()
         found = backpropagate(world, recipe, weights, loops, *given)
         return found.gradient, found.metrics["loss"]
 
