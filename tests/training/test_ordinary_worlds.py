@@ -52,6 +52,8 @@ def test_a_run_whose_weights_cannot_move_stops_at_once():
     late = {"cost": lambda state, action: {"offset": jnp.where(state["time"] > 12.5, state["x"] ** 2, 0)}}
     with pytest.raises(SpikeloopError, match=r"weights cannot move.*--episode"):
         trained(late)
+    with pytest.raises(SpikeloopError, match=r"weights cannot move.*--episode"):
+        spikeloop.train(cart(**late), hidden=(16,), window=20, episode=200, updates=10)
 
 
 @pytest.mark.slow

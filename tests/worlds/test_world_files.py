@@ -24,8 +24,7 @@ def test_a_new_world_trains_as_it_stands_and_its_controller_outlives_the_file(co
     status, out, err = command("train plant.py --updates 300 --json")
     assert status == 0
     assert re.search(r"Chose the reading scales: error [\d.]+ m", err)
-    window = int(re.search(r"Chose a window of (\d+) steps", err)[1])
-    assert spikeloop.load("runs/plant-0").origin.recipe["window"] == window
+    assert "Chose a window" not in err and spikeloop.load("runs/plant-0").network.feedback
     scores = json.loads(out)["trials"]
 
     shutil.copy("runs/plant-0/controller.safetensors", "copy")

@@ -146,7 +146,8 @@ def _ensure_gradient(
             woken = initial_parameters(job.world, recipe, job.seed, screening.live_outputs)
             start = start._replace(parameters=woken, best=woken)
             gradient, _ = first_window()
-    if not gradient[-1][AFFINE].any():
+    # Screening lets a flat cost pass only if exploration lowers it, which may take many windows.
+    if not gradient[-1][AFFINE].any() and not (recipe.horizon and screening.has_flat_cost):
         _require_later_gradient(step, recipe.changed(window=longest), job.seed, start.parameters)
     return start
 
@@ -164,9 +165,12 @@ def _require_later_gradient(step: TrainStep, recipe: Recipe, seed: int, paramete
     # In so long a run, these updates have the ramp behind them and the full learning rate.
     recipe = recipe.changed(updates=100 * MOST_PROBES, warmup=0, ramp=1e-9)
     training, probing = Schedule(recipe, seed), Schedule(_cost_alone(recipe), seed)
-    state = step.place(step.first_state(parameters))
+    state, costs = step.place(step.first_state(parameters)), set()
     for index in range(1, 1 + max(windows, FEWEST_PROBES)):
-        if jax.device_get(step.window(probing, state, index).gradient[-1][AFFINE]).any():
+        window = step.window(probing, state, index)
+        costs.add(tuple(map(float, window.metrics["cost"].values())))
+        # The slope of a critic that has seen only one cost is its error.
+        if jax.device_get(window.gradient[-1][AFFINE]).any() and (len(costs) > 1 or not recipe.horizon):
             return
         state, _ = step.update(training, state, index)
     raise SpikeloopError(

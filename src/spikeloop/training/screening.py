@@ -78,6 +78,10 @@ class Screening:
     def live_outputs(self) -> dict[int, np.ndarray]:
         return live_outputs(self.survey, self._slopes)
 
+    @property
+    def has_flat_cost(self) -> bool:
+        return not self._slopes[0].any()
+
     @cached_property
     def has_dead_band(self) -> bool:
         return not self._built_in and ignores_a_nudge(self.survey)

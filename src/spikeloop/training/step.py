@@ -199,7 +199,7 @@ class TrainStep:
         recipe = self._recipe
         loop = at_rest(as_network(world, recipe, self._untrained), world.reset(key))
         if recipe.exploration:
-            loop = loop._replace(exploration=exploration * random_policy(world, recipe, key))
+            loop = loop._replace(exploration=random_policy(world, recipe, key) * exploration)
         if not recipe.damage:
             return loop
         draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(recipe.hidden),))
