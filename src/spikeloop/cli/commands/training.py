@@ -28,7 +28,7 @@ class TrainingFlags:
 
     world: WorldName
     recipe: Annotated[str, arg(metavar="NAME")] = "default"
-    """default, tough, non-spiking, or another that the world has, such as published or noisy."""
+    """default, memory, tough, non-spiking, or another that the world has, such as published or noisy."""
     json: bool = False
     """Print the results as JSON."""
     world_options: Annotated[OmitArgPrefixes[WorldFlags], arg(name="world")] = field(
