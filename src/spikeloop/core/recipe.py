@@ -89,6 +89,11 @@ class Recipe(Imperfections, frozen=True):
     beta1: float = Field(default=0.9, ge=0, lt=1, description="Decay of the gradient's running mean.")
     beta2: float = Field(default=0.99, ge=0, lt=1, description="Decay of the gradient's running square.")
     clip: float = Field(default=1.0, gt=0, description="The gradient is clipped to this norm.")
+    world_clip: float = Field(
+        default=0.0,
+        ge=0,
+        description="Each world's gradient is clipped to so many times the usual. 0 is never.",
+    )
 
     weights: dict[str, float] = Field(
         default={}, description="Weight of each of the world's cost terms, by name. One left out weighs 1."
@@ -199,6 +204,7 @@ AUTOMATIC = memory(
         learning_rate=0.01,
         warmup=0.03,
         clip=0.1,
+        world_clip=4,
         cost_power=0.25,
         horizon=100,
         exploration=4,

@@ -84,7 +84,7 @@ class Critic(NamedTuple):
         # A constant's deviation is only its rounding, which must not be blown up.
         deviation = jnp.sqrt(self.variance) + 1e-5 * jnp.abs(self.mean) + 1e-12
         mean, deviation = (jnp.broadcast_to(each, features.shape) for each in (self.mean, deviation))
-        return jnp.clip((features - mean) / deviation, -5, 5)
+        return jnp.arcsinh(3 * (features - mean) / deviation) / 2
 
 
 def _forward(layers: list[Array], inputs: Array) -> Array:

@@ -17,15 +17,18 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import Loop, control_step, deflection, read
 from spikeloop.core.world import World, total_cost
 from spikeloop.surrogate import SURROGATES
+from spikeloop.training.adjoint import limited, usual_size
 from spikeloop.training.critic import Critic, features_of
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.loss import (
+    CONCAVE_SPREAD,
     CostRange,
     LossWeights,
     chatter_penalty,
     firing_penalty,
     span_ends,
     span_means,
+    spread_of,
 )
 from spikeloop.training.parameters import Parameters, as_network
 
@@ -40,12 +43,15 @@ class Estimates(NamedTuple):
 
     cost_range: CostRange | None = None
     critic: Critic | None = None
+    gradient_size: Array | None = None
+    """The usual one of a world at a step, or 0 until it is known."""
 
     @classmethod
     def first(cls, world: World, recipe: Recipe, state: PyTree) -> Self:
         """Only the shapes of `state` matter."""
         critic = Critic.untrained(len(_features(world, recipe, state))) if recipe.horizon else None
-        return cls(CostRange() if recipe.concave else None, critic)
+        size = jnp.zeros(()) if recipe.world_clip or recipe.horizon else None
+        return cls(CostRange() if recipe.concave else None, critic, size)
 
 
 class Window(NamedTuple):
@@ -100,10 +106,13 @@ def backpropagate(
     mesh: DeviceMesh,
 ) -> Window:
     """The exact gradient, back through spikes, physics and sensors."""
-    critic = estimates.critic
+    critic, size = estimates.critic, estimates.gradient_size
+    # A device takes the mean over its own worlds alone, which makes the gradient of each so much larger.
+    usual = None if size is None else size * mesh.size
 
-    def window_means(parameters: Parameters) -> tuple[PyTree, PyTree]:
-        run = _roll_out(world, recipe, as_network(world, recipe, parameters), loops, disturbances)
+    def window_means(parameters: Parameters, probes: Array) -> tuple[PyTree, PyTree]:
+        network = as_network(world, recipe, parameters)
+        run = _roll_out(world, recipe, network, loops, disturbances, usual, probes)
         terms = dict(_at_each(world.cost)(run.states, run.actions))
         # A term that is left out stays off the way back, so not even a NaN in it counts.
         paid = {name: cost for name, cost in terms.items() if recipe.weights.get(name, 1)}
@@ -112,7 +121,8 @@ def backpropagate(
         if cost_range:
             cost_range = cost_range.widened(costs, mesh)
             costs = by_span = cost_range.concave(by_span, weights.cost_power)
-        loss = costs.mean() + weights.smoothness * chatter_penalty(run.changes, costs, mesh)
+        unit = CONCAVE_SPREAD if cost_range else spread_of(costs, mesh)
+        loss = costs.mean() + weights.smoothness * chatter_penalty(run.changes, unit)
         later = jnp.zeros(())
         if critic:
             last = jax.vmap(partial(_features, world, recipe))(run.loops.state)
@@ -124,14 +134,19 @@ def backpropagate(
             later = values.mean() * recipe.horizon / recipe.window
         return (loss, later, run.rates), (run, terms, by_span, cost_range)
 
-    means, way_back, (run, terms, by_span, cost_range) = jax.vjp(window_means, parameters, has_aux=True)
+    probes = jnp.zeros(len(loops.neurons[-1]["membrane"]))
+    means, way_back, (run, terms, by_span, cost_range) = jax.vjp(
+        window_means, parameters, probes, has_aux=True
+    )
     gauges = dict(_at_each(world.gauges)(run.states))
     (loss, _, rates), (terms, gauges) = mesh.mean((means, jax.tree.map(jnp.mean, (terms, gauges))))
     # The penalty on firing is of the whole batch's rates, so it is taken after the devices have pooled them.
     (firing, rate_penalty), slopes = jax.value_and_grad(firing_penalty, has_aux=True)(
         rates, weights, recipe.spiking
     )
-    (gradient,) = mesh.mean(way_back((jnp.ones(()), jnp.ones(()), slopes)))
+    gradient, sizes = way_back((jnp.ones(()), jnp.ones(()), slopes))
+    if usual is not None:
+        size = usual_size(usual, sizes / recipe.window, mesh) / mesh.size
     if critic:
         critic = _fit(critic, world, recipe, loops.state, run.states, by_span, mesh)
     metrics = {
@@ -141,42 +156,42 @@ def backpropagate(
         "firing_rates": [each.mean() for each in rates],
         "gauges": gauges,
     }
-    return Window(gradient, run.loops, Estimates(cost_range, critic), metrics)
+    return Window(mesh.mean(gradient), run.loops, Estimates(cost_range, critic, size), metrics)
 
 
-def _roll_out(world: World, recipe: Recipe, network: Network, loops: Loop, disturbances: PyTree) -> _Rollout:
-    surrogate, discounted = SURROGATES[recipe.surrogate], partial(_discounted, recipe.horizon)
+def _roll_out(
+    world: World,
+    recipe: Recipe,
+    network: Network,
+    loops: Loop,
+    disturbances: PyTree,
+    usual: Array | None,
+    probes: Array,
+) -> _Rollout:
+    surrogate = SURROGATES[recipe.surrogate]
 
-    def step(carry: tuple[Loop, list[Array]], disturbance: PyTree) -> tuple[PyTree, PyTree]:
+    def step(carry: tuple[Loop, list[Array]], disturbance: PyTree, probe: Array) -> tuple[PyTree, PyTree]:
         loop, counts = carry
+        if usual is not None:
+            loop = limited(recipe, len(world.actions), loop, usual, probe)
         after, activity = control_step(
             world, network, loop, disturbance, detach=recipe.detach, surrogate=surrogate
         )
         if recipe.when_lost == "hold":
             after = after._replace(state=optax.tree.where(world.lost(loop.state), loop.state, after.state))
         fired = [each if recipe.spiking else (each > 0).astype(each.dtype) for each in activity.outputs]
-        onward = jax.tree.map(discounted, after) if recipe.horizon else after
         kept = after.state, activity.action, after.neurons[-1]["membrane"]
-        return (onward, jax.tree.map(jnp.add, counts, fired)), kept
+        return (after, jax.tree.map(jnp.add, counts, fired)), kept
 
     # Memory, not arithmetic, limits the way back. So spikes are counted and never stored.
     lean_step = jax.checkpoint(jax.vmap(step), prevent_cse=False, policy=POLICY)
     none = [jnp.zeros_like(each["membrane"]) for each in loops.neurons[:-1]]
     (after, counts), (states, actions, readouts) = jax.lax.scan(
-        lean_step, (loops, none), disturbances, recipe.window
+        lambda carry, upset: lean_step(carry, upset, probes), (loops, none), disturbances, recipe.window
     )
     readouts = jnp.concatenate([loops.neurons[-1]["membrane"][None], readouts])
     changes = jnp.diff(_at_each(partial(deflection, network))(readouts), axis=0)
     return _Rollout(after, [each.mean(axis=0) / recipe.window for each in counts], states, actions, changes)
-
-
-def _discounted(horizon: int, values: Array) -> Array:
-    """The same values, through which the gradient fades as the critic's costs do."""
-    if not jnp.issubdtype(values.dtype, jnp.floating):
-        return values
-    scaled = jax.custom_jvp(lambda values: values)
-    scaled.defjvps(lambda change, *_: (1 - 1 / horizon) * change)
-    return scaled(values)
 
 
 def _fit(

@@ -35,6 +35,7 @@ class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     beta1: float
     beta2: float
     clip: float
+    world_clip: float
     weights: Mapping[str, float]
     cost_scale: float
     cost_power: float

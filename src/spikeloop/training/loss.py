@@ -18,6 +18,8 @@ LEAST_COST = 1e-6
 """A concave cost is straight below this share of its usual size, since its slope must stay finite."""
 CHATTER_WEIGHT = 10
 """Of a smoothness of 1, in units of the cost's own spread."""
+CONCAVE_SPREAD = 0.25
+"""A concave cost has no unit, and lies mostly between 0 and 1."""
 
 
 class LossWeights(NamedTuple):
@@ -74,11 +76,15 @@ def span_means(values: Array) -> Array:
     return padded.reshape(len(lengths), SPAN, -1).sum(axis=1) / lengths[:, None]
 
 
-def chatter_penalty(changes: Array, costs: Array, mesh: DeviceMesh) -> Array:
-    """For the changes of actions that go from −1 to 1. It is in the unit of `costs`, whatever that is."""
+def spread_of(costs: Array, mesh: DeviceMesh) -> Array:
+    """The mean distance from the mean."""
     costs = jax.lax.stop_gradient(costs)
-    spread = mesh.mean(jnp.abs(costs - mesh.mean(costs.mean())).mean())
-    return CHATTER_WEIGHT * spread * jnp.mean(changes**2)
+    return mesh.mean(jnp.abs(costs - mesh.mean(costs.mean())).mean())
+
+
+def chatter_penalty(changes: Array, cost_spread: ArrayLike) -> Array:
+    """For the changes of actions that go from −1 to 1. It is in the cost's unit, whatever that is."""
+    return CHATTER_WEIGHT * cost_spread * jnp.mean(changes**2)
 
 
 def firing_penalty(rates: list[Array], weights: LossWeights, spiking: bool) -> tuple[Array, Array]:

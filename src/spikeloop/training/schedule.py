@@ -17,7 +17,7 @@ _NOT_COMPILED_IN = {
     *("beta1", "beta2", "clip", "weights", "cost_scale", "rate_weight", "rate_band", "sparsity"),
     *("cost_power", "smoothness", "exploration"),
 }
-EXPLORING = 0.4
+EXPLORING = 0.6
 """The share of a run that explores. In the second half of it the exploration fades."""
 
 
