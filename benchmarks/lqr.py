@@ -11,7 +11,7 @@ from jax import Array
 
 from spikeloop import Episodes, Score, Trial
 from spikeloop.core.trial import chatter_of_actions
-from spikeloop.evaluation.lqr import optimal_gain
+from spikeloop.evaluation.lqr import solve_riccati
 from spikeloop.evaluation.programs import starts_of
 from spikeloop.worlds.drone import HOVER_THRUST, MAX_THRUST, Drone, DroneState
 
@@ -22,7 +22,7 @@ TUNING_CASES = 256
 
 def gains_for(weights: np.ndarray) -> np.ndarray:
     """`[thrust, error]`. The weights are of x, y, their speeds, the angle and the spin; a thrust's is 1."""
-    return optimal_gain(*_about_hover(), np.diag([*weights, 1, 1]))
+    return solve_riccati(*_about_hover(), np.diag([*weights, 1, 1]))[0]
 
 
 def score(gains: np.ndarray, trial: Trial, starts: DroneState) -> Score:

@@ -11,7 +11,7 @@ import scipy.linalg
 from toys import Slider, constant_controller
 
 import spikeloop
-from spikeloop.evaluation.lqr import NotLinearisable, optimal_gain
+from spikeloop.evaluation.lqr import NotLinearisable, solve_riccati
 from spikeloop.evaluation.setup import Setup
 
 IDLE = constant_controller(Slider(), [0])
@@ -49,7 +49,7 @@ def test_the_gains_are_scipys():
     random = np.random.default_rng(0)
     a, b, root = (random.normal(size=(5, *shape)) for shape in ((4, 4), (4, 2), (6, 6)))
     costs = root @ root.swapaxes(1, 2)
-    for gain, one_a, one_b, cost in zip(optimal_gain(a, b, costs), a, b, costs, strict=True):
+    for gain, one_a, one_b, cost in zip(solve_riccati(a, b, costs)[0], a, b, costs, strict=True):
         value = scipy.linalg.solve_discrete_are(one_a, one_b, cost[:4, :4], cost[4:, 4:], s=cost[:4, 4:])
         expected = np.linalg.solve(
             cost[4:, 4:] + one_b.T @ value @ one_b, one_b.T @ value @ one_a + cost[4:, :4]

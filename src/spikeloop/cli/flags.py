@@ -35,7 +35,7 @@ _SWITCHES = [name for name, field in Recipe.model_fields.items() if field.annota
 _LISTS: dict[str, tuple[Any, str]] = {
     "hidden": (tuple[int, ...], "N [N ...]"),
     "detach": (tuple[str, ...], "[NAME ...]"),
-    "measure": (tuple[str, ...], "[scales] [episode] [window]"),
+    "measure": (tuple[str, ...], "[scales] [episode] [guide] [window]"),
 }
 
 

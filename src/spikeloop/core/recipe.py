@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
     NeuronKind = Literal[tuple(TRAINABLE_MODELS)]
 SurrogateName = Literal["atan", "sigmoid", "fast-sigmoid", "gaussian", "triangle", "rectangle"]
-Measurable = Literal["scales", "episode", "window"]
+Measurable = Literal["scales", "episode", "guide", "window"]
 WINDOWS = (16, 32, 64, 128)
 """Those that the trainer tries first, where the window is to be measured."""
 
@@ -108,6 +108,9 @@ class Recipe(Imperfections, frozen=True):
     horizon: int = Field(
         default=0, ge=0, le=10**4, description="Steps that a learned value looks past the window. 0 is none."
     )
+    guide: float = Field(
+        default=0.0, ge=0, description="Weight of an LQR's cost-to-go, which leads into a narrow balance."
+    )
     exploration: float = Field(
         default=0.0,
         ge=0,
@@ -167,12 +170,12 @@ class Recipe(Imperfections, frozen=True):
         return self.cost_power < 1
 
     def changed(self, **changes: Any) -> Self:
-        """A copy with some fields set. A window or an episode that is set is no longer measured.
+        """A copy with some fields set. A window, an episode or a guide that is set is no longer measured.
 
         Args:
             **changes: Fields. In one that holds values by name, the other names keep theirs.
         """
-        if given := {"window", "episode"} & changes.keys():
+        if given := {"window", "episode", "guide"} & changes.keys():
             changes["measure"] = [each for each in changes.get("measure", self.measure) if each not in given]
         return super().changed(**changes)
 
@@ -195,7 +198,7 @@ def memory(default: Recipe) -> Recipe:
 
 AUTOMATIC = memory(
     Recipe(
-        measure=("scales", "episode"),
+        measure=("scales", "episode", "guide"),
         symmetry="mirror",
         tau=4,
         updates=3000,
@@ -214,6 +217,21 @@ AUTOMATIC = memory(
     )
 )
 """For a world that has no recipe of its own."""
+
+
+def guided(default: Recipe) -> Recipe:
+    """For a narrow balance, which takes quick neurons and quick actions, and which exploring only upsets."""
+    return default.changed(
+        guide=1.5,
+        hidden=(96, 64),
+        tau=2,
+        readout_tau=0.7,
+        updates=2 * default.updates,
+        window=64,
+        world_clip=2,
+        smoothness=0.05,
+        exploration=0,
+    )
 
 
 def tough(default: Recipe) -> Recipe:

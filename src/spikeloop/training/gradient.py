@@ -20,6 +20,7 @@ from spikeloop.surrogate import SURROGATES
 from spikeloop.training.adjoint import limited, usual_size
 from spikeloop.training.critic import Critic, features_of
 from spikeloop.training.devices import DeviceMesh
+from spikeloop.training.guide import Guide
 from spikeloop.training.loss import (
     CONCAVE_SPREAD,
     CostRange,
@@ -45,13 +46,14 @@ class Estimates(NamedTuple):
     critic: Critic | None = None
     gradient_size: Array | None = None
     """The usual one of a world at a step, or 0 until it is known."""
+    guide: Guide | None = None
 
     @classmethod
-    def first(cls, world: World, recipe: Recipe, state: PyTree) -> Self:
+    def first(cls, world: World, recipe: Recipe, state: PyTree, guide: Guide | None = None) -> Self:
         """Only the shapes of `state` matter."""
         critic = Critic.untrained(len(_features(world, recipe, state))) if recipe.horizon else None
         size = jnp.zeros(()) if recipe.world_clip or recipe.horizon else None
-        return cls(CostRange() if recipe.concave else None, critic, size)
+        return cls(CostRange() if recipe.concave else None, critic, size, guide)
 
 
 class Window(NamedTuple):
@@ -106,7 +108,7 @@ def backpropagate(
     mesh: DeviceMesh,
 ) -> Window:
     """The exact gradient, back through spikes, physics and sensors."""
-    critic, size = estimates.critic, estimates.gradient_size
+    critic, size, guide = estimates.critic, estimates.gradient_size, estimates.guide
     # A device takes the mean over its own worlds alone, which makes the gradient of each so much larger.
     usual = None if size is None else size * mesh.size
 
@@ -117,6 +119,8 @@ def backpropagate(
         # A term that is left out stays off the way back, so not even a NaN in it counts.
         paid = {name: cost for name, cost in terms.items() if recipe.weights.get(name, 1)}
         costs = jnp.broadcast_to(total_cost(paid, weights.terms), run.actions.shape[:2]) / weights.cost_scale
+        if guide:
+            costs += weights.guide * _at_each(guide.cost)(run.states)
         cost_range, by_span = estimates.cost_range, span_means(costs)
         if cost_range:
             cost_range = cost_range.widened(costs, mesh)
@@ -156,7 +160,7 @@ def backpropagate(
         "firing_rates": [each.mean() for each in rates],
         "gauges": gauges,
     }
-    return Window(mesh.mean(gradient), run.loops, Estimates(cost_range, critic, size), metrics)
+    return Window(mesh.mean(gradient), run.loops, Estimates(cost_range, critic, size, guide), metrics)
 
 
 def _roll_out(

@@ -19,10 +19,11 @@ from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for
-from spikeloop.core.recipe import VARIANTS, WINDOWS, Recipe
+from spikeloop.core.recipe import VARIANTS, WINDOWS, Recipe, guided
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import world_for
+from spikeloop.training.guide import needs_guide
 from spikeloop.worlds import WorldSource, find_world, is_built_in, open_world
 from spikeloop.worlds.world_sources import WorldFile, world_file
 
@@ -103,6 +104,10 @@ def choose_recipe(world: World, recipe: str | Recipe, changes: Changes) -> Recip
     base = _base_recipe(world, recipe)
     require_known(changes, Recipe.model_fields, "recipe field")
     recipe = base.changed(**changes)
+    if "guide" in base.measure and (
+        recipe.guide or ("guide" in recipe.measure and needs_guide(world, recipe))
+    ):
+        recipe = guided(base).changed(**changes)
     if recipe.symmetry == "mirror" and not reflections_of(world):
         if "symmetry" in changes:
             raise SpikeloopError(

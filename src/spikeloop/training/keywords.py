@@ -41,6 +41,7 @@ class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     cost_power: float
     smoothness: float
     horizon: int
+    guide: float
     exploration: float
     rate_weight: float
     rate_band: tuple[float, float]

@@ -29,6 +29,7 @@ class LossWeights(NamedTuple):
     """Of the cost terms that the recipe names and does not leave out."""
     cost_scale: ArrayLike
     cost_power: ArrayLike
+    guide: ArrayLike
     smoothness: ArrayLike
     rate_weight: ArrayLike
     rate_band: tuple[ArrayLike, ArrayLike]
@@ -40,7 +41,7 @@ class LossWeights(NamedTuple):
         terms = {name: weight for name, weight in recipe.weights.items() if weight}
         power = 1 + ramped * (recipe.cost_power - 1)
         penalties = recipe.smoothness, recipe.rate_weight, recipe.rate_band, recipe.sparsity
-        return cls(terms, recipe.cost_scale, power, *penalties)
+        return cls(terms, recipe.cost_scale, power, recipe.guide, *penalties)
 
 
 class CostRange(NamedTuple):

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import TypeVar, cast
 
 import jax
@@ -13,6 +12,7 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.gradient import GradientMethod, backpropagate
+from spikeloop.training.guide import guide_for
 from spikeloop.training.schedule import compiled_part
 from spikeloop.training.screening import Screening
 from spikeloop.training.step import TrainStep
@@ -43,9 +43,12 @@ class ProgramCache:
 
     def train_step(self, recipe: Recipe, mesh: DeviceMesh, *windows: int) -> TrainStep:
         """Compiled for these windows, or else for the recipe's."""
-        make = partial(
-            TrainStep, self._imperfect_world(recipe), recipe, self._method, mesh, self._concurrent_runs
-        )
+
+        def make() -> TrainStep:
+            guide = guide_for(self.world, recipe) if recipe.guide else None
+            world = self._imperfect_world(recipe)
+            return TrainStep(world, recipe, self._method, mesh, guide, self._concurrent_runs)
+
         step = self._shared(("step", compiled_part(recipe), mesh.size), make)
         step.compile(*windows or [recipe.window])
         return step

@@ -15,7 +15,7 @@ from spikeloop.training.loss import LossWeights
 _NOT_COMPILED_IN = {
     *("measure", "init", "updates", "validations", "window", "learning_rate", "warmup", "ramp"),
     *("beta1", "beta2", "clip", "weights", "cost_scale", "rate_weight", "rate_band", "sparsity"),
-    *("cost_power", "smoothness", "exploration"),
+    *("cost_power", "smoothness", "exploration", "guide"),
 }
 EXPLORING = 0.6
 """The share of a run that explores. In the second half of it the exploration fades."""
@@ -78,5 +78,5 @@ class Schedule(NamedTuple):
 def compiled_part(recipe: Recipe) -> str:
     """Equal for recipes that can share a `TrainStep`."""
     used = sorted((name, bool(weight)) for name, weight in recipe.weights.items())
-    parts = used, recipe.concave, bool(recipe.exploration)
+    parts = used, recipe.concave, bool(recipe.exploration), bool(recipe.guide) and recipe.weights
     return f"{recipe.model_dump_json(exclude=_NOT_COMPILED_IN)} {parts}"

@@ -27,6 +27,7 @@ from spikeloop.core.rollout import Loop, at_rest
 from spikeloop.core.world import World
 from spikeloop.training.devices import REPLICATED, SHARDED, DeviceMesh, require_memory
 from spikeloop.training.gradient import Estimates, GradientMethod, Window
+from spikeloop.training.guide import Guide
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters, symmetric
 from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
 from spikeloop.training.soap import scale_by_soap
@@ -52,7 +53,13 @@ class TrainStep:
     """An update is three programs. They compile side by side, and another window needs only one anew."""
 
     def __init__(
-        self, world: World, recipe: Recipe, method: GradientMethod, mesh: DeviceMesh, concurrent_runs: int = 1
+        self,
+        world: World,
+        recipe: Recipe,
+        method: GradientMethod,
+        mesh: DeviceMesh,
+        guide: Guide | None = None,
+        concurrent_runs: int = 1,
     ) -> None:
         """`concurrent_runs` of this size share the memory."""
         self._world, self._recipe, self._method, self._mesh = world, recipe, method, mesh
@@ -62,7 +69,7 @@ class TrainStep:
         loop = jax.eval_shape(lambda key: with_key_data(self._fresh_loop(world, key, 0.0)), KEY_SHAPE)
         loops = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((recipe.batch, *leaf.shape), leaf.dtype), loop)
         self._first_estimates = jit_once(
-            lambda: Estimates.first(world, recipe, world.reset(jax.random.key(0)))
+            lambda: Estimates.first(world, recipe, world.reset(jax.random.key(0)), guide)
         )
         optimiser = jax.eval_shape(self._first_optimiser, self._untrained)
         shapes = self._untrained, optimiser, loops, jax.eval_shape(self._first_estimates)

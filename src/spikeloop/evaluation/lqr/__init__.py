@@ -2,6 +2,6 @@
 
 from spikeloop.evaluation.lqr.model import NotLinearisable
 from spikeloop.evaluation.lqr.regulator import score_lqr
-from spikeloop.evaluation.lqr.riccati import optimal_gain
+from spikeloop.evaluation.lqr.riccati import solve_riccati
 
-__all__ = ["NotLinearisable", "optimal_gain", "score_lqr"]
+__all__ = ["NotLinearisable", "score_lqr", "solve_riccati"]

@@ -1,6 +1,7 @@
 """A world's step and cost as functions of one scaled vector, with their slopes, for a batch of episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from typing import NamedTuple, Self
 
@@ -26,6 +27,19 @@ SECANT = 0.1
 class NotLinearisable(SpikeloopError):
     def __init__(self, reason: str) -> None:
         super().__init__(f"There is no LQR to compare with in this world: {reason}.")
+        self.reason = reason
+
+
+@contextmanager
+def linearising() -> Iterator[None]:
+    """The world meets states that it never would, and a run must outlive whatever it then raises."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except NotLinearisable:
+        raise
+    except Exception as error:
+        raise NotLinearisable(f"linearising it failed with a {type(error).__name__}") from error
 
 
 class Step(NamedTuple):

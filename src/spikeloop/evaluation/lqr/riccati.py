@@ -6,10 +6,11 @@ DOUBLINGS = 24
 """Each doubles the horizon, which so reaches 16 million steps."""
 
 
-def optimal_gain(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> np.ndarray:
+def solve_riccati(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The K for which u = −K x minimises the sum of [x, u]ᵀ `cost` [x, u], where x ← a x + b u.
 
-    It uses the structure-preserving doubling algorithm. Whether K stabilises is for the caller to check.
+    With it comes the P for which that sum is xᵀ P x. The method is the structure-preserving doubling
+    algorithm. Whether K stabilises is for the caller to check.
     """
     size = a.shape[-1]
     q, cross, r = cost[..., :size, :size], cost[..., size:, :size], cost[..., size:, size:]
@@ -23,7 +24,7 @@ def optimal_gain(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> np.ndarray:
             reach + power @ step @ reach @ _t(power),
             value + _t(power) @ value @ step @ power,
         )
-    return np.linalg.solve(r + _t(b) @ value @ b, _t(b) @ value @ a + cross)
+    return np.linalg.solve(r + _t(b) @ value @ b, _t(b) @ value @ a + cross), value
 
 
 def _t(matrices: np.ndarray) -> np.ndarray:
