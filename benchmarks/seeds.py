@@ -22,6 +22,7 @@ COLUMNS = {
         Column("final distance", "standard.median_final_distance_m", "{:.4f} m", operator.le, 0.013),
         Column("`thrown` arrived", "thrown.arrived", "{:.1%}", operator.ge, 1),
         Column("`thrown` time", "thrown.median_time_s", "{:.3f} s"),
+        Column("chatter", "standard.chatter", "{:.1%}", operator.le, 0.025),
         *COST,
     ],
     "racer": [
@@ -30,6 +31,7 @@ COLUMNS = {
         Column("off the road", "standard.off_road", "{:.3%}", operator.le, 0.0015),
         Column("`hard` laps", "hard.finished", "{:.0f}", operator.ge, 195),
         Column("`hard` off the road", "hard.off_road", "{:.3%}"),
+        Column("chatter", "standard.chatter", "{:.1%}", operator.le, 0.03),
         *COST,
     ],
 }

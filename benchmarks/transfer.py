@@ -12,8 +12,6 @@ from pathlib import Path
 from measure import measure_command
 from targets import Column, print_table, run_benchmark
 
-import spikeloop
-
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -21,7 +19,7 @@ def gymnasium_case(example: str, name: str, target: float) -> tuple[str, str, li
     columns = [
         Column(f"`{name}` return", f"{name}.mean_return", "{:.1f}", operator.ge, target),
         Column("worst episode", f"{name}.worst_return", "{:.1f}"),
-        Column("chosen window", "window", "{}"),
+        Column("chatter", f"{name}.chatter", "{:.1%}"),
         Column("time", "seconds", "{:.1f} s", operator.le, 45),
     ]
     return str(EXAMPLES / f"{example}.py"), name, columns
@@ -33,6 +31,7 @@ def flight_columns(trial: str, seconds: float) -> list[Column]:
         Column("median time", f"{trial}.median_time_s", "{:.3f} s", operator.le, seconds),
         Column("in our model", f"own {trial}.median_time_s", "{:.3f} s"),
         Column("final distance", f"{trial}.median_final_distance_m", "{:.4f} m", operator.le, 0.015),
+        Column("chatter", f"{trial}.chatter", "{:.1%}", operator.le, 0.03),
     ]
 
 
@@ -62,9 +61,7 @@ def benchmark(name: str, seeds: list[int], flags: list[str]) -> int:
         ]
         scored = pool.map(lambda run: measure_command("eval", run, "--simulator", simulator), runs)
         rows = (
-            away
-            | {f"own {key}": value for key, value in home.items()}
-            | {"seconds": home["seconds"], "window": spikeloop.load(run).origin.recipe["window"]}
+            away | {f"own {key}": value for key, value in home.items()} | {"seconds": home["seconds"]}
             for run, home, away in zip(runs, trained, scored, strict=True)
         )
         return print_table(f"{name} seed", columns, zip(seeds, rows, strict=True))

@@ -29,7 +29,7 @@ LEAST_GROWTH = 0.01
 ON_STATE, ON_ACTIONS = 0.03, np.geomspace(1, 1e6, 13)
 GENTLE = 1.25
 """The guide's regulator has at most so many times the least gain that holds the balance."""
-NARROW = 25
+NARROW = 50
 """A world needs a guide if its starts lie so many times as far off as the regulator can bear."""
 
 

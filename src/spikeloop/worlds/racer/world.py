@@ -285,7 +285,7 @@ DEFAULT = PUBLISHED.changed(
     learning_rate=0.003,
     beta1=0.95,
     beta2=0.99,
-    smoothness=1,
+    smoothness=0.4,
     # The clip is near the usual norm, so that a batch with a lost car weighs little more than any other.
     clip=0.1,
     weights={"centre": 0, "edge": 5, "lane": 5, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},
