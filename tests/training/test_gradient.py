@@ -8,10 +8,11 @@ import pytest
 from carts import cart
 
 from spikeloop.core.rollout import at_rest, control_step, read
+from spikeloop.training.adjoint import limited
 from spikeloop.training.critic import features_of
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.gradient import NEAR_GOAL, Estimates, backpropagate
-from spikeloop.training.loss import CHATTER_WEIGHT, LEAST_COST, SPAN, CostRange, LossWeights
+from spikeloop.training.loss import CHATTER_WEIGHT, CONCAVE_SPREAD, LEAST_COST, SPAN, CostRange, LossWeights
 from spikeloop.training.parameters import as_network, initial_parameters
 from spikeloop.training.soap import scale_by_soap
 from spikeloop.worlds import Drone, Racer
@@ -90,23 +91,27 @@ def test_the_gradient_is_that_of_a_concave_cost_with_smoothness_and_a_discounted
 
     def plain_loss(weights):
         def step(loop, _):
-            loop, activity = control_step(world, as_network(world, recipe, weights), loop, None)
             faded = jax.tree.map(lambda each: held(each) + (1 - 1 / 7) * (each - held(each)), loop)
-            return faded, (world.cost(loop.state, None)["offset"], activity.action[0] / 5)
+            loop, activity = control_step(world, as_network(world, recipe, weights), faded, None)
+            return loop, (world.cost(loop.state, None)["offset"], activity.action[0] / 5)
 
         last, (costs, actions) = jax.lax.scan(jax.vmap(step), loops, None, 12)
         excess = costs - held(costs.min())
         usual = held(jnp.mean(excess**0.25) ** 4)
         spans = (excess.reshape(-1, SPAN, 3).mean(axis=1) / jnp.maximum(1, usual) + LEAST_COST) ** 0.4
-        spread = held(jnp.abs(spans - spans.mean()).mean())
         chatter = jnp.mean(jnp.diff(actions, axis=0, prepend=0.0) ** 2)
-        loss = spans.mean() + 2 * CHATTER_WEIGHT * spread * chatter
+        loss = spans.mean() + 2 * CHATTER_WEIGHT * CONCAVE_SPREAD * chatter
         trust = held(jnp.minimum(1, spans[len(spans) // 2 :].mean(axis=0) / NEAR_GOAL) ** 4)
         values = critic.value(jax.vmap(lambda state: features_of(state, read(world, state)))(last.state))
         return loss + 7 / 12 * jnp.mean(trust * values), loss
 
     def window(weights):
-        given = Estimates(CostRange(np.inf, np.nan), critic), None, LossWeights.of(recipe), DeviceMesh()
+        given = (
+            Estimates(CostRange(np.inf, np.nan), critic, jnp.zeros(())),
+            None,
+            LossWeights.of(recipe),
+            DeviceMesh(),
+        )
         found = backpropagate(world, recipe, weights, loops, *given)
         return found.gradient, found.metrics["loss"]
 
@@ -116,6 +121,19 @@ def test_the_gradient_is_that_of_a_concave_cost_with_smoothness_and_a_discounted
     for ours, theirs in zip(jax.tree.leaves(gradient), jax.tree.leaves(expected), strict=True):
         assert np.abs(theirs).max() > 1e-6
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
+
+
+def test_only_a_world_whose_gradient_is_unusually_large_is_clipped_and_it_keeps_its_direction():
+    world, recipe, (_, loops, _) = setting(cart(), "default", world_clip=2, horizon=0)
+    slopes = jnp.array([0.5, -5.0, 50.0])
+
+    def loss(loops, probes):
+        loops = jax.vmap(lambda loop, probe: limited(recipe, 1, loop, jnp.array(3.0), probe))(loops, probes)
+        return slopes @ (loops.neurons[-1]["membrane"][:, 0] + 7 * loops.state["x"])
+
+    gradient, sizes = jax.jit(jax.grad(loss, (0, 1)))(loops, jnp.zeros(3))
+    np.testing.assert_allclose(gradient.state["x"], 7 * np.array([0.5, -5, 6]), rtol=1e-6)
+    np.testing.assert_allclose(sizes, [0.5, 5, 6], rtol=1e-6)
 
 
 @pytest.mark.slow

@@ -153,6 +153,14 @@ class Recipe(Imperfections, frozen=True):
             raise ValueError("should be a low and a high rate between 0 and 1")
         return band
 
+    @pydantic.field_validator("world_clip")
+    @classmethod
+    def _check_world_clip(cls, times: float) -> float:
+        # The usual size is that of clipped gradients, so a tighter limit would shrink itself to nothing.
+        if 0 < times < 2:
+            raise ValueError("should be 0, or at least 2")
+        return times
+
     @pydantic.model_validator(mode="after")
     def _check_sparsity(self) -> Self:
         if self.sparsity and not self.spiking:
@@ -222,7 +230,7 @@ AUTOMATIC = memory(
 def guided(default: Recipe) -> Recipe:
     """For a narrow balance, which takes quick neurons and quick actions, and which exploring only upsets."""
     return default.changed(
-        guide=1.5,
+        guide=3,
         hidden=(96, 64),
         tau=2,
         readout_tau=0.7,
