@@ -124,7 +124,7 @@ def test_the_gradient_is_that_of_a_concave_cost_with_smoothness_and_a_discounted
 
 
 def test_only_a_world_whose_gradient_is_unusually_large_is_clipped_and_it_keeps_its_direction():
-    world, recipe, (_, loops, _) = setting(cart(), "default", world_clip=2, horizon=0)
+    _, recipe, (_, loops, _) = setting(cart(), "default", world_clip=2, horizon=0)
     slopes = jnp.array([0.5, -5.0, 50.0])
 
     def loss(loops, probes):
