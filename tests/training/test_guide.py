@@ -1,16 +1,20 @@
 """The LQR's cost-to-go that leads a swing into a narrow balance."""
 
+from unittest.mock import Mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from carts import cart
+from carts import SMALL, cart, small_recipe
 from toys import Log
 
 import spikeloop
 from spikeloop import Recipe, SpikeloopError
+from spikeloop.evaluation.lqr.design import Design
 from spikeloop.training.guide import guide_for
 from spikeloop.training.job import choose_recipe
+from spikeloop.training.sweep.plan import plan
 
 
 def pendulum(strength):
@@ -42,6 +46,24 @@ def test_only_a_narrow_balance_gets_a_guide_and_flags_still_win():
     assert chosen.guide and not chosen.exploration and chosen.updates == 7
     assert not choose_recipe(narrow, "default", {"guide": 0}).guide
     assert not choose_recipe(wide, "default", {}).guide
+
+
+def test_a_variant_is_made_from_the_guided_recipe():
+    default, relu = (choose_recipe(pendulum(0.02), name, {"guide": 1}) for name in ("default", "non-spiking"))
+    assert relu.tau == choose_recipe(cart(), "non-spiking", {"guide": 0}).tau != default.tau
+    assert (relu.guide, relu.window, relu.exploration) == (1, default.window, 0)
+
+
+def test_any_other_recipe_gets_only_the_guide_and_a_sweep_designs_it_once(monkeypatch):
+    world, own = pendulum(0.02), Recipe(tau=7, measure=("guide",))
+    chosen = choose_recipe(world, own, {})
+    assert chosen.guide and chosen == own.changed(guide=chosen.guide)
+
+    monkeypatch.setattr(type(world), "recipes", staticmethod(small_recipe))
+    monkeypatch.setattr("spikeloop.training.guide.Design", designs := Mock(wraps=Design))
+    runs = plan(world, "default", {"measure": ["guide"]}, {"tau": [2, 5]}, [0])
+    assert [run.recipe for run in runs] == [SMALL.changed(guide=chosen.guide, tau=tau) for tau in (2, 5)]
+    assert designs.call_count == 1
 
 
 def test_a_guide_is_refused_where_there_is_no_balance():

@@ -18,9 +18,10 @@ ONE_IN = 4
 """One world in so many explores."""
 
 
-def explores(numbers: Array) -> Array:
-    """1 for the worlds of a batch that explore, and 0 for the others."""
-    return (numbers % ONE_IN == ONE_IN - 1).astype(float)
+def explores(numbers: Array, batch: int, episode: Array) -> Array:
+    """1 for the worlds that explore, and 0 for the others. In too small a batch, the episodes take turns."""
+    turns = numbers + episode if batch < ONE_IN else numbers
+    return (turns % ONE_IN == ONE_IN - 1).astype(float)
 
 
 def random_policy(world: World, recipe: Recipe, key: Array) -> Array:

@@ -84,9 +84,7 @@ def autotune(
         validator = programs.validator(recipe)
         start = _ensure_gradient(job, StartingPoint.untuned(job, recipe), step, screening, watcher)
     if recipe.guide and "guide" not in job.changes:
-        watcher.chose(
-            "The world has a narrow balance, so an LQR's cost-to-go guides a longer run towards it."
-        )
+        watcher.chose("The world has a narrow balance, so an LQR's cost-to-go guides the run towards it.")
     if job.start:
         start = start._replace(best_penalty=total_penalty(validator.validate(start.parameters)))
     return _choose_window(job, start, step, validator, watcher) if choosing_window else start

@@ -28,13 +28,16 @@ MEMORY = 50
 """The windows over which the mean and variance of the features are taken."""
 LARGEST_LEAF = 256
 """A larger array in a state is a map or a picture, which the readings stand for."""
+LARGEST_FEATURE = 1e15
+"""A larger value is a placeholder, as inf and NaN are, and its variance would overflow."""
 
 
 def features_of(state: PyTree, readings: Array) -> Array:
-    """The critic sees the whole state, even what no sensor measures."""
+    """The critic sees the whole state, even what no sensor measures. A placeholder counts as 0."""
     leaves = [leaf for leaf in map(jnp.asarray, jax.tree.leaves(state)) if leaf.size <= LARGEST_LEAF]
     numbers = [leaf for leaf in leaves if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)]
-    return jnp.concatenate([readings, *(jnp.ravel(leaf).real.astype(float) for leaf in numbers)])
+    features = jnp.concatenate([readings, *(jnp.ravel(leaf).real.astype(float) for leaf in numbers)])
+    return jnp.where(jnp.abs(features) < LARGEST_FEATURE, features, 0)
 
 
 class Critic(NamedTuple):

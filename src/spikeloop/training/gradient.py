@@ -1,6 +1,6 @@
 """Runs one window, and takes the gradient of its loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple, Protocol, Self
 
@@ -32,6 +32,7 @@ from spikeloop.training.loss import (
     spread_of,
 )
 from spikeloop.training.parameters import Parameters, as_network
+from spikeloop.training.runaway import ended, runaway_cost
 
 NEAR_GOAL = 0.3
 """Below this concave cost, the critic counts for less and less."""
@@ -107,18 +108,27 @@ def backpropagate(
     weights: LossWeights,
     mesh: DeviceMesh,
 ) -> Window:
-    """The exact gradient, back through spikes, physics and sensors."""
+    """Back through spikes, physics and sensors. On its way, `horizon` fades it and `world_clip` limits it."""
     critic, size, guide = estimates.critic, estimates.gradient_size, estimates.guide
     # A device takes the mean over its own worlds alone, which makes the gradient of each so much larger.
     usual = None if size is None else size * mesh.size
 
-    def window_means(parameters: Parameters, probes: Array) -> tuple[PyTree, PyTree]:
-        network = as_network(world, recipe, parameters)
-        run = _roll_out(world, recipe, network, loops, disturbances, usual, probes)
-        terms = dict(_at_each(world.cost)(run.states, run.actions))
+    def scaled_cost(terms: Mapping[str, Array]) -> Array:
         # A term that is left out stays off the way back, so not even a NaN in it counts.
         paid = {name: cost for name, cost in terms.items() if recipe.weights.get(name, 1)}
-        costs = jnp.broadcast_to(total_cost(paid, weights.terms), run.actions.shape[:2]) / weights.cost_scale
+        return total_cost(paid, weights.terms) / weights.cost_scale
+
+    def ran_away(state: PyTree, action: Array) -> Array:
+        if not estimates.cost_range:
+            return jnp.zeros((), bool)
+        limit = runaway_cost(estimates.cost_range, weights.cost_scale)
+        return ~(jnp.abs(scaled_cost(world.cost(state, action))) <= limit)
+
+    def window_means(parameters: Parameters, probes: Array) -> tuple[PyTree, PyTree]:
+        network = as_network(world, recipe, parameters)
+        run = _roll_out(world, recipe, network, loops, disturbances, usual, probes, ran_away)
+        terms = dict(_at_each(world.cost)(run.states, run.actions))
+        costs = jnp.broadcast_to(scaled_cost(terms), run.actions.shape[:2])
         if guide:
             costs += weights.guide * _at_each(guide.cost)(run.states)
         cost_range, by_span = estimates.cost_range, span_means(costs)
@@ -160,7 +170,8 @@ def backpropagate(
         "firing_rates": [each.mean() for each in rates],
         "gauges": gauges,
     }
-    return Window(mesh.mean(gradient), run.loops, Estimates(cost_range, critic, size, guide), metrics)
+    loops = ended(run.loops, jax.vmap(ran_away)(run.loops.state, run.actions[-1]))
+    return Window(mesh.mean(gradient), loops, Estimates(cost_range, critic, size, guide), metrics)
 
 
 def _roll_out(
@@ -171,6 +182,7 @@ def _roll_out(
     disturbances: PyTree,
     usual: Array | None,
     probes: Array,
+    ran_away: Callable[[PyTree, Array], Array],
 ) -> _Rollout:
     surrogate = SURROGATES[recipe.surrogate]
 
@@ -181,8 +193,10 @@ def _roll_out(
         after, activity = control_step(
             world, network, loop, disturbance, detach=recipe.detach, surrogate=surrogate
         )
-        if recipe.when_lost == "hold":
-            after = after._replace(state=optax.tree.where(world.lost(loop.state), loop.state, after.state))
+        if recipe.when_lost == "hold" or recipe.concave:
+            lost = recipe.when_lost == "hold" and world.lost(loop.state)
+            held = lost | ran_away(loop.state, activity.action)
+            after = after._replace(state=optax.tree.where(held, loop.state, after.state))
         fired = [each if recipe.spiking else (each > 0).astype(each.dtype) for each in activity.outputs]
         kept = after.state, activity.action, after.neurons[-1]["membrane"]
         return (after, jax.tree.map(jnp.add, counts, fired)), kept

@@ -4,7 +4,6 @@ To catch such a balance, the machine must first move the wrong way, so the slope
 past it. The cost-to-go slopes towards the states from which it can be held.
 """
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import jax
@@ -51,10 +50,20 @@ class Guide(NamedTuple):
         return jnp.log1p(jnp.sum((_wrapped(error, self.angles) @ self.root) ** 2))
 
 
-def needs_guide(world: World, recipe: Recipe) -> bool:
-    with suppress(NotLinearisable):
-        return _design_guide(world, recipe)[1] > NARROW
-    return False
+def design_key(recipe: Recipe) -> str:
+    """Equal for recipes that give a world the same guide."""
+    return recipe.model_dump_json(include={"conditions", "weights"})
+
+
+def needs_guide(world: World, recipe: Recipe, known: dict[str, bool] | None = None) -> bool:
+    """`known` keeps the answers for this world."""
+    known, key = {} if known is None else known, design_key(recipe)
+    if key not in known:
+        try:
+            known[key] = _design_guide(world, recipe)[1] > NARROW
+        except NotLinearisable:
+            known[key] = False
+    return known[key]
 
 
 def guide_for(world: World, recipe: Recipe) -> Guide:

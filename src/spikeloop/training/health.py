@@ -48,6 +48,6 @@ def growth_warning(readings: Sequence[str]) -> str:
 def divergence(update: int) -> str:
     return (
         f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} non-finite updates in a row. "
-        "Shorten the window, lower the learning rate, or let `spikeloop check` look for a root, norm or "
-        "division at zero"
+        "Shorten the window, lower the learning rate, give an unstable world a `lost` that ends its "
+        "episodes, or let `spikeloop check` look for a root, norm or division at zero"
     )

@@ -19,7 +19,7 @@ from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for
-from spikeloop.core.recipe import VARIANTS, WINDOWS, Recipe, guided
+from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import world_for
@@ -98,16 +98,20 @@ def identify(
     return identity, world_file(source, lambda: identity if world is plain else identity_of(plain))
 
 
-def choose_recipe(world: World, recipe: str | Recipe, changes: Changes) -> Recipe:
-    """The named or given recipe with `changes` made, once it is known to fit."""
+def choose_recipe(
+    world: World, recipe: str | Recipe, changes: Changes, narrow: dict[str, bool] | None = None
+) -> Recipe:
+    """The named or given recipe with `changes` made, once it is known to fit.
+
+    `narrow` keeps what `needs_guide` found, for further calls with the same world.
+    """
     check_declarations(world)
     base = _base_recipe(world, recipe)
     require_known(changes, Recipe.model_fields, "recipe field")
-    recipe = base.changed(**changes)
-    if "guide" in base.measure and (
-        recipe.guide or ("guide" in recipe.measure and needs_guide(world, recipe))
-    ):
-        recipe = guided(base).changed(**changes)
+    asked, recipe = recipe, base.changed(**changes)
+    if recipe.guide or ("guide" in recipe.measure and needs_guide(world, recipe, narrow)):
+        recipe = _base_recipe(world, asked, with_guide=True).changed(**changes)
+        recipe = recipe.changed(guide=recipe.guide or guided(AUTOMATIC).guide)
     if recipe.symmetry == "mirror" and not reflections_of(world):
         if "symmetry" in changes:
             raise SpikeloopError(
@@ -131,7 +135,8 @@ def choose_recipe(world: World, recipe: str | Recipe, changes: Changes) -> Recip
     return recipe
 
 
-def _base_recipe(world: World, name: str | Recipe) -> Recipe:
+def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> Recipe:
+    """Only the automatic recipe has other settings for a guide, and a variant is made from those."""
     if not isinstance(name, str):
         return name
     owner = type(world).__name__
@@ -139,6 +144,8 @@ def _base_recipe(world: World, name: str | Recipe) -> Recipe:
         recipes = world.recipes()
     if not (isinstance(recipes, Mapping) and all(isinstance(each, Recipe) for each in recipes.values())):
         raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
+    if with_guide and recipes.get("default") == AUTOMATIC:
+        recipes = {**recipes, "default": guided(AUTOMATIC)}
     variants = VARIANTS if "default" in recipes else {}
     require_known([name], {**recipes, **variants}, f"{world.name} recipe")
     return recipes[name] if name in recipes else variants[name](recipes["default"])

@@ -12,7 +12,7 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.gradient import GradientMethod, backpropagate
-from spikeloop.training.guide import guide_for
+from spikeloop.training.guide import Guide, design_key, guide_for
 from spikeloop.training.schedule import compiled_part
 from spikeloop.training.screening import Screening
 from spikeloop.training.step import TrainStep
@@ -45,7 +45,7 @@ class ProgramCache:
         """Compiled for these windows, or else for the recipe's."""
 
         def make() -> TrainStep:
-            guide = guide_for(self.world, recipe) if recipe.guide else None
+            guide = self._guide(recipe) if recipe.guide else None
             world = self._imperfect_world(recipe)
             return TrainStep(world, recipe, self._method, mesh, guide, self._concurrent_runs)
 
@@ -60,6 +60,9 @@ class ProgramCache:
         return self._shared(
             ("validator", compiled_part(recipe), str(recipe.weights)), lambda: Validator(trials, recipe)
         )
+
+    def _guide(self, recipe: Recipe) -> Guide:
+        return self._shared(("guide", design_key(recipe)), lambda: guide_for(self.world, recipe))
 
     def _imperfect_world(self, recipe: Recipe) -> World:
         readings = scaled_readings(self.world.readings, recipe)

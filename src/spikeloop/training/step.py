@@ -135,10 +135,11 @@ class TrainStep:
         return jit(self._descend).lower(parameters, optimiser, parameters, loss, inputs[1]).compile()
 
     def _restart(self, loops: Loop, draws_vector: Array, hyperparameters: Array) -> Loop:
-        """Start afresh the worlds that are lost or old. They take their turns to grow old."""
+        """Start afresh the worlds that are lost, not finite or old. They take their turns to grow old."""
         recipe, draws, numbers = self._recipe, Draws.from_vector(draws_vector), self._batch_numbers()
         given = Hyperparameters.from_vector(recipe, hyperparameters)
-        world, exploration = self._ramped_world(given), given.exploration * explores(numbers)
+        exploring = explores(numbers, recipe.batch, draws.update // draws.windows)
+        world, exploration = self._ramped_world(given), given.exploration * exploring
         spoiled = jax.vmap(lambda loop: world.lost(loop.state) | ~_all_finite(loop))(loops)
         over = spoiled | ((draws.update + numbers) % draws.windows == 0)
         # A start can cost as much as several steps, so only a few are drawn at a time.
@@ -176,9 +177,10 @@ class TrainStep:
         window = self._method(
             world, recipe, parameters, loops, estimates, disturbances, given.loss_weights, self._mesh
         )
-        # A window that is not finite must not spoil the estimates for good.
-        sound = _all_finite(window.estimates)
-        return window._replace(estimates=optax.tree.where(sound, window.estimates, estimates))
+        # A window that is not finite must not spoil the estimates for good, nor one of them the others.
+        pairs = zip(window.estimates, estimates, strict=True)
+        kept = (optax.tree.where(_all_finite(new), new, old) for new, old in pairs)
+        return window._replace(estimates=Estimates._make(kept))
 
     def _descend(
         self,

@@ -62,10 +62,11 @@ def plan(
             f"A sweep has at most {MOST_SETTINGS:,} settings, and from 1 to {MOST_RUNS:,} runs."
         )
     recipes = {}
+    narrow: dict[str, bool] = {}
     for values in product(*grid.values()):
         given = dict(zip(grid, values, strict=True))
         stated = _merged(changes, given)
-        chosen = choose_recipe(world, recipe, stated)
+        chosen = choose_recipe(world, recipe, stated, narrow)
         setting = ",".join(f"{name}={_shown(chosen, name, given[name])}" for name in sorted(grid))
         if len(quote(setting, safe="=,+")) > LONGEST_NAME:
             raise SpikeloopError(f"The grid has too many fields to name a folder after: {setting}.")
