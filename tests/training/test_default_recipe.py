@@ -57,6 +57,14 @@ def test_a_mirrored_network_with_memory_answers_a_mirror_image_with_one(whole):
     np.testing.assert_allclose(actions_of(controller, -POSITIONS), -actions, atol=1e-9)
 
 
+def test_an_unstable_world_with_no_lost_and_a_placeholder_spoils_no_update():
+    # Left alone, it overflows within one window.
+    world = cart(force=lambda state, push: 40 * push + 900 * state["x"], extras=lambda key: {"best": jnp.inf})
+    settings = SMALL | {"window": 96, "updates": 6, "validations": 1, "guide": 0}
+    spikeloop.train(world, watcher=(log := Log()), **settings)
+    assert len(log.metrics) == 6 and not log.metrics[-1]["skipped_updates"]
+
+
 def test_a_run_resumes_to_the_same_bytes(whole, tmp_path):
     class Stopper(Log):
         def updated(self, metrics):

@@ -123,6 +123,22 @@ def test_the_gradient_is_that_of_a_concave_cost_with_smoothness_and_a_discounted
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
 
 
+def test_a_placeholder_is_a_feature_of_0_with_no_slope():
+    state, readings = jnp.array([jnp.inf, jnp.nan, -3e38, 2.0]), jnp.ones(1)
+    np.testing.assert_array_equal(features_of(state, readings), [1, 0, 0, 0, 2])
+    slope = jax.grad(lambda state: jnp.sum(features_of(state, readings) ** 2))(state)
+    np.testing.assert_array_equal(slope, [0, 0, 0, 4])
+
+
+def test_a_world_that_runs_away_is_held_and_ended_and_the_others_carry_on():
+    world, recipe, (weights, loops, _) = setting(cart(force=lambda state, push: 900 * state["x"]), "default")
+    loops = loops._replace(state=loops.state | {"x": jnp.array([0, 1e-9, 1e3]), "v": jnp.zeros(3)})
+    given = Estimates(CostRange(0.0, 1.0)), None, LossWeights.of(recipe), DeviceMesh()
+    after = jax.jit(lambda loops: backpropagate(world, recipe, weights, loops, *given).loops)(loops)
+    np.testing.assert_array_equal(np.isnan(after.neurons[-1]["membrane"]).any(axis=1), [False, False, True])
+    np.testing.assert_allclose(after.state["time"], np.array([12, 12, 3]) * world.dt, rtol=1e-5)
+
+
 def test_only_a_world_whose_gradient_is_unusually_large_is_clipped_and_it_keeps_its_direction():
     _, recipe, (_, loops, _) = setting(cart(), "default", world_clip=2, horizon=0)
     slopes = jnp.array([0.5, -5.0, 50.0])
