@@ -121,6 +121,19 @@ def test_a_sweep_stops_where_control_theory_says_that_the_loop_breaks():
     assert [point.holds for point in points] == [True] * 6 + [False]
 
 
+@pytest.mark.slow
+def test_a_sweep_goes_down_if_its_first_flaw_already_breaks(monkeypatch):
+    # Under a gain of 4 the slider stops a quarter of the dead band from its goal, and 0.05 is allowed.
+    monkeypatch.setattr("spikeloop.evaluation.robustness.RANGE_SHARES", (0, 0.4))
+    points = spikeloop.stress(proportional_controller(Settling(), 4.0), "dead_band.speed", world=Settling())
+    assert [(each.value, each.holds) for each in points] == [
+        (0, True),
+        (0.08, True),
+        (0.24, False),
+        (0.8, False),
+    ]
+
+
 def test_with_only_a_cost_a_sweep_of_a_parameter_breaks_where_that_doubles():
     idle = constant_controller(Slider(), [0])
     points = spikeloop.stress(idle, "reach", [1.5, 1.3], world=Slider(), episodes=8)

@@ -13,6 +13,7 @@ from toys import Bare, Log, Slider
 
 import spikeloop
 from spikeloop import SpikeloopError
+from spikeloop.core.exploration import explores
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run did not learn")
 
@@ -63,6 +64,28 @@ def test_an_unstable_world_with_no_lost_and_a_placeholder_spoils_no_update():
     settings = SMALL | {"window": 96, "updates": 6, "validations": 1, "guide": 0}
     spikeloop.train(world, watcher=(log := Log()), **settings)
     assert len(log.metrics) == 6 and not log.metrics[-1]["skipped_updates"]
+
+
+@pytest.mark.slow
+def test_a_fast_unstable_world_with_no_lost_learns():
+    world = cart(force=lambda state, push: 200 * push + 100 * state["x"])
+    run = spikeloop.train(world, updates=400, validations=2, watcher=Log())
+    assert run.scores["cost"]["cost_per_step"] < 1
+
+
+def test_a_horizon_that_would_cut_the_gradient_is_refused():
+    with pytest.raises(SpikeloopError, match="at least 5, since the gradient fades"):
+        spikeloop.train(Bare(), horizon=4)
+
+
+def test_a_start_without_memory_cannot_be_given_one():
+    with pytest.raises(SpikeloopError, match="start from has no memory"):
+        spikeloop.train("drone", recipe="memory", start_from="drone")
+
+
+@pytest.mark.parametrize("batch", [1, 2, 3, 8])
+def test_one_episode_in_four_explores_in_any_batch(batch):
+    assert np.mean([explores(np.arange(batch), batch, episode) for episode in range(4)]) == 0.25
 
 
 def test_a_run_resumes_to_the_same_bytes(whole, tmp_path):

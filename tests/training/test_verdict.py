@@ -9,6 +9,8 @@ from toys import Log, Slider, constant_controller
 import spikeloop
 from spikeloop import World
 
+SHORT = Slider().recipes()["default"].changed(updates=12, learning_rate=0.002)
+
 
 def aiming(error, tolerance, **members):
     def trials(self):
@@ -50,12 +52,22 @@ def test_a_resumed_run_remembers_its_validations(tmp_path):
 @pytest.mark.parametrize(
     ("world", "changes", "advice"),
     [
-        (aiming(lambda x: x, 1e-4), {"updates": 12, "learning_rate": 0.002}, "try --updates 24"),
+        (
+            aiming(lambda x: x, 1e-4),
+            {"updates": 12, "learning_rate": 0.002},
+            "fewer updates than the recipe's",
+        ),
+        (
+            aiming(lambda x: x, 1e-4, recipes=lambda _: {"default": SHORT}),
+            {},
+            "still improving, so try --updates 24",
+        ),
         (aiming(lambda x: x, 0.1, lost=lambda _, x: jnp.abs(x) > 0.5), {}, "of the episodes are lost"),
         (aiming(lambda x: x - 0.4, 0.2), {}, "near miss"),
-        (aiming(lambda x: x - 5, 0.2), {}, "spikeloop check"),
+        (aiming(lambda x: x - 5, 0.2), {"smoothness": 0.15}, "--seed or --smoothness 0.05."),
+        (aiming(lambda x: x - 5, 0.2), {"smoothness": 0.05}, "check` on the world, and try another --seed."),
     ],
-    ids=["improving", "lost", "near miss", "far off"],
+    ids=["cut short", "improving", "lost", "near miss", "far off", "agile already"],
 )
 def test_a_failed_run_says_what_to_try(world, changes, advice):
     run = spikeloop.train(world, watcher=(log := Log()), **changes)
@@ -75,8 +87,11 @@ def test_a_blind_controller_is_told_that_an_lqr_passes():
 def test_no_command_says_learned_of_a_world_with_no_goal(command, tmp_path):
     (tmp_path / "plant.py").write_text("from toys import Slider\nworld = Slider()\n")
     lines = "train plant.py", "train plant.py --seed 1 --json", "sweep plant.py --seeds 1"
-    results = [command(line) for line in (*lines, "sweep plant.py --seeds 1 --json")]
+    results = [command(line) for line in lines]
     for status, *streams in results:
         assert status == 0 and "learned" not in "".join(streams) and "nothing" in "".join(streams)
     verdict = json.loads(results[1][1])["verdict"]
     assert verdict["cost"] < verdict["idle_cost"] and not verdict["has_goal"]
+    # Scripts read the JSON, so its key is the same in every world.
+    sweep = json.loads(command("sweep plant.py --seeds 1 --json")[1])
+    assert sweep["settings"][0]["learned"] == 1 and sweep["has_goal"] is False

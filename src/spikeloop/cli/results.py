@@ -175,11 +175,13 @@ def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
             for run in sweep.runs
         ]
         settings = [
-            {"setting": each.setting, "runs": each.runs, **_as_json({claim.replace(" ", "_"): each.learned})}
+            {"setting": each.setting, "runs": each.runs, **_as_json({"learned": each.learned})}
             | {"trials": {trial: _as_json(means) for trial, means in each.means.items()}}
             for each in summaries
         ]
-        return print_json({"world": sweep.world, "runs": runs, "settings": settings})
+        return print_json(
+            {"world": sweep.world, "has_goal": sweep.has_goal, "runs": runs, "settings": settings}
+        )
 
     scored = [run.scores for run in sweep.runs if run.scores]
     for trial in scored[0] if scored else ():

@@ -106,7 +106,11 @@ class Recipe(Imperfections, frozen=True):
         default=1.0, ge=0, description="Weight of the penalty on changes of action. Less is more agile."
     )
     horizon: int = Field(
-        default=0, ge=0, le=10**4, description="Steps that a learned value looks past the window. 0 is none."
+        default=0,
+        ge=0,
+        le=10**4,
+        description="Steps that a learned value looks past the window. The gradient within the window also "
+        "fades by 1 - 1/horizon a step. 0 is neither.",
     )
     guide: float = Field(
         default=0.0, ge=0, description="Weight of an LQR's cost-to-go, which leads into a narrow balance."
@@ -160,6 +164,13 @@ class Recipe(Imperfections, frozen=True):
         if 0 < times < 2:
             raise ValueError("should be 0, or at least 2")
         return times
+
+    @pydantic.field_validator("horizon")
+    @classmethod
+    def _check_horizon(cls, steps: int) -> int:
+        if 0 < steps < 5:
+            raise ValueError("should be 0, or at least 5, since the gradient fades by 1 - 1/horizon a step")
+        return steps
 
     @pydantic.model_validator(mode="after")
     def _check_sparsity(self) -> Self:

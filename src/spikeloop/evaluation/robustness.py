@@ -25,6 +25,8 @@ CHANCE_STEPS = (0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.8, 0.9)
 OUTLIER_SIZES = (0.5, 1, 2, 5, 10, 20, 50, 100)
 RATES = (0, 0.1, 0.5, 1, 2, 5, 10, 20, 50)
 PIXEL_SHARES = (0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+SMALLER = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
+"""The shares of a ladder's first flaw that are tried, if that already breaks the controller."""
 MOST_VALUES = 100
 EPISODES_AT_ONCE = 2048
 COST_SLACK = 1.0
@@ -65,6 +67,7 @@ def stress(
         controller: A controller, its file, a run's folder, or a built-in world's name for the shipped one.
         name: What to vary, such as `action_delay`, `spread.mass` or the parameter `mass`.
         values: The values to try. With none, an imperfection rises from 0 until the controller breaks.
+            If its first size already does, smaller ones are tried.
         trials: The name of a trial, or several. By default, those that have a pass mark are run.
         world: The world to run it in, in place of its own. Give it if training was passed an object.
         seed: Draws other cases. The benchmark's are those of seed 0.
@@ -130,16 +133,34 @@ def stress_points(
     if not world.trials():
         usual = scores(setup)["cost"]["cost_per_step"]
         highest_cost = usual + COST_SLACK * abs(usual)
+
+    def point_at(value: float, changed: Setup) -> Point:
+        found = scores(changed)
+        holds = all(found[trial.name].success >= (trial.pass_mark or PASS_MARK) for trial in chosen)
+        holds = holds and (highest_cost is None or found["cost"]["cost_per_step"] <= highest_cost)
+        return Point(value, found, holds)
+
     points: list[Point] = []
     for value in list(setups):
         # Each setup is let go with its compiled programs.
-        found = scores(setups.pop(value))
-        holds = all(found[trial.name].success >= (trial.pass_mark or PASS_MARK) for trial in chosen)
-        holds = holds and (highest_cost is None or found["cost"]["cost_per_step"] <= highest_cost)
-        points.append(Point(value, found, holds))
-        if not (len(values) or holds) and any(point.holds for point in points):
+        points.append(point_at(value, setups.pop(value)))
+        if not (len(values) or points[-1].holds) and any(point.holds for point in points):
             break
-    return points
+    if len(values):
+        return points
+    for value in _smaller_values(name, points):
+        points.append(point_at(value, setup_at(value)))
+        if points[-1].holds:
+            break
+    return sorted(points, key=lambda point: point.value)
+
+
+def _smaller_values(name: str, points: Sequence[Point]) -> list[float]:
+    """None unless the flaw itself breaks the controller at every size so far. A time begins at one step."""
+    if name in TIMES or any(point.holds == bool(point.value) for point in points):
+        return []
+    least = min(point.value for point in points if point.value)
+    return [float(f"{share * least:.2g}") for share in SMALLER]
 
 
 def _ladders(controller: Controller, world: World) -> dict[str, Sequence[float]]:

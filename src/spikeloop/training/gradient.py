@@ -32,7 +32,7 @@ from spikeloop.training.loss import (
     spread_of,
 )
 from spikeloop.training.parameters import Parameters, as_network
-from spikeloop.training.runaway import ended, runaway_cost
+from spikeloop.training.runaway import ended, runaway_cost, telling_costs
 
 NEAR_GOAL = 0.3
 """Below this concave cost, the critic counts for less and less."""
@@ -133,7 +133,7 @@ def backpropagate(
             costs += weights.guide * _at_each(guide.cost)(run.states)
         cost_range, by_span = estimates.cost_range, span_means(costs)
         if cost_range:
-            cost_range = cost_range.widened(costs, mesh)
+            cost_range = cost_range.widened(telling_costs(cost_range, costs, mesh), mesh)
             costs = by_span = cost_range.concave(by_span, weights.cost_power)
         unit = CONCAVE_SPREAD if cost_range else spread_of(costs, mesh)
         loss = costs.mean() + weights.smoothness * chatter_penalty(run.changes, unit)

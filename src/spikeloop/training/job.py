@@ -14,6 +14,7 @@ from spikeloop._util.types import Json
 from spikeloop._util.user_errors import user_errors
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller import Controller, Network, Source, load
+from spikeloop.controller.fixed.network import has_memory
 from spikeloop.controller.locate import FILE_NAME
 from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
@@ -56,6 +57,13 @@ class TrainingJob:
     """The fields that the user set."""
 
     @property
+    def usual_updates(self) -> int:
+        """Those of the named recipe. A run from an earlier controller needs no more than it was given."""
+        if self.recipe_name is None or self.start:
+            return self.recipe.updates
+        return _base_recipe(self.world, self.recipe_name, with_guide=bool(self.recipe.guide)).updates
+
+    @property
     def settings(self) -> dict[str, object]:
         start = self.start and _digest_of(self.start)
         return {
@@ -83,6 +91,11 @@ def resolve_job(
     chosen = choose_recipe(world, recipe, changes)
     if start and not _base_recipe(world, recipe).spiking:
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
+    if start and recipe == "memory" and not has_memory(start):
+        raise SpikeloopError(
+            "The controller to start from has no memory, and its layers are kept, so --recipe memory cannot "
+            "give it one. Leave out --start-from or --recipe memory."
+        )
     identity, file = identify(source, plain, world, saved=out is not None)
     return TrainingJob(
         world, identity, chosen, seed, file, start, recipe if isinstance(recipe, str) else None, changes

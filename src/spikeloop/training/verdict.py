@@ -20,6 +20,8 @@ Over a shorter span every run looks finished, because the learning rate has all 
 """
 NEAR_MISS = 3
 """In tolerances."""
+LEAST_SMOOTHNESS = 0.1
+"""Below this, the penalty on chatter is not what holds a controller back."""
 HOW_TO_STATE_A_GOAL = (
     "To state a goal, give the world: def trials(self): "
     "return (spikeloop.goal(self, lambda state: ERROR, tolerance=TOLERANCE),)"
@@ -145,7 +147,12 @@ def _was_improving(tally: Tally, evidence: Evidence) -> bool | None:
 
 def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str, Score]) -> Iterator[str]:
     """For a run that failed without diverging. The likeliest remedy comes first."""
-    if _was_improving(tally, evidence):
+    improving, smoothness = _was_improving(tally, evidence), job.recipe.smoothness
+    quicker = f"--smoothness {smoothness / 3:.2g}" if smoothness >= LEAST_SMOOTHNESS else None
+    if tally.updates < job.usual_updates:
+        updates = max(job.usual_updates, 2 * tally.updates if improving else 0)
+        yield f"It had fewer updates than the recipe's {job.usual_updates}, so try --updates {updates}."
+    elif improving:
         yield f"It was still improving, so try --updates {2 * tally.updates}."
     if not evidence.shortfall:
         yield "Check that the cost covers all that must stay bounded, or train with a longer --episode."
@@ -157,20 +164,20 @@ def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str
     else:
         lost = 1 - evidence.costs.trained.success if evidence.costs else 0
     if lost > 1 - (trial.pass_mark if trial else PASS_MARK):
-        yield (
-            f"As {lost:.0%} of the episodes are lost, add a cost that rises before `lost` holds, or allow "
-            "quicker actions with --smoothness 0.3."
-        )
+        other = f", or allow quicker actions with {quicker}" if quicker else ""
+        yield f"As {lost:.0%} of the episodes are lost, add a cost that rises before `lost` holds{other}."
     elif trial and _is_near_miss(trial, evidence.scores[trial.name]):
         yield "It is a near miss, so try another --seed, or weigh the error more with --weights."
         if has_own_recipes(job.world) and job.recipe_name != "memory":
             yield "Against a steady error or a hidden state, try --recipe memory."
     else:
-        yield "Run `spikeloop check` on the world, and try another --seed or --smoothness 0.3."
+        other = f" or {quicker}" if quicker else ""
+        yield f"Run `spikeloop check` on the world, and try another --seed{other}."
 
     if trial and trial.name in lqr and lqr[trial.name].success >= trial.pass_mark:
         yield "An LQR that sees the whole state passes, so the goal is in reach if the readings tell enough."
-    elif trial and trial.name in lqr:
+    # A guide is for starts that no LQR can bear, so there its failure says nothing.
+    elif trial and trial.name in lqr and not job.recipe.guide:
         yield "An LQR fails too, so check that the cost is least at the goal, and that it can be reached."
 
 

@@ -10,7 +10,7 @@ STAGES = ((1e-4, 20), (1e-1, 8), (1e2, 12), (1e5, 12))
 """The weight of motion, and the most steps. It starts low, so that a pole may go from hanging to upright."""
 FIRST_RADIUS, PRECISION, STILL = 0.5, 1e-4, 1e-3
 """In the sizes of the model's values."""
-PROJECTIONS, MOST_GUIDES = 4, 64
+PROJECTIONS, MOST_DONORS = 4, 64
 CLEARLY_HIGHER = 0.1
 """As a share of how much the costs of the starts differ."""
 
@@ -30,8 +30,8 @@ def find_equilibria(model: Model) -> np.ndarray:
         good = costs <= np.median(costs[np.isfinite(costs)]) + CLEARLY_HIGHER
         if not good.all():
             # A search that got stuck begins again from the result of the most similar start.
-            guides = np.flatnonzero(good)[:MOST_GUIDES]
-            nearest = guides[np.linalg.norm(starts[:, None] - starts[guides], axis=2).argmin(axis=1)]
+            donors = np.flatnonzero(good)[:MOST_DONORS]
+            nearest = donors[np.linalg.norm(starts[:, None] - starts[donors], axis=2).argmin(axis=1)]
             again, new_costs = search.settle(np.where(good[:, None], points, points[nearest]))
             points, costs = (
                 np.where((new_costs < costs)[:, None], again, points),
