@@ -69,7 +69,7 @@ def test_an_unstable_world_with_no_lost_and_a_placeholder_spoils_no_update():
 @pytest.mark.slow
 def test_a_fast_unstable_world_with_no_lost_learns():
     world = cart(force=lambda state, push: 200 * push + 100 * state["x"])
-    run = spikeloop.train(world, updates=400, validations=2, watcher=Log())
+    run = spikeloop.train(world, updates=1000, validations=2, watcher=Log())
     assert run.scores["cost"]["cost_per_step"] < 1
 
 

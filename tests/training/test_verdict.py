@@ -94,4 +94,4 @@ def test_no_command_says_learned_of_a_world_with_no_goal(command, tmp_path):
     assert verdict["cost"] < verdict["idle_cost"] and not verdict["has_goal"]
     # Scripts read the JSON, so its key is the same in every world.
     sweep = json.loads(command("sweep plant.py --seeds 1 --json")[1])
-    assert sweep["settings"][0]["learned"] == 1 and sweep["has_goal"] is False
+    assert sweep["settings"][0]["learned"]["value"] == 1 and sweep["has_goal"] is False
