@@ -238,6 +238,13 @@ AUTOMATIC = memory(
 """For a world that has no recipe of its own."""
 
 
+def without_goal(default: Recipe) -> Recipe:
+    """Where the cost is all that was asked for, the loss stays nearer to it, and pays less for precision."""
+    return default.changed(
+        updates=2000, episode=280, world_clip=2, cost_power=0.5, horizon=60, smoothness=0.3
+    )
+
+
 def guided(default: Recipe) -> Recipe:
     """For a narrow balance, which takes quick neurons and quick actions, and which exploring only upsets."""
     return default.changed(

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from spikeloop._util.types import PyTree
+from spikeloop._util.user_errors import user_errors
 from spikeloop.core.trial import EPISODE_STEPS, Episodes, Figure, Score, Trial
 from spikeloop.core.world import World, total_cost
 
@@ -15,6 +16,12 @@ LOSS_WEIGHT = 10
 
 def trials_of(world: World, weights: Mapping[str, float]) -> tuple[Trial, ...]:
     return world.trials() or (cost_trial(world, weights),)
+
+
+def has_goal(world: World) -> bool:
+    """Whether a trial says what is good enough."""
+    with user_errors(f"{type(world).__name__}.trials"):
+        return any(trial.pass_mark for trial in world.trials())
 
 
 def longest_trial(world: World) -> int:

@@ -20,9 +20,10 @@ from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for
-from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided
+from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, without_goal
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
+from spikeloop.evaluation.cost_trial import has_goal
 from spikeloop.evaluation.setup import world_for
 from spikeloop.training.guide import needs_guide
 from spikeloop.worlds import WorldSource, find_world, is_built_in, open_world
@@ -149,7 +150,7 @@ def choose_recipe(
 
 
 def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> Recipe:
-    """Only the automatic recipe has other settings for a guide, and a variant is made from those."""
+    """Only the automatic recipe is suited to the world, and a variant is made from the result."""
     if not isinstance(name, str):
         return name
     owner = type(world).__name__
@@ -157,8 +158,8 @@ def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> 
         recipes = world.recipes()
     if not (isinstance(recipes, Mapping) and all(isinstance(each, Recipe) for each in recipes.values())):
         raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
-    if with_guide and recipes.get("default") == AUTOMATIC:
-        recipes = {**recipes, "default": guided(AUTOMATIC)}
+    if recipes.get("default") == AUTOMATIC and (with_guide or not has_goal(world)):
+        recipes = {**recipes, "default": (guided if with_guide else without_goal)(AUTOMATIC)}
     variants = VARIANTS if "default" in recipes else {}
     require_known([name], {**recipes, **variants}, f"{world.name} recipe")
     return recipes[name] if name in recipes else variants[name](recipes["default"])

@@ -13,14 +13,14 @@ from spikeloop.controller import Network, Recording
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.trial import Score
 from spikeloop.core.world import World
-from spikeloop.evaluation.cost_trial import cost_trial, trials_of
+from spikeloop.evaluation.cost_trial import cost_trial, has_goal, trials_of
 from spikeloop.evaluation.endurance import Endurance
 from spikeloop.evaluation.lqr import score_lqr
 from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.training.health import growth_warning
 from spikeloop.training.packaging import Recorder
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters
-from spikeloop.training.verdict import Costs, Evidence, has_goal, shortfall
+from spikeloop.training.verdict import Costs, Evidence, shortfall
 from spikeloop.training.watcher import Watcher
 
 

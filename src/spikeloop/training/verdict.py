@@ -95,10 +95,6 @@ class Evidence(NamedTuple):
         return self.shortfall or self.long_run_failure
 
 
-def has_goal(world: World) -> bool:
-    return any(trial.pass_mark for trial in world.trials())
-
-
 def has_own_recipes(world: World) -> bool:
     return type(world).recipes is not World.recipes
 

@@ -22,6 +22,7 @@ from spikeloop._util.types import Json
 from spikeloop.controller import Origin, load
 from spikeloop.core.recipe import Recipe
 from spikeloop.evaluation import evaluate
+from spikeloop.evaluation.cost_trial import has_goal
 from spikeloop.training.distribution import Distribution, distribution_for
 from spikeloop.training.folder import is_finished, locked
 from spikeloop.training.job import TrainingJob, identify
@@ -30,7 +31,6 @@ from spikeloop.training.programs import ProgramCache
 from spikeloop.training.sweep.outcomes import Outcome, Sweep
 from spikeloop.training.sweep.plan import Grid, SweepRun, as_begun, hold_to_plan, note_kept_recipes, plan
 from spikeloop.training.train import run_job
-from spikeloop.training.verdict import has_goal
 from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import WorldSource, find_world, open_world
 
