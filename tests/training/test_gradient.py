@@ -11,7 +11,8 @@ from spikeloop.core.rollout import at_rest, control_step, read
 from spikeloop.training.adjoint import limited
 from spikeloop.training.critic import features_of
 from spikeloop.training.devices import DeviceMesh
-from spikeloop.training.gradient import NEAR_GOAL, Estimates, backpropagate
+from spikeloop.training.estimates import NEAR_GOAL, Estimates
+from spikeloop.training.gradient import backpropagate
 from spikeloop.training.loss import CHATTER_WEIGHT, CONCAVE_SPREAD, LEAST_COST, SPAN, CostRange, LossWeights
 from spikeloop.training.parameters import as_network, initial_parameters
 from spikeloop.training.soap import scale_by_soap

@@ -210,9 +210,9 @@ class ResolvedRecipe(Recipe, frozen=True):
 
 
 def memory(default: Recipe) -> Recipe:
-    return default.changed(
-        neuron="cuba", integral_tau=1000, feedback=True, learn_tau=True, learn_gain=True, readout_tau=2
-    )
+    learned = {"learn_tau": True, "learn_gain": True}
+    readout = {"readout_tau": min(default.readout_tau, 2), "integral_tau": 1000}
+    return default.changed(neuron="cuba", feedback=True, **readout, **learned)
 
 
 AUTOMATIC = memory(

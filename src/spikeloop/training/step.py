@@ -26,7 +26,8 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import Loop, at_rest
 from spikeloop.core.world import World
 from spikeloop.training.devices import REPLICATED, SHARDED, DeviceMesh, require_memory
-from spikeloop.training.gradient import Estimates, GradientMethod, Window
+from spikeloop.training.estimates import Estimates
+from spikeloop.training.gradient import GradientMethod, Window
 from spikeloop.training.guide import Guide
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters, symmetric
 from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
