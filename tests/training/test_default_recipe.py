@@ -13,11 +13,20 @@ from toys import Bare, Log, Slider
 
 import spikeloop
 from spikeloop import SpikeloopError
+from spikeloop.core.recipe import AUTOMATIC
 from spikeloop.core.exploration import explores
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run did not learn")
 
-SMALL = {"hidden": (9,), "batch": 8, "window": 10, "episode": 40, "updates": 60, "validations": 2}
+SMALL = {
+    "recipe": AUTOMATIC,
+    "hidden": (9,),
+    "batch": 8,
+    "window": 10,
+    "episode": 40,
+    "updates": 60,
+    "validations": 2,
+}
 POSITIONS = np.sin(np.arange(200) / 7)[:, None]
 
 

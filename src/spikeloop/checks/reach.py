@@ -98,6 +98,8 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
             yield Finding(
                 f"{opening}: it moves the state, but {owner}.cost is flat in all that it moves, or "
                 f"{owner}.step cuts the way there with {CAUSES}. Add a smooth term, such as a distance."
+                + " Or state a goal, with which training explores."
+                * (not recipe.horizon)
             )
 
 

@@ -239,9 +239,19 @@ AUTOMATIC = memory(
 
 
 def without_goal(default: Recipe) -> Recipe:
-    """Where the cost is all that was asked for, the loss stays nearer to it, and pays less for precision."""
+    """Where the cost is all that was asked for, nothing may bias its gradient for the sake of settling."""
     return default.changed(
-        updates=2000, episode=280, world_clip=2, cost_power=0.5, horizon=60, smoothness=0.3
+        measure=("scales", "guide", "window"),
+        learn_tau=False,
+        updates=1000,
+        learning_rate=0.015,
+        beta1=0.95,
+        world_clip=0,
+        cost_power=0.7,
+        smoothness=0.6,
+        horizon=0,
+        exploration=0,
+        validations=4,
     )
 
 
