@@ -220,7 +220,7 @@ def test_a_wrong_unit_and_a_frozen_start_are_named_and_the_gradient_grows_at_the
             return 1e-3 * action + state["position"]
 
     # A horizon discounts the gradient, which would hide part of the machine's own rate.
-    checkup = spikeloop.check(Balanced(), hidden=(8,), weights={"effort": 0}, rate_weight=0, horizon=0)
+    checkup = spikeloop.check(Balanced(), hidden=(8,), weights={"effort": 0}, rate_weight=0)
     (fault,) = (each.message for each in checkup.findings if each.fatal)
     assert "Balanced.observe gives 'position'" in fault and "far from its typical size of 2" in fault
     assert "the same start for every key" in checkup.findings[0].message

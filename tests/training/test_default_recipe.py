@@ -13,8 +13,8 @@ from toys import Bare, Log, Slider
 
 import spikeloop
 from spikeloop import SpikeloopError
-from spikeloop.core.recipe import AUTOMATIC
 from spikeloop.core.exploration import explores
+from spikeloop.core.recipe import AUTOMATIC
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run did not learn")
 
@@ -76,9 +76,9 @@ def test_an_unstable_world_with_no_lost_and_a_placeholder_spoils_no_update():
 
 
 @pytest.mark.slow
-def test_a_fast_unstable_world_with_no_lost_learns():
+def test_a_fast_unstable_world_with_no_lost_is_trained_to_settle():
     world = cart(force=lambda state, push: 200 * push + 100 * state["x"])
-    run = spikeloop.train(world, updates=1000, validations=2, watcher=Log())
+    run = spikeloop.train(world, recipe=AUTOMATIC, updates=1000, validations=2, watcher=Log())
     assert run.scores["cost"]["cost_per_step"] < 1
 
 
