@@ -34,9 +34,11 @@ class CartPole(World):
         return {reading.name: value for reading, value in zip(self.readings, state, strict=True)}
 
     def step(self, state, action, disturbance):
+        """Gymnasium pushes with full force, by the action's sign. The gradient passes straight through."""
         _, velocity, angle, spin = state
+        force = action[0] + jax.lax.stop_gradient(jnp.where(action[0] > 0, 10.0, -10.0) - action[0])
         mass, sin, cos = self.cart_mass + self.pole_mass, jnp.sin(angle), jnp.cos(angle)
-        push = (action[0] + self.pole_mass * self.half_length * spin**2 * sin) / mass
+        push = (force + self.pole_mass * self.half_length * spin**2 * sin) / mass
         swing = (9.8 * sin - cos * push) / (self.half_length * (4 / 3 - self.pole_mass * cos**2 / mass))
         acceleration = push - self.pole_mass * self.half_length * swing * cos / mass
         return state + self.dt * jnp.array([velocity, acceleration, spin, swing])
