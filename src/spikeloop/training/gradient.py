@@ -121,7 +121,7 @@ def backpropagate(
     # A device takes the mean over its own worlds alone, which makes the gradient of each so much larger.
     usual = None if size is None else size * mesh.size
 
-    def window_means(parameters: Parameters, probes: Array) -> tuple[PyTree, tuple[Rollout, _Costs]]:
+    def window_means(parameters: Parameters, probes: Array) -> tuple[PyTree, PyTree]:
         network = as_network(world, recipe, parameters)
         run = unroll(world, recipe, network, loops, disturbances, usual, probes, objective.ran_away)
         loss, later, costs = objective.of(run)
