@@ -96,7 +96,8 @@ class Model:
         offsets = SECANT * np.eye(points.shape[1])
         rows = np.stack([self.cost(points + each)[1] - self.cost(points - each)[1] for each in offsets], 1)
         rows = np.where(np.isfinite(rows), rows, 0)
-        return np.linalg.eigh((rows + rows.swapaxes(1, 2)) / (4 * SECANT))
+        values, vectors = np.linalg.eigh((rows + rows.swapaxes(1, 2)) / (4 * SECANT))
+        return values, vectors
 
     def with_starts(self, rows: np.ndarray, states: PyTree) -> Self:
         """With the set points and other fixed values of these states, in these episodes."""
