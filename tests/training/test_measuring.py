@@ -11,6 +11,7 @@ from toys import Bare, Log, Slider
 
 import spikeloop
 from spikeloop import Reading, SpikeloopError
+from spikeloop.core.recipe import AUTOMATIC
 from spikeloop.training.job import choose_recipe
 
 SMALL = {"hidden": (16,), "batch": 8, "optimiser": "adam"}
@@ -103,7 +104,12 @@ def test_a_delay_that_no_measured_window_could_span_is_refused():
 def test_a_delay_lengthens_the_default_window_and_is_refused_if_it_outlasts_a_given_one():
     with pytest.raises(SpikeloopError, match="No action arrives within a window of 150"):
         spikeloop.train(Bare(), action_delay=150 * Bare.dt, window=150)
-    assert choose_recipe(Bare(), "default", {"action_delay": 150 * Bare.dt}).window > 2 * 150
+    assert choose_recipe(Bare(), AUTOMATIC, {"action_delay": 150 * Bare.dt}).window > 2 * 150
+
+
+def test_a_delay_that_no_measured_window_could_span_is_refused():
+    with pytest.raises(SpikeloopError, match="No action arrives within a window of 128"):
+        spikeloop.train(Bare(), action_delay=150 * Bare.dt)
 
 
 def test_a_version_1_checkpoint_resumes_with_the_recipe_that_it_began_with(tmp_path):
