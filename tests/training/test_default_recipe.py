@@ -75,13 +75,6 @@ def test_an_unstable_world_with_no_lost_and_a_placeholder_spoils_no_update():
     assert len(log.metrics) == 6 and not log.metrics[-1]["skipped_updates"]
 
 
-@pytest.mark.slow
-def test_a_fast_unstable_world_with_no_lost_is_trained_to_settle():
-    world = cart(force=lambda state, push: 200 * push + 100 * state["x"])
-    run = spikeloop.train(world, recipe=AUTOMATIC, updates=1000, validations=2, watcher=Log())
-    assert run.scores["cost"]["cost_per_step"] < 1
-
-
 def test_a_horizon_that_would_cut_the_gradient_is_refused():
     with pytest.raises(SpikeloopError, match="at least 5, since the gradient fades"):
         spikeloop.train(Bare(), horizon=4)

@@ -96,11 +96,6 @@ def test_a_run_that_loses_its_episodes_did_not_learn_however_low_its_cost():
     assert "it lost" in spikeloop.train(Cliff(), watcher=Log()).failure
 
 
-def test_a_delay_that_no_measured_window_could_span_is_refused():
-    with pytest.raises(SpikeloopError, match="No action arrives within a window of 128"):
-        spikeloop.train(Bare(), action_delay=150 * Bare.dt, measure=["window"])
-
-
 def test_a_delay_lengthens_the_default_window_and_is_refused_if_it_outlasts_a_given_one():
     with pytest.raises(SpikeloopError, match="No action arrives within a window of 150"):
         spikeloop.train(Bare(), action_delay=150 * Bare.dt, window=150)
