@@ -17,7 +17,7 @@ from targets import Column, print_table, run_benchmark
 PLANTS = {
     name: file
     for file in (Path(__file__).with_name("plants") / each for each in ("plants.py", "further.py"))
-    for name in re.findall(r"^class (\w+)\(Plant\)", file.read_text(encoding="utf-8"), re.MULTILINE)
+    for name in re.findall(r"^class (\w+)\(", file.read_text(encoding="utf-8"), re.MULTILINE)
 }
 COLUMNS = [
     Column("settled", "goal.settled", "{:.1%}", operator.ge, 0.95),

@@ -11,7 +11,6 @@ import numpy as np
 
 import spikeloop
 from spikeloop.controller import Controller, Network
-from spikeloop.controller.fixed.network import has_memory
 from spikeloop.evaluation.external import score_outside
 from spikeloop.evaluation.setup import Setup
 
@@ -46,7 +45,7 @@ class Compiled:
         neurons, actions = sum(self.network.hidden_sizes), len(self.network.actions)
         value, whole = (
             np.int16 if self.core else np.float32,
-            np.int64 if has_memory(self.network) else np.int32,
+            np.int64 if self.network.has_memory else np.int32,
         )
         level = whole if self.fixed else np.float32
         fields = [

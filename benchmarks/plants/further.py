@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 from goal import Plant, between, worst, wrapped
+from plants import Acrobot
 
 from spikeloop import Action, Reading
 
@@ -299,18 +300,11 @@ class Bell(Plant):
 
 
 @dataclass(frozen=True)
-class Pendubot(Plant):
-    """Two links, with a motor at the shoulder alone. Swing them up and hold them."""
+class Pendubot(Acrobot):
+    """The acrobot's links, with the motor at the shoulder. Swing them up and hold them."""
 
     name, dt, seconds = "pendubot", 0.02, 10.0
-    readings = (Reading("sine", count=2), Reading("cosine", count=2), Reading("spin", "rad/s", count=2))
     actions = (Action("torque", "N m", -20.0, 20.0),)
-
-    def reset(self, key):
-        return between(key, [-0.2] * 4, [0.2] * 4)
-
-    def observe(self, s):
-        return {"sine": jnp.sin(s[:2]), "cosine": jnp.cos(s[:2]), "spin": s[2:]}
 
     def step(self, s, action, disturbance):
         def slope(s):
@@ -324,13 +318,6 @@ class Pendubot(Plant):
 
         s = s + self.dt * slope(s + self.dt / 2 * slope(s))
         return s.at[2:].set(jnp.clip(s[2:], -25, 25))
-
-    def cost(self, s, action):
-        height = -jnp.cos(s[0]) - jnp.cos(s[0] + s[1])
-        return {"height": 2 - height, "spin": 0.002 * jnp.sum(s[2:] ** 2), "effort": 1e-3 * action[0] ** 2}
-
-    def miss(self, s):
-        return worst(wrapped(s[0] - jnp.pi) / 0.2, wrapped(s[1]) / 0.4)
 
 
 @dataclass(frozen=True)

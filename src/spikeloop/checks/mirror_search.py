@@ -18,7 +18,13 @@ from spikeloop._util.state_values import StateValues, rows_of
 from spikeloop._util.streams import KEY_SHAPE, Stream, is_key, stream_key
 from spikeloop._util.types import PyTree
 from spikeloop.checks.survey import PUSH, Survey
-from spikeloop.controller.signals import action_map, scaled_centres, scaled_readings, value_names
+from spikeloop.controller.signals import (
+    action_map,
+    scaled_centres,
+    scaled_readings,
+    typical_sizes,
+    value_names,
+)
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import squash
 from spikeloop.core.symmetry import Reflection
@@ -255,7 +261,7 @@ def _redrawn(leaf: Array, draw: Array) -> Array:
 def _episode(world: World, recipe: Recipe, start: PyTree, outputs: Array, draw: Array) -> Array:
     """The readings as the network sees them and the cost, before each step."""
     readings = scaled_readings(world.readings, recipe)
-    scales = np.repeat([each.scale for each in readings], [each.count for each in readings])
+    scales = typical_sizes(readings)
 
     def step(state: PyTree, given: tuple[Array, Array]) -> tuple[PyTree, Array]:
         action, key = given

@@ -1,7 +1,6 @@
 """Finds actions that no gradient reaches, and which therefore cannot be learned."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -85,6 +84,7 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
     flat = moves_state & ~reached
     if recipe.horizon and flat.any() and _exploration_pays(world, recipe, flat):
         reached |= moves_state
+    other = "" if recipe.horizon else " Or state a goal, with which training explores."
     for action, learnable, state in zip(world.actions, reached, moves_state, strict=True):
         if learnable:
             continue
@@ -98,8 +98,7 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
             yield Finding(
                 f"{opening}: it moves the state, but {owner}.cost is flat in all that it moves, or "
                 f"{owner}.step cuts the way there with {CAUSES}. Add a smooth term, such as a distance."
-                + " Or state a goal, with which training explores."
-                * (not recipe.horizon)
+                + other
             )
 
 
@@ -120,8 +119,10 @@ def _exploration_pays(world: World, recipe: Recipe, exploring: np.ndarray) -> bo
         keys = jax.random.split(key, recipe.episode + 1)
         return jax.lax.scan(step, (world.reset(keys[0]),) * 2, keys[1:])[1].any()
 
-    keys = partial(jax.random.split, num=EXPLORED_EPISODES)
-    return bool(jit_once(lambda: jax.vmap(episode)(keys(stream_key(Stream.SURVEY, 0))).any())())
+    def any_episode() -> Array:
+        return jax.vmap(episode)(jax.random.split(stream_key(Stream.SURVEY, 0), EXPLORED_EPISODES)).any()
+
+    return bool(jit_once(any_episode)())
 
 
 def _judged_against_state(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:

@@ -20,6 +20,10 @@ from spikeloop.core.world import World
 EPISODES, STEPS = 64, 256
 FIRST_STEPS = 10
 """In these, the machine is still near its start."""
+USUAL_STEPS = 100
+"""Later than this, a machine under random actions has drifted far from where a controller would keep it."""
+EXPLOSION, BEFORE_EXPLOSION = 1e12, 8
+"""Only an unstable machine with no `lost` grows so far. In an eighth of that time it grows thirtyfold."""
 RESTING = np.arange(EPISODES) % 8 == 0
 """These episodes get the action of an untrained network, which is where training begins."""
 PUSH = 1.5
@@ -73,6 +77,17 @@ class Survey:
         return jax.device_get(
             self._advance((starts, np.ones(EPISODES, bool)), self._keys, self.outputs + push)[1]
         )
+
+    @cached_property
+    def usual_steps(self) -> int:
+        """The first steps of an episode, in which the machine is still where a controller might meet it."""
+        steps = USUAL_STEPS
+        for values in self.readings.values():
+            sizes = np.abs(values.astype(float)).reshape(*self.running.shape, -1).max(axis=2)
+            exploded = self.running & np.isfinite(sizes) & (sizes > EXPLOSION * max(1, sizes[:, 0].max()))
+            if exploded.any():
+                steps = min(steps, 2 + int(exploded.any(axis=0).argmax()) // BEFORE_EXPLOSION)
+        return steps
 
     @cached_property
     def whole(self) -> WholeEpisodes:

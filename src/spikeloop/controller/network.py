@@ -8,6 +8,7 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.neurons.base import Neurons, Values
+from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.signals import Action, Reading, action_map, by_reading, typical_sizes, value_count
 
 Form = TypeVar("Form")
@@ -67,6 +68,12 @@ class Network:
     @property
     def banks(self) -> int:
         return self.readout.size // len(self.actions)
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether it has synaptic currents, feedback or several banks."""
+        synapses = any(isinstance(layer.neurons, CubaLIF) for layer in self.hidden)
+        return synapses or self.feedback or self.banks > 1
 
     def output(self, membranes: Values) -> Values:
         """The readout's membranes, summed over its banks: one value for each action."""

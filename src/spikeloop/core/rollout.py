@@ -107,9 +107,8 @@ def control_step(
     if loop.exploration is not None:
         output = network.output(neurons[-1]["membrane"]) + policy_output(loop.exploration, readings)
         activity = activity._replace(action=squash(network.action_map, output))
-    return loop._replace(
-        state=world.step(loop.state, activity.action, disturbance), neurons=neurons
-    ), activity
+    state = world.step(loop.state, activity.action, disturbance)
+    return loop._replace(state=state, neurons=neurons), activity
 
 
 def read(world: World, state: PyTree, detach: Collection[str] = ()) -> Array:

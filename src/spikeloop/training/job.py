@@ -14,7 +14,6 @@ from spikeloop._util.types import Json
 from spikeloop._util.user_errors import user_errors
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller import Controller, Network, Source, load
-from spikeloop.controller.fixed.network import has_memory
 from spikeloop.controller.locate import FILE_NAME
 from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
@@ -92,7 +91,7 @@ def resolve_job(
     chosen = choose_recipe(world, recipe, changes)
     if start and not _base_recipe(world, recipe).spiking:
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
-    if start and recipe == "memory" and not has_memory(start):
+    if start and recipe == "memory" and not start.has_memory:
         raise SpikeloopError(
             "The controller to start from has no memory, and its layers are kept, so --recipe memory cannot "
             "give it one. Leave out --start-from or --recipe memory."

@@ -110,8 +110,9 @@ def _learned_taus(recipe: Recipe, neurons: Neurons) -> list[str]:
 
 
 def _bank_gains(recipe: Recipe, readout: Values) -> np.ndarray | float:
-    gains = np.repeat(BANK_GAINS, readout.shape[1] // 2)[None].astype(readout.dtype)
-    return gains if recipe.integral_tau else 1.0
+    if not recipe.integral_tau:
+        return 1.0
+    return np.repeat(BANK_GAINS, readout.shape[1] // 2)[None].astype(readout.dtype)
 
 
 def _input_centres(world: World, recipe: Recipe) -> np.ndarray:

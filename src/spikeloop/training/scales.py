@@ -13,10 +13,6 @@ from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World, total_cost
 from spikeloop.training.health import growth_warning
 
-USUAL_STEPS = 100
-"""Later than this, a machine under random actions has drifted far from where a controller would keep it."""
-EXPLOSION, BEFORE_EXPLOSION = 1e12, 8
-"""Only an unstable machine with no `lost` grows so far. In an eighth of that time it grows thirtyfold."""
 FAR = 10
 """A declared size is far off if it is this many times too large or too small, early on and later alike."""
 ROOM = 3
@@ -34,7 +30,7 @@ class Extent(NamedTuple):
 
 def extent(survey: Survey, name: str, centred: bool = True) -> Extent:
     """Of the first steps, unless something other than the random actions later takes it far from there."""
-    early, whole = _early_extent(survey, name, _usual_steps(survey), centred), survey.whole
+    early, whole = _early_extent(survey, name, survey.usual_steps, centred), survey.whole
     values, otherwise = whole.readings[name].astype(float), whole.otherwise[name].astype(float)
     scripted = _is_scripted(survey, name)
     # A script goes on whether or not the machine is lost.
@@ -50,17 +46,6 @@ def extent(survey: Survey, name: str, centred: bool = True) -> Extent:
         if not scripted and (by_actions > farthest / ROOM or _still_grows(values)):
             return early
     return _extent_of(reached, centred, RARELY if early.size or scripted else 0.9)
-
-
-def _usual_steps(survey: Survey) -> int:
-    """The first steps of an episode, in which the machine is still where a controller might meet it."""
-    steps = USUAL_STEPS
-    for values in survey.readings.values():
-        sizes = np.abs(values.astype(float)).reshape(*survey.running.shape, -1).max(axis=2)
-        exploded = survey.running & np.isfinite(sizes) & (sizes > EXPLOSION * max(1, sizes[:, 0].max()))
-        if exploded.any():
-            steps = min(steps, 2 + int(exploded.any(axis=0).argmax()) // BEFORE_EXPLOSION)
-    return steps
 
 
 def _early_extent(survey: Survey, name: str, steps: int, centred: bool) -> Extent:
@@ -101,7 +86,7 @@ def far_off(survey: Survey, reading: Reading, centred: bool) -> bool:
     def misses(sizes: list[float]) -> bool:
         return any(sizes) and not min(filter(None, sizes)) / FAR <= reading.scale <= max(sizes) * FAR
 
-    usual = _usual_steps(survey)
+    usual = survey.usual_steps
     sizes = [_early_extent(survey, reading.name, n, centred).size for n in (min(FIRST_STEPS, usual), usual)]
     whole = extent(survey, reading.name, centred).size
     return misses(sizes if whole == sizes[-1] else [whole])
@@ -163,7 +148,7 @@ def with_scales(world: World, recipe: Recipe, survey: Survey) -> Recipe:
     recipe = recipe.changed(scales=scales, centres=centres | recipe.centres)
     if "scales" not in recipe.measure:
         return recipe
-    costs = _sample(survey, np.asarray(total_cost(survey.costs, recipe.weights)), _usual_steps(survey))
+    costs = _sample(survey, np.asarray(total_cost(survey.costs, recipe.weights)), survey.usual_steps)
     # Only differences in cost drive learning, so a constant in it must not count.
     swings = [np.subtract(*np.quantile(costs, [1 - tail, tail])) for tail in (0.25, 0.01) if costs.size]
     return recipe.changed(cost_scale=recipe.cost_scale * _rounded(next(filter(None, swings), 1)))

@@ -145,9 +145,9 @@ def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str
     """For a run that failed without diverging. The likeliest remedy comes first."""
     improving, smoothness = _was_improving(tally, evidence), job.recipe.smoothness
     quicker = f"--smoothness {smoothness / 3:.2g}" if smoothness >= LEAST_SMOOTHNESS else None
-    if tally.updates < job.usual_updates:
-        updates = max(job.usual_updates, 2 * tally.updates if improving else 0)
-        yield f"It had fewer updates than the recipe's {job.usual_updates}, so try --updates {updates}."
+    if tally.updates < (usual := job.usual_updates):
+        updates = max(usual, 2 * tally.updates if improving else 0)
+        yield f"It had fewer updates than the recipe's {usual}, so try --updates {updates}."
     elif improving:
         yield f"It was still improving, so try --updates {2 * tally.updates}."
     if not evidence.shortfall:

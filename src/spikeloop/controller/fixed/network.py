@@ -66,12 +66,6 @@ SYNAPSE_DECAYS: dict[str, Callable[..., np.ndarray]] = {
 """The neuron models that the C has, in float and in fixed point, and the decay of each one's synapse."""
 
 
-def has_memory(network: Network) -> bool:
-    """Whether it needs the form of the step that has synaptic currents, feedback and banks."""
-    synapses = any(isinstance(layer.neurons, CubaLIF) for layer in network.hidden)
-    return synapses or network.feedback or network.banks > 1
-
-
 def float_numbers(network: Network) -> list[LayerNumbers]:
     """Of each layer, for readings in their own units."""
     numbers, forms = [], network.forms_in(SYNAPSE_DECAYS, to_be="exported to C")

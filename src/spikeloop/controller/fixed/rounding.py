@@ -15,7 +15,6 @@ from spikeloop.controller.fixed.network import (
     LayerNumbers,
     Precision,
     float_numbers,
-    has_memory,
 )
 
 MOST_READING = 2**15 - 1
@@ -38,7 +37,7 @@ def fixed_point(controller: Source) -> FixedNetwork:
     """
     controller = load(controller)
     network = controller.network
-    floats, precision = float_numbers(network), WIDE if has_memory(network) else NARROW
+    floats, precision = float_numbers(network), WIDE if network.has_memory else NARROW
     centres, sizes = _centres_and_sizes(controller, precision)
     counts = [reading.count for reading in network.readings]
     weights, biases = [layer.weight for layer in floats], [layer.bias for layer in floats]

@@ -8,7 +8,7 @@ import numpy as np
 from spikeloop.controller import Controller, Network
 from spikeloop.controller.fixed import FixedNetwork
 from spikeloop.controller.fixed import network as arithmetic
-from spikeloop.controller.fixed.network import WIDE, LayerNumbers, float_numbers, has_memory
+from spikeloop.controller.fixed.network import WIDE, LayerNumbers, float_numbers
 from spikeloop.controller.fixed.rounding import FAR_FROM_ZERO
 from spikeloop.interop.c.text import braced, filled, listed, literal, table
 
@@ -18,7 +18,7 @@ LARGEST_INPUT_TO_SYNAPSE = LARGEST_CURRENT / 2**24
 
 
 def float_body(network: Network, centres: np.ndarray, name: str) -> str:
-    layers, memory = float_numbers(network), has_memory(network)
+    layers, memory = float_numbers(network), network.has_memory
     largest = LARGEST_INPUT_TO_SYNAPSE if memory else LARGEST_CURRENT
     most_reading = largest / max(1.0, np.abs(layers[0].weight).sum(axis=0).max())
     numbers = filled("float_numbers.c", name, most_reading=literal(float(f"{most_reading:.0e}")))

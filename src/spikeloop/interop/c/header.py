@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from spikeloop.controller import Controller
 from spikeloop.controller.fixed import FixedNetwork
-from spikeloop.controller.fixed.network import has_memory
 from spikeloop.controller.locate import SHIPPED, shipped
 from spikeloop.controller.signals import Action, Reading, value_count
 from spikeloop.core.imperfections import describe, imperfections_for
@@ -53,7 +52,7 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
         action_list=_places(f"{name.upper()}_ACTION", _fully_described(controller), actions),
         banks=network.banks,
         level=level,
-        currents=currents if has_memory(network) else "",
+        currents=currents if network.has_memory else "",
         core=filled("core.h", name, most_reading=fixed.most_reading) if fixed else "",
     )
 
