@@ -12,7 +12,7 @@ import docstring_parser
 import pydantic
 
 SECTIONS = {
-    "Training": "train Run Verdict Recipe Watcher sweep check new",
+    "Training": "train Run Verdict Recipe Watcher sweep Sweep Comparison check new",
     "Controllers": "load save Controller Pilot fixed_point",
     "Scoring": "evaluate stress lesion operations report play",
     "Other tools": "export import_nir record replay transfer as_gymnasium",

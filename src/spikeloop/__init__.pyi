@@ -29,6 +29,8 @@ from .interop.simulators import as_gymnasium as as_gymnasium
 from .interop.simulators import transfer as transfer
 from .surrogate import spike as spike
 from .training.checkup import check as check
+from .training.sweep import Comparison as Comparison
+from .training.sweep import Sweep as Sweep
 from .training.sweep import sweep as sweep
 from .training.train import Run as Run
 from .training.train import train as train

@@ -48,7 +48,8 @@ def test_a_sweep_opens_whole_every_time_and_refuses_what_contradicts_it(tmp_path
                 spikeloop.sweep(Bare(), **command | flags)
         with pytest.warns(UserWarning, match=NOTE):
             (run,) = spikeloop.sweep(Bare(), **command).runs
-        assert json.loads(json.dumps(run.as_plain())) == stored
+        assert json.loads(json.dumps(run.as_plain())) == stored | {"operations": run.operations}
+    assert run.operations["accumulates"] == spikeloop.operations(out / run.folder, world=Bare()).accumulates
     assert contents(out / "clip=2.0") == runs
 
 

@@ -1,6 +1,7 @@
 """Sweeps: their tables, their sharing of programs, and their survival."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from toys import Slider
 
 import spikeloop
 from spikeloop import SpikeloopError
-from spikeloop.cli.results import print_sweep
+from spikeloop.cli.results import print_sweeps
 from spikeloop.training.sweep import Outcome, Sweep
 
 GRID = {"learning_rate": [0.02, 1e38], "weights.effort": [0.01]}
@@ -125,6 +126,76 @@ def test_the_command_lists_every_run_even_one_that_could_not_start(command, tmp_
     assert np.isfinite(runs[0]["trials"]["cost"]["survived"]["interval"]).all()
 
 
+class Wide(Slider):
+    name = "../wide|<b>"
+
+
+def test_several_worlds_are_ordinary_sweeps_in_subfolders(whole, tmp_path):
+    shutil.copytree(whole[0], tmp_path / "slider")
+    grid = GRID | {"learning_rate": [0.02]}
+    slider, wide = spikeloop.sweep([Slider(), Wide(2.0)], seeds=2, grid=grid, out=tmp_path).sweeps.values()
+    assert [run.scores for run in slider.runs] == [run.scores for run in whole[1].runs[:2]]
+    assert len(list(tmp_path.glob("*/sweep.json"))) == 2
+
+    counted = [spikeloop.operations(tmp_path / run.folder, world=Wide(2.0)) for run in wide.runs]
+    overview, scores = wide.summaries[0].overview, [run.scores["cost"] for run in wide.runs]
+    assert counted[0].accumulates != counted[1].accumulates
+    assert {name: figure.value for name, figure in overview.items()} == pytest.approx(
+        {
+            "success": np.mean([score.success for score in scores]),
+            "penalty": np.mean([score.penalty for score in scores]),
+            "chatter": np.mean([score["chatter"] for score in scores]),
+            "accumulates": np.mean([each.accumulates for each in counted]),
+            "multiply_accumulates": np.mean([each.multiply_accumulates for each in counted]),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("worlds", "cause"),
+    [
+        ([Wide(), "drone"], "In the world drone: .*effort"),
+        ([Wide(), Slider(2.0)], "world has changed"),
+        ([Wide(), Wide(2.0)], "Two of the worlds are named"),
+        ([], "at least one world"),
+    ],
+)
+def test_a_fault_in_any_world_stops_all_before_they_train(worlds, cause, whole, tmp_path):
+    shutil.copytree(whole[0], tmp_path / "slider")
+    before = set(tmp_path.rglob("*.json*"))
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.sweep(worlds, seeds=3, grid=GRID, out=tmp_path)
+    assert set(tmp_path.rglob("*.json*")) == before
+
+
+def test_the_folder_of_one_world_takes_no_others(whole):
+    with pytest.raises(SpikeloopError, match="holds a sweep of one world"):
+        spikeloop.sweep([Slider(), Wide()], seeds=3, grid=GRID, out=whole[0])
+
+
+def test_the_command_compares_worlds_in_one_markdown_table(command, tmp_path):
+    (tmp_path / "a.py").write_text("from toys import Slider\nclass B(Slider):\n    name = 'b|c'\n")
+    (tmp_path / "b.py").write_text("from toys import Slider\nworld = Slider()\n")
+    line = "sweep a.py:B b.py --seeds 2 --grid learning_rate=0.02,1e38"
+    status, output, _ = command(line)
+    heading, _, *rows = (
+        [cell.strip() for cell in each.strip("|").split(" | ")]
+        for each in output.splitlines()
+        if each.startswith("|")
+    )
+    assert (
+        status == 1 and heading[:2] == ["world", "learning_rate"] and (tmp_path / "runs/a-B+b-sweep").is_dir()
+    )
+    assert [row[:3] for row in rows] == [
+        [world, *rest] for world in (r"b\|c", "slider") for rest in (["0.02", "2 of 2"], ["1e+38", "0 of 2"])
+    ]
+    document = json.loads(command(f"{line} --json")[1])
+    penalty = document["overview"][2]["penalty"]
+    half_width = penalty["interval"][1] - penalty["value"]
+    assert rows[2][heading.index("penalty")] == f"{penalty['value']:.3g} ± {half_width:.3g}"
+    assert [each["world"] for each in document["sweeps"]] == ["b|c", "slider"]
+
+
 def test_a_retuned_default_cannot_join_a_sweep_of_this_release(whole):
     class Retuned(Slider):
         def recipes(self):
@@ -146,7 +217,7 @@ def test_a_changed_world_cannot_join_a_sweep(whole):
 def test_a_stored_run_without_chatter_leaves_it_unknown_for_itself_and_for_the_mean(whole, capsys):
     stored = json.loads((TESTS / "stored/release-0.3/sweep/seed-0/outcome.json").read_text())
     new = replace(whole[1].runs[1], setting="", folder="seed-1")
-    print_sweep(Sweep("slider", [Outcome.of_plain(stored), new]), as_json=False)
+    print_sweeps([Sweep("slider", [Outcome.of_plain(stored), new], False, "cost")], as_json=False)
     heading, _, *rows = (line.strip() for line in capsys.readouterr().out.splitlines()[:5])
     assert heading.endswith("chatter")
     assert [row.split()[-1] for row in rows] == ["n/a", f"{new.scores['cost']['chatter']:.2%}", "n/a"]

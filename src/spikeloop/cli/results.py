@@ -2,15 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Self
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
+from spikeloop._util.display import Table, print_blocks, print_table
 from spikeloop._util.json_values import json_ready
 from spikeloop.core.imperfections import describe, imperfections_for
 
@@ -80,26 +77,24 @@ def _print_scores(caption: Caption, scores: Mapping[str, "Score"]) -> None:
         table: list[Sequence[object]] = [[caption, *names], *([cells[0].label, *cells] for cells in rows)]
         if len(names) > MOST_COLUMNS:
             table = list(zip(*table, strict=True))
-        print_table(table[0], table[1:])
+        print_table(Table(table[0], table[1:]))
 
 
 def print_stress(caption: Caption, name: str, points: Sequence["Point"], *, as_json: bool) -> None:
     if as_json:
-        rows = [
+        listed = [
             {"value": each.value, "holds": each.holds, "trials": scores_as_json(each.scores)}
             for each in points
         ]
-        return print_json(asdict(caption) | {"sweep": name, "points": rows})
+        return print_json(asdict(caption) | {"sweep": name, "points": listed})
     print(caption.flaws(but=name), end="")
     for trial, score in points[0].scores.items():
         print(f"{caption}, {trial}")
-        print_table(
-            [name, *(figure.label for figure in score.figures.values()), ""],
-            [
-                [f"{each.value:g}", *each.scores[trial].figures.values(), "holds" if each.holds else "breaks"]
-                for each in points
-            ],
-        )
+        rows = [
+            [f"{each.value:g}", *each.scores[trial].figures.values(), "holds" if each.holds else "breaks"]
+            for each in points
+        ]
+        print_table(Table([name, *(figure.label for figure in score.figures.values()), ""], rows))
     ordered = sorted(points, key=lambda point: point.value)
     turns = [
         pair if pair[0].holds else pair[::-1] for pair in pairwise(ordered) if pair[0].holds != pair[1].holds
@@ -122,10 +117,10 @@ def print_checkup(checkup: "Checkup", *, as_json: bool) -> None:
             }
         )
     sizes = [[name, f"{measured:g}", f"{used:g}"] for name, (measured, used) in checkup.sizes.items()]
-    print_table(["reading", "measured size", "size in training"], sizes)
+    print_table(Table(["reading", "measured size", "size in training"], sizes))
     if checkup.growth:
         rows = [[row.window, f"{row.norm:.3g}", f"{row.agreement:.2f}"] for row in checkup.growth]
-        print_table(["window", "gradient norm", "agreement between batches"], rows)
+        print_table(Table(["window", "gradient norm", "agreement between batches"], rows))
     for finding in checkup.findings:
         print(f"{'Fault' if finding.fatal else 'Note'}: {finding.message}\n")
     faults = sum(finding.fatal for finding in checkup.findings)
@@ -140,84 +135,42 @@ def print_json(document: Mapping[str, object]) -> None:
     print(json.dumps(json_ready(document), indent=2))
 
 
-def print_table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(_printable(headings[0]), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings[1:]:
-        table.add_column(_printable(heading), justify="right")
-    for row in rows:
-        table.add_row(*map(_printable, row))
-    # The width is fixed, so that a narrow terminal never cuts a number short.
-    console = Console(markup=False, emoji=False, highlight=False, width=400)
-    console.print(table)
-    console.print()
-
-
-def _printable(cell: object) -> str:
-    """A file's name must not steer the terminal."""
-    return "".join(each if each.isprintable() else "?" for each in str(cell))
-
-
 def tell_of(run: "Outcome", left: int) -> None:
     print(
-        f"{run.folder}: {_verdict(run, 'done')}{f': {run.failure}' * bool(run.failure)}. {left} to go.",
+        f"{run.folder}: {run.verdict('done')}{f': {run.failure}' * bool(run.failure)}. {left} to go.",
         file=sys.stderr,
     )
 
 
-def print_sweep(sweep: "Sweep", *, as_json: bool) -> None:
-    from spikeloop.training.verdict import HOW_TO_STATE_A_GOAL
+def print_sweeps(sweeps: Sequence["Sweep"], *, as_json: bool) -> None:
+    """One world's sweep is shown whole, and those of several as their overview."""
+    from spikeloop.training.sweep.tables import overview_blocks, sweep_blocks
 
-    summaries, claim = sweep.summaries, sweep.claim
-    if as_json:
-        runs = [
-            {"setting": run.setting, "seed": run.seed, "folder": run.folder, "failure": run.failure}
-            | {"trials": {trial: _as_json(score.figures) for trial, score in run.scores.items()}}
-            for run in sweep.runs
-        ]
-        settings = [
-            {"setting": each.setting, "runs": each.runs, **_as_json({"learned": each.learned})}
-            | {"trials": {trial: _as_json(means) for trial, means in each.means.items()}}
-            for each in summaries
-        ]
-        return print_json(
-            {"world": sweep.world, "has_goal": sweep.has_goal, "runs": runs, "settings": settings}
-        )
-
-    scored = [run.scores for run in sweep.runs if run.scores]
-    for trial in scored[0] if scored else ():
-        labels = {name: each.label for scores in scored for name, each in scores[trial].figures.items()}
-        rows = []
-        for run in sweep.runs:
-            cells = _row(labels, run.scores[trial].figures if run.scores else {})
-            rows.append([run.folder, _verdict(run, claim), *cells])
-        for each in summaries:
-            means = _row(labels, each.means.get(trial, {}))
-            rows.append([f"mean {each.setting}".strip(), _cell(each.learned), *means])
-        print_table([f"{sweep.world}, {trial}", "outcome", *labels.values()], rows)
-    if scored:
-        print("In brackets are 95% intervals: for a run over its episodes, and for a mean over the seeds.")
-    if not sweep.has_goal:
-        print("This world states no goal, so nothing says whether a controller is good enough.")
-        print(HOW_TO_STATE_A_GOAL)
-    for run in sweep.runs:
-        if run.failure:
-            print(f"{run.folder} {_verdict(run, claim)}: {run.failure}.")
+    if not as_json:
+        return print_blocks(sweep_blocks(sweeps[0]) if len(sweeps) == 1 else overview_blocks(sweeps))
+    if len(sweeps) == 1:
+        return print_json(_sweep_as_json(sweeps[0]))
+    overview = [
+        {"world": sweep.world, "setting": each.setting, "trial": sweep.main_trial}
+        | _as_json({"learned": each.learned, **each.overview})
+        for sweep in sweeps
+        for each in sweep.summaries
+    ]
+    print_json({"sweeps": list(map(_sweep_as_json, sweeps)), "overview": overview})
 
 
-def _verdict(run: "Outcome", claim: str) -> str:
-    return claim if not run.failure else "did not learn" if run.scores else "could not run"
-
-
-def _row(names: Iterable[str], figures: Mapping[str, "Figure"]) -> list[str]:
-    """A run that was stored by an earlier release may lack a figure. One that could not run has none."""
-    return [_cell(figures[name]) if name in figures else "n/a" * bool(figures) for name in names]
-
-
-def _cell(figure: "Figure") -> str:
-    if not figure.interval or figure.interval[0] == figure.interval[1]:
-        return str(figure)
-    low, high = (replace(figure, value=end) for end in figure.interval)
-    return f"{figure} ({low} to {high})"
+def _sweep_as_json(sweep: "Sweep") -> dict[str, object]:
+    runs = [
+        {"setting": run.setting, "seed": run.seed, "folder": run.folder, "failure": run.failure}
+        | {"trials": {trial: _as_json(score.figures) for trial, score in run.scores.items()}}
+        for run in sweep.runs
+    ]
+    settings = [
+        {"setting": each.setting, "runs": each.runs, **_as_json({"learned": each.learned})}
+        | {"trials": {trial: _as_json(means) for trial, means in each.means.items()}}
+        for each in sweep.summaries
+    ]
+    return {"world": sweep.world, "has_goal": sweep.has_goal, "runs": runs, "settings": settings}
 
 
 def _as_json(figures: Mapping[str, "Figure"]) -> dict[str, object]:

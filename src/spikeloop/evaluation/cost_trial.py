@@ -1,6 +1,6 @@
 """The trial of a world that has none of its own: its cost over whole episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jax import Array
@@ -16,6 +16,10 @@ LOSS_WEIGHT = 10
 
 def trials_of(world: World, weights: Mapping[str, float]) -> tuple[Trial, ...]:
     return world.trials() or (cost_trial(world, weights),)
+
+
+def main_trial(trials: Sequence[Trial]) -> Trial:
+    return next((trial for trial in trials if trial.pass_mark), trials[0])
 
 
 def has_goal(world: World) -> bool:

@@ -1,16 +1,18 @@
 """The cost of a step, by the definitions of NeuroBench (Yik and others, Nature Communications, 2025)."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from spikeloop.controller import Network, Source
+from spikeloop.controller import Controller, Network, Source
 from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.signals import value_count
 from spikeloop.core.trial import Trial
+from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup
-from spikeloop.evaluation.tracing import Episode
+from spikeloop.evaluation.tracing import Episode, EpisodeRecorder
 from spikeloop.worlds import WorldSource
 
 BYTES_PER_NUMBER = 4
@@ -57,11 +59,28 @@ def operations(controller: Source, *, world: WorldSource | None = None) -> Opera
         world: The world to run it in, in place of its own. Give it if training was passed an object.
     """
     setup = Setup.of(controller, world)
-    return count_operations(setup.controller.network, sample_episodes(setup, setup.trials()[0]))
+    network = setup.controller.network
+    return count_operations(network, sample_episodes(setup.episode_recorder, network, setup.trials()[0]))
 
 
-def sample_episodes(setup: Setup, trial: Trial) -> list[Episode]:
-    network, episode_recorder = setup.controller.network, setup.episode_recorder
+class OperationCounter:
+    """`operations` for many controllers of one world, which share their compiled programs."""
+
+    def __init__(self, world: World) -> None:
+        self._world, self._lock = world, threading.Lock()
+        self._shared: dict[Hashable, tuple[EpisodeRecorder, Trial]] = {}
+
+    def count(self, controller: Controller) -> Operations:
+        setup, network = Setup.of(controller, self._world), controller.network
+        key = str(setup.imperfections.present()), network.readings
+        with self._lock:
+            if key not in self._shared:
+                self._shared[key] = setup.episode_recorder, setup.trials()[0]
+        episode_recorder, trial = self._shared[key]
+        return count_operations(network, sample_episodes(episode_recorder, network, trial))
+
+
+def sample_episodes(episode_recorder: EpisodeRecorder, network: Network, trial: Trial) -> list[Episode]:
     width = value_count(network.readings) + sum(network.hidden_sizes)
     steps = min(trial.steps(episode_recorder.dt), MOST_STEPS)
     count = min(trial.episodes, MOST_EPISODES, max(1, MOST_VALUES // (steps * width)))

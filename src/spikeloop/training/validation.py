@@ -13,7 +13,7 @@ from spikeloop.controller import Network, Recording
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.trial import Score
 from spikeloop.core.world import World
-from spikeloop.evaluation.cost_trial import cost_trial, has_goal, trials_of
+from spikeloop.evaluation.cost_trial import cost_trial, has_goal, main_trial, trials_of
 from spikeloop.evaluation.endurance import Endurance
 from spikeloop.evaluation.lqr import score_lqr
 from spikeloop.evaluation.trial_runner import TrialRunner
@@ -47,7 +47,7 @@ class Validator:
         self._trials = trials_of(world, recipe.weights)
         # Where the cost trial is the world's only one, the same object keeps its compiled programs.
         self._cost_trial = cost_trial(world, recipe.weights) if world.trials() else self._trials[0]
-        self._main_trial = next((trial for trial in self._trials if trial.pass_mark), self._trials[0])
+        self._main_trial = main_trial(self._trials)
         self._compiled = in_background(self._compile)
 
     def network(self, parameters: Parameters) -> Network:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from tyro.conf import OmitArgPrefixes, UseAppendAction, arg
+from tyro.conf import OmitArgPrefixes, Positional, UseAppendAction, arg
 
 import spikeloop
 from spikeloop.cli import BAD_INPUT, FAILED, OK
@@ -19,14 +19,13 @@ from spikeloop.cli.flags import (
     grid_of,
 )
 from spikeloop.cli.progress import ProgressDisplay, farewell_on_interrupt
-from spikeloop.cli.results import Caption, print_results, print_sweep, tell_of
+from spikeloop.cli.results import Caption, print_results, print_sweeps, tell_of
 
 
 @dataclass(frozen=True)
 class TrainingFlags:
     """The arguments that `train` and `sweep` share."""
 
-    world: WorldName
     recipe: Annotated[str, arg(metavar="NAME")] = "default"
     """default, memory, tough, non-spiking, or another that the world has, such as published or noisy."""
     json: bool = False
@@ -37,16 +36,17 @@ class TrainingFlags:
     cluster: OmitArgPrefixes[ClusterFlags] = field(default_factory=ClusterFlags)
     recipe_fields: OmitArgPrefixes[RecipeFlags] = field(default_factory=RecipeFlags)
 
-    @property
-    def short_name(self) -> str:
-        """The world's part of a folder's name."""
-        return re.sub(r"\.py(:|$)", "-", Path(self.world).name, flags=re.IGNORECASE).removesuffix("-")
-
     def keywords(self) -> dict[str, Any]:
         return {"recipe": self.recipe, **given_fields(self.world_options, self.recipe_fields)}
 
 
+def _short_name(world: str) -> str:
+    """The world's part of a folder's name."""
+    return re.sub(r"\.py(:|$)", "-", Path(world).name, flags=re.IGNORECASE).removesuffix("-")
+
+
 def train(
+    world: WorldName,
     shared: Annotated[TrainingFlags, arg(name="")],
     seed: int = 0,
     out: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="(default: runs/WORLD-SEED)")] = None,
@@ -63,7 +63,7 @@ def train(
         devices: The cores or GPUs of each process that share the batch.
         overwrite: Replace the run that is in the folder.
     """
-    out = out or Path("runs", f"{shared.short_name}-{seed}")
+    out = out or Path("runs", f"{_short_name(world)}-{seed}")
     keywords, display = shared.keywords(), ProgressDisplay()
 
     def farewell() -> str:
@@ -76,7 +76,7 @@ def train(
         if not lead:
             display.silence()
         run = spikeloop.train(
-            shared.world,
+            world,
             seed=seed,
             start_from=start_from,
             out=out,
@@ -102,6 +102,8 @@ def train(
 
 
 def sweep(
+    world: WorldName,
+    others: Annotated[Positional[tuple[str, ...]], arg(metavar="[WORLD ...]", help_behavior_hint="")],
     shared: Annotated[TrainingFlags, arg(name="")],
     seeds: Annotated[int, arg(metavar="N")],
     out: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="(default: runs/WORLD-sweep)")] = None,
@@ -116,13 +118,15 @@ def sweep(
     """Train many seeds, at every setting of a grid. Repeat the command to resume a sweep that was stopped.
 
     Args:
+        others: Further worlds. Each world then gets a subfolder, and one table compares them.
         seeds: How many seeds for each setting.
         out: The folder for all the runs.
         grid: Recipe fields and their values, as in learning_rate=0.01,0.02 hidden=32,64+64 weights.tilt=0,1.
         first_seed: The seeds count up from this.
         workers: Runs at a time, in each process.
     """
-    out = out or Path("runs", f"{shared.short_name}-sweep")
+    worlds = [world, *others]
+    out = out or Path("runs", f"{'+'.join(map(_short_name, worlds))}-sweep")
     settings, keywords = grid_of(grid), shared.keywords()
     with (
         farewell_on_interrupt(lambda: "Stopped. To resume, repeat the command."),
@@ -130,7 +134,7 @@ def sweep(
     ):
         print(f"Training into {out}", file=sys.stderr)
         result = spikeloop.sweep(
-            shared.world,
+            worlds if others else world,
             seeds=range(first_seed, first_seed + seeds),
             out=out,
             grid=settings,
@@ -138,8 +142,10 @@ def sweep(
             ended=tell_of,
             **keywords,
         )
+    sweeps = list(result.sweeps.values()) if isinstance(result, spikeloop.Comparison) else [result]
     if lead:
-        print_sweep(result, as_json=shared.json)
-    if not any(run.scores for run in result.runs):
+        print_sweeps(sweeps, as_json=shared.json)
+    runs = [run for each in sweeps for run in each.runs]
+    if not any(run.scores for run in runs):
         return BAD_INPUT
-    return FAILED if any(run.failure for run in result.runs) else OK
+    return FAILED if any(run.failure for run in runs) else OK

@@ -1,6 +1,6 @@
-"""Many runs of one world, over seeds and a grid of settings."""
+"""Many runs of one world or of several, over seeds and a grid of settings."""
 
-from spikeloop.training.sweep.outcomes import Outcome, Summary, Sweep
+from spikeloop.training.sweep.outcomes import Comparison, Outcome, Summary, Sweep
 from spikeloop.training.sweep.running import sweep
 
-__all__ = ["Outcome", "Summary", "Sweep", "sweep"]
+__all__ = ["Comparison", "Outcome", "Summary", "Sweep", "sweep"]

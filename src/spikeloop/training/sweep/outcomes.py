@@ -1,14 +1,20 @@
 """What came of each run of a sweep, and of each setting over its seeds."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import stdtrit
 
+from spikeloop._util.display import as_html
 from spikeloop._util.types import Json
 from spikeloop.core.trial import Figure, Score
+from spikeloop.training.sweep.tables import overview_blocks, sweep_blocks
+
+OPERATIONS = ("accumulates", "multiply_accumulates")
+"""The fields of `Operations` that a sweep keeps."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,12 @@ class Outcome:
     """Why the run did not learn, or could not be made."""
     scores: dict[str, Score] = field(default_factory=dict)
     """Empty if it could not be made."""
+    operations: dict[str, float] = field(default_factory=dict)
+    """The `OPERATIONS` of a step. Empty if they were not counted."""
+
+    def verdict(self, claim: str) -> str:
+        """`claim` is what can be said of a run that has no failure."""
+        return claim if not self.failure else "did not learn" if self.scores else "could not run"
 
     def as_plain(self) -> dict[str, Json]:
         """For `of_plain`, by way of Python's JSON."""
@@ -35,7 +47,8 @@ class Outcome:
             return Score({name: figure(**each) for name, each in figures.items()}, **fields)
 
         scores = {trial: score(**each) for trial, each in plain["scores"].items()}
-        return cls(plain["setting"], plain["seed"], plain["folder"], plain["failure"], scores)
+        operations = plain.get("operations", {})
+        return cls(plain["setting"], plain["seed"], plain["folder"], plain["failure"], scores, operations)
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,8 @@ class Summary:
     learned: Figure
     means: dict[str, dict[str, Figure]]
     """By trial and figure, over every run that has scores, failed ones too. Intervals are Student's."""
+    overview: dict[str, Figure]
+    """Such means of the main trial's `success`, `penalty` and `chatter`, and of the `OPERATIONS`."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +68,17 @@ class Sweep:
 
     Attributes:
         world: The world's name.
-        runs: Each has its `setting`, `seed`, `folder`, `scores`, and a `failure` or None.
+        runs: Each has its `setting`, `seed`, `folder`, `scores`, `operations`, and a `failure` or None.
         has_goal: Whether a trial of the world has a pass mark.
+        main_trial: The name of the first trial that has a pass mark, or else of the first.
+        axes: The fields of the grid, in the order in which a setting names them.
     """
 
     world: str
     runs: list[Outcome]
-    has_goal: bool = True
+    has_goal: bool
+    main_trial: str
+    axes: tuple[str, ...] = ()
 
     @property
     def claim(self) -> str:
@@ -68,31 +87,61 @@ class Sweep:
 
     @property
     def summaries(self) -> list[Summary]:
-        """For each `setting`: the share with no failure, as `learned`, and `means` by trial and figure."""
+        """For each `setting`: the share with no failure, as `learned`, and `means` by trial and figure.
+
+        Its `overview` has the means that compare settings: the main trial's `success`, `penalty` and
+        `chatter`, and the `accumulates` and `multiply_accumulates` of a step.
+        """
         by_setting: dict[str, list[Outcome]] = {}
         for run in self.runs:
             by_setting.setdefault(run.setting, []).append(run)
-        return [_summary(setting, runs, self.claim) for setting, runs in by_setting.items()]
+        return [self._summary(setting, runs) for setting, runs in by_setting.items()]
+
+    def _summary(self, setting: str, runs: list[Outcome]) -> Summary:
+        scored = [run for run in runs if run.scores]
+        means = {
+            trial: _means([run.scores[trial].figures for run in scored])
+            for trial in (scored[0].scores if scored else {})
+        }
+        learned = Figure.share(self.claim, np.array([not run.failure for run in runs]))
+        overview = _means([_overview(run, self.main_trial) for run in scored])
+        return Summary(setting, len(runs), learned, means, overview)
+
+    def _repr_html_(self) -> str:
+        return as_html(sweep_blocks(self))
 
 
-def _columns(scores: list[Score]) -> dict[str, list[Figure]]:
-    """Each figure in every score. It is NaN in one that lacks it, such as that of an earlier release."""
-    known = {name: figure for score in scores for name, figure in score.figures.items()}
+@dataclass(frozen=True)
+class Comparison:
+    """What came of a sweep of several worlds.
+
+    Attributes:
+        sweeps: Each world's `Sweep`, by the world's name. A run's `folder` begins with its world's subfolder.
+    """
+
+    sweeps: dict[str, Sweep]
+
+    def _repr_html_(self) -> str:
+        return as_html(overview_blocks(list(self.sweeps.values())))
+
+
+def _overview(run: Outcome, trial: str) -> dict[str, Figure]:
+    figures = {name: Figure(name, count, "{:,.1f}") for name, count in run.operations.items()}
+    # A stored run lacks a trial that a later release gave its world.
+    if score := run.scores.get(trial):
+        figures["success"] = Figure("success", score.success, "{:.1%}")
+        figures["penalty"] = Figure("penalty", score.penalty, "{:.3g}", infinite="not finite")
+        figures |= {name: each for name, each in score.figures.items() if name == "chatter"}
+    return figures
+
+
+def _means(runs: list[Mapping[str, Figure]]) -> dict[str, Figure]:
+    """A figure is NaN in a run that lacks it, such as that of an earlier release."""
+    known = {name: figure for figures in runs for name, figure in figures.items()}
     return {
-        name: [score.figures.get(name, replace(figure, value=math.nan, interval=None)) for score in scores]
+        name: _mean([figures.get(name, replace(figure, value=math.nan)) for figures in runs])
         for name, figure in known.items()
     }
-
-
-def _summary(setting: str, runs: list[Outcome], claim: str) -> Summary:
-    scored = [run.scores for run in runs if run.scores]
-    means = {
-        trial: {name: _mean(column) for name, column in _columns([each[trial] for each in scored]).items()}
-        for trial in (scored[0] if scored else {})
-    }
-    return Summary(
-        setting, len(runs), Figure.share(claim, np.array([not run.failure for run in runs])), means
-    )
 
 
 def _mean(figures: list[Figure]) -> Figure:

@@ -112,8 +112,8 @@ def note_kept_recipes(folder: Path, asked: Sequence[SweepRun], kept: Sequence[Sw
 
 def hold_to_plan(
     folder: Path, programs: ProgramCache, identity: WorldIdentity, jobs: Sequence[SweepRun]
-) -> None:
-    """Note the settings in the folder, or refuse those that differ from what its runs were made with."""
+) -> dict[str, Json]:
+    """The plan to write. Settings that differ from what the folder's runs were made with are refused."""
     world, path, wanted = programs.world, folder / PLAN_NAME, {job.setting: job.recipe for job in jobs}
     recipes: dict[str, Recipe] = {}
     earlier = {job.setting for job in jobs if job.earlier}
@@ -155,8 +155,11 @@ def hold_to_plan(
                 )
     recipes_as_json = {setting: each.model_dump(mode="json") for setting, each in (recipes | wanted).items()}
     contents = {"version": PLAN_VERSION, "identity": identity.as_text(), "recipes": recipes_as_json}
-    contents |= {migrations.EARLIER: sorted(earlier)} if earlier else {}
-    write_atomically(path, json.dumps(contents, indent=2).encode(), overwrite=True)
+    return contents | ({migrations.EARLIER: sorted(earlier)} if earlier else {})
+
+
+def write_plan(folder: Path, contents: dict[str, Json]) -> None:
+    write_atomically(folder / PLAN_NAME, json.dumps(contents, indent=2).encode(), overwrite=True)
 
 
 class _NotedPlan(NamedTuple):

@@ -81,7 +81,7 @@ def investigate(setup: Setup, curves: Curves | None, episodes: int | None) -> Fi
         return Result(trial, score_with_intervals(trial, run), case, alone, worst)
 
     results = [result_of(trial) for trial in trials]
-    sample = sample_episodes(setup, trials[0])
+    sample = sample_episodes(episode_recorder, network, trials[0])
     activity = np.nan_to_num(np.concatenate([each.outputs for each in sample]), posinf=0).mean(axis=0)
     damage = study_damage(runner, network, trials[0], activity)
     kept = (number for number, each in enumerate(sample) if each.ending != "lost")
