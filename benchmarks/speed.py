@@ -52,7 +52,9 @@ def one_round(world: str, seed: int) -> dict[str, float]:
         [str(PEER / "bin/python"), "-m", "peer.train", world, str(PEER_UPDATES[world])]
     )
     peer = json.loads(output)
-    ours = float(measure_process([sys.executable, "-m", "stepping", world, "published", "{}"])[0])
+    # The peer's camera searches the whole line, so ours must too.
+    changes = json.dumps({"conditions": {"narrow_view": 0}} if world == "racer" else {})
+    ours = float(measure_process([sys.executable, "-m", "stepping", world, "published", changes])[0])
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (measure_training(world, "--seed", str(2 * seed + n), cache=cache) for n in (0, 1))
     if cold["failed"] or warm["failed"]:

@@ -15,6 +15,7 @@ from spikeloop.training.estimates import NEAR_GOAL, Estimates
 from spikeloop.training.gradient import backpropagate
 from spikeloop.training.loss import CHATTER_WEIGHT, CONCAVE_SPREAD, LEAST_COST, SPAN, CostRange, LossWeights
 from spikeloop.training.parameters import as_network, initial_parameters
+from spikeloop.training.schedule import Hyperparameters
 from spikeloop.training.soap import scale_by_soap
 from spikeloop.worlds import Drone, Racer
 
@@ -77,6 +78,17 @@ def test_the_gradient_is_that_of_the_published_loss(world, cost, float64):
     for ours, theirs in zip(jax.tree.leaves(gradient), jax.tree.leaves(expected), strict=True):
         assert np.abs(theirs).max() > 1e-6
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.parametrize("world", [Drone(), Racer()], ids=["drone", "racer"])
+def test_the_published_learning_rate_is_that_of_optax(world, float64):
+    recipe = world.recipes()["published"]
+    peak, updates = recipe.learning_rate, np.arange(recipe.updates)
+    theirs = optax.warmup_cosine_decay_schedule(0, peak, 100, recipe.updates, peak / 20)(1.0 * updates)
+    ours = [Hyperparameters.at(recipe, update).learning_rate for update in updates]
+    # Our first update already moves, so the warm-up is up to one update ahead.
+    np.testing.assert_allclose(ours[:100], theirs[:100], atol=peak / 100, rtol=0)
+    np.testing.assert_allclose(ours[100:], theirs[100:], rtol=1e-9)
 
 
 def test_the_gradient_is_that_of_a_concave_cost_with_smoothness_and_a_discounted_value(float64):

@@ -58,7 +58,7 @@ def test_pixel_gradient_conformance(conformance, float64):
             assert jax.value_and_grad(count)(case["shift"]) == pytest.approx(expected, abs=1e-3)
 
 
-def plain_brightness(points, x, y, heading):
+def plain_brightness(points, x, y, heading, unseen=()):
     """The definition, with every pixel against every segment."""
     row, column = np.divmod(np.arange(288), 24)
     ahead = 0.6 * (7 / 0.6) ** (row / 11)
@@ -67,6 +67,7 @@ def plain_brightness(points, x, y, heading):
     edges = np.roll(corners, -1) - corners
     share = ((ground[:, None] - corners) / edges).real.clip(0, 1)
     squared = np.abs(ground[:, None] - corners - share * edges) ** 2
+    squared[:, list(unseen)] = np.inf
     lengths, nearest = np.abs(edges), squared.argmin(axis=1)
     s = (lengths.cumsum() - (1 - share) * lengths)[np.arange(288), nearest]
     d, period = np.sqrt(squared.min(axis=1) + 1e-6), lengths.sum() / round(lengths.sum() / 1.5)
@@ -87,6 +88,38 @@ def test_the_fast_search_gives_the_defined_brightness(corners, float64):
         points = table[:: -(-128 // corners), :2]
         pose = *(random.choice(points) + random.normal(size=2)), random.uniform(0, 7)
         np.testing.assert_allclose(fast(points, *pose), plain_brightness(points, *pose), atol=1e-6, rtol=0)
+
+
+def test_a_narrow_view_has_only_the_segments_from_4_behind_to_23_ahead(float64):
+    def seen(narrow, *scene):
+        return Racer(narrow_view=narrow).camera.brightness(*scene)
+
+    random, differing = np.random.default_rng(0), 0
+    fixed, traced = jax.jit(seen, static_argnums=0), jax.jit(seen)
+    for key in keys(30):
+        track = jax.jit(random_track)(key, 1.8)
+        points = np.asarray(track.table[:, :2])
+        pose = *(random.choice(points) + random.normal(size=2)), random.uniform(0, 7)
+        nearest = np.linalg.norm(points - pose[:2], axis=1).argmin()
+        narrow = plain_brightness(points, *pose, unseen=(nearest + np.arange(24, 124)) % 128)
+        whole = plain_brightness(points, *pose)
+        for view, switch, expected in (fixed, 1.0, narrow), (traced, 1.0, narrow), (traced, 0.0, whole):
+            np.testing.assert_allclose(view(switch, track, *pose), expected, atol=1e-6, rtol=0)
+        differing += np.abs(narrow - whole).max() > 0.5
+    assert differing > 10
+
+
+def test_published_starts_are_askew_by_a_normal_draw():
+    world = RACER.under(RACER.recipes()["published"].conditions)
+
+    def skew(key):
+        state = world.reset(key)
+        return jnp.sin(state.heading - state.place.direction)
+
+    # The nearest segment may be the one before the start's, which widens the spread a little.
+    skews = np.arcsin(jax.jit(jax.vmap(skew))(keys(2000)))
+    assert skews.std() == pytest.approx(0.25, rel=0.08)
+    assert (np.abs(skews) > 0.5).mean() == pytest.approx(0.05, abs=0.015)
 
 
 def plain_tracks(count, bend):

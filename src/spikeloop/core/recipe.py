@@ -86,6 +86,9 @@ class Recipe(Imperfections, frozen=True):
     warmup: float = Field(
         default=0.05, ge=0, lt=1, description="Share of the run in which the learning rate rises."
     )
+    final_rate: float = Field(
+        default=0.0, ge=0, le=1, description="Share of its peak that the learning rate falls to."
+    )
     beta1: float = Field(default=0.9, ge=0, lt=1, description="Decay of the gradient's running mean.")
     beta2: float = Field(default=0.99, ge=0, lt=1, description="Decay of the gradient's running square.")
     clip: float = Field(default=1.0, gt=0, description="The gradient is clipped to this norm.")

@@ -32,6 +32,7 @@ class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     optimiser: Literal["soap", "adam"]
     learning_rate: float
     warmup: float
+    final_rate: float
     beta1: float
     beta2: float
     clip: float

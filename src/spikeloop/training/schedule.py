@@ -15,7 +15,7 @@ from spikeloop.training.loss import LossWeights
 _NOT_COMPILED_IN = {
     *("measure", "init", "updates", "validations", "window", "learning_rate", "warmup", "ramp"),
     *("beta1", "beta2", "clip", "weights", "cost_scale", "rate_weight", "rate_band", "sparsity"),
-    *("cost_power", "smoothness", "exploration", "guide"),
+    *("cost_power", "smoothness", "exploration", "guide", "final_rate"),
 }
 EXPLORING = 0.6
 """The share of a run that explores. In the second half of it the exploration fades."""
@@ -51,6 +51,7 @@ class Hyperparameters(NamedTuple):
         # An Optax schedule would compile the run's length in, or cost a call of JAX at every update.
         warmup = int(recipe.warmup * recipe.updates)
         share = (1 + math.cos(math.pi * (update - warmup) / (recipe.updates - warmup))) / 2
+        share += recipe.final_rate * (1 - share)
         rate = recipe.learning_rate * ((update + 1) / (warmup + 1) if update < warmup else share)
         ramped = min(1.0, update / (recipe.ramp * recipe.updates))
         exploration = recipe.exploration * np.clip(2 - 2 * update / (EXPLORING * recipe.updates), 0, 1)

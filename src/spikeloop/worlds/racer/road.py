@@ -17,6 +17,8 @@ Coordinates = Array | np.ndarray
 SEGMENTS_PER_PASS = 8
 REACH = 3.0
 """How far along the line from its last place the car is looked for, in metres."""
+BEHIND, AHEAD = 4, 23
+"""The segments on either side of the car's nearest point that a narrow view takes in."""
 
 
 class Segment(NamedTuple):
@@ -165,6 +167,13 @@ class Track(NamedTuple):
         groups = jax.tree.map(lambda a: a.reshape(-1, SEGMENTS_PER_PASS, *a.shape[1:]), (rows, indices))
         best, _ = lax.scan(keep_nearer, jnp.full(x.shape, jnp.iinfo(integer).max), groups)
         return best & index_bits
+
+    def nearest_segments_in_view(self, car_x: Array, car_y: Array, x: Array, y: Array) -> Array:
+        """As `nearest_segments`, but of the stretch round the car, as if the track had no other."""
+        starts, count = self.segments(), len(self.table)
+        first = jnp.argmin((starts.x - car_x) ** 2 + (starts.y - car_y) ** 2) - BEHIND
+        stretch = self._replace(table=self.table[(first + jnp.arange(BEHIND + 1 + AHEAD)) % count])
+        return (first + stretch.nearest_segments(x, y)) % count
 
 
 def make_track(points: ArrayLike, half_width: ArrayLike = HALF_WIDTH) -> Track:

@@ -51,6 +51,8 @@ class Racer(World[RacerState]):
         resolution: The camera's columns and rows.
         circuits: Circuits from files, in place of random tracks. `on` sets them.
         circuit: Which of them a drive is on, from 0. Below 0, it is a random one.
+        start_skew_sd: The standard deviation of a normal draw that is added to a start's skew, in radians.
+        narrow_view: Above 0, the camera sees only the stretch of a random track that is round the car.
     """
 
     wheelbase: float = 0.4
@@ -69,6 +71,9 @@ class Racer(World[RacerState]):
     circuits: CircuitTable | None = None
     circuit: float = -1.0
 
+    start_skew_sd: float = 0.0
+    narrow_view: float = 0.0
+
     name = "racer"
     dt = 0.02
     actions = (
@@ -77,9 +82,10 @@ class Racer(World[RacerState]):
         Action("target_speed", "m/s", 0.0, TOP_SPEED, meaning="Forward."),
     )
     limits = (
-        dict.fromkeys(["road_contrast", "bend", "start_offset", "start_skew"], (0, math.inf))
+        dict.fromkeys(["road_contrast", "bend", "start_offset", "start_skew", "start_skew_sd"], (0, math.inf))
         | dict.fromkeys(["wheelbase", "speed_lag"], (dt, math.inf))
-        | {"cornered": (0, 1), "start_anywhere": (0, 1), "start_speed": (0, TOP_SPEED)}
+        | dict.fromkeys(["cornered", "start_anywhere", "narrow_view"], (0, 1))
+        | {"start_speed": (0, TOP_SPEED)}
     )
     declared_options = MappingProxyType({name: OPTIONS[name] for name in ("track", "scale", "resolution")})
 
@@ -137,7 +143,11 @@ class Racer(World[RacerState]):
     @property
     def camera(self) -> EventCamera:
         """The car's event camera."""
-        return EventCamera(partial(brightness, resolution=self.resolution, contrast=self.road_contrast))
+        return EventCamera(
+            partial(
+                brightness, resolution=self.resolution, contrast=self.road_contrast, narrow=self.narrow_view
+            )
+        )
 
     def reset(self, key: Array) -> RacerState:
         track_key, start_key = jax.random.split(key)
@@ -151,13 +161,11 @@ class Racer(World[RacerState]):
         else:
             track = random_track(track_key, self.bend, self.cornered)
             mileage = track.segments((where * POINTS).astype(int) % POINTS).mileage
-        return self.start(
-            track,
-            mileage,
-            left=(2 * offset - 1) * self.start_offset,
-            skew=(2 * skew - 1) * self.start_skew,
-            speed=speed * self.start_speed,
-        )
+        left, skew = (2 * offset - 1) * self.start_offset, (2 * skew - 1) * self.start_skew
+        # Each call of the generator is slow to compile, and only the published recipe needs this one.
+        if isinstance(self.start_skew_sd, Array) or self.start_skew_sd:
+            skew += self.start_skew_sd * jax.random.normal(jax.random.fold_in(start_key, 1))
+        return self.start(track, mileage, left, skew, speed * self.start_speed)
 
     def start(
         self,
@@ -257,6 +265,8 @@ class Racer(World[RacerState]):
         return RECIPES
 
 
+STARTS = {"start_anywhere": 1, "start_offset": 0.4, "start_speed": 4}
+
 PUBLISHED = Recipe(
     hidden=(96, 64),
     tau=3,
@@ -268,14 +278,18 @@ PUBLISHED = Recipe(
     episode=150,
     optimiser="adam",
     learning_rate=0.001,
+    warmup=100 / 3000,
+    final_rate=1 / 20,
     beta2=0.999,
     smoothness=0,
     weights={"centre": 1, "edge": 0, "lane": 0, "off_road": 4, "speed_along": 0.5, "progress": 0, "crawl": 0},
-    conditions={"start_anywhere": 1, "start_offset": 0.4, "start_skew": 0.3, "start_speed": 4},
+    conditions=STARTS | {"start_skew_sd": 0.25, "narrow_view": 1},
 )
 
-DEFAULT = PUBLISHED.changed(
-    init="lively",
+DEFAULT = Recipe(
+    hidden=(96, 64),
+    tau=3,
+    readout_tau=4,
     symmetry="mirror",
     updates=900,
     batch=40,
@@ -289,7 +303,7 @@ DEFAULT = PUBLISHED.changed(
     # The clip is near the usual norm, so that a batch with a lost car weighs little more than any other.
     clip=0.1,
     weights={"centre": 0, "edge": 5, "lane": 5, "off_road": 0, "speed_along": 0, "progress": 2, "crawl": 0},
-    conditions={"bend": 2.4, "cornered": 0.5},
+    conditions=STARTS | {"start_skew": 0.3, "bend": 2.4, "cornered": 0.5},
     validations=2,
 )
 
