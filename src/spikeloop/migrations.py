@@ -18,7 +18,7 @@ from spikeloop._util.streams import Stream, numbered_key
 from spikeloop._util.types import Json, PyTree
 from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
-from spikeloop.core.recipe import Recipe
+from spikeloop.core.recipe import FROM_START, Recipe
 from spikeloop.core.rollout import squash
 from spikeloop.core.world import World
 
@@ -31,15 +31,19 @@ EARLIER = "begun_by_earlier_release"
 
 
 def recipe_fields(stored: Contents) -> dict[str, Json]:
-    """Up to release 0.3.0 nothing paid for smooth actions, and a recipe did not say so."""
-    return {"smoothness": 0.0, **stored}
+    """Up to release 0.3.0 nothing paid for smooth actions, and a recipe did not say so.
+
+    A run from another controller also listed that one's time constants.
+    """
+    fields = {"smoothness": 0.0, **stored}
+    return fields | {"network": FROM_START} if fields.pop("neuron_taus", None) else fields
 
 
 def checkpoint_contents(contents: Contents) -> dict[str, Json]:
     """With every setting and field of the recipe. One that is newer than the checkpoint has its default."""
     plain = recipe_fields(Recipe().model_dump(mode="json", exclude={"smoothness"}))
     unsaid = {"start": None, "recipe": None, EARLIER: "world" not in contents}
-    settings = unsaid | plain | contents["settings"]
+    settings = unsaid | plain | recipe_fields(contents["settings"])
     # Format 1 measured nothing, and so kept no recipe beside its settings.
     recipe = recipe_fields(contents.get("recipe") or {name: settings[name] for name in plain})
     # Release 0.3.0 gave the racer a cost term, which would weigh 1 in a recipe that does not name it.

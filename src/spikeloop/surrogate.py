@@ -83,7 +83,7 @@ class Rectangle(_Bump):
 
 
 NEURON_SURROGATE = ATan(alpha=2.0)
-SURROGATES: dict[str, Surrogate] = {
+SURROGATES: dict[str, _Bump] = {
     "atan": NEURON_SURROGATE,
     "sigmoid": Sigmoid(alpha=4.0),
     "fast-sigmoid": FastSigmoid(alpha=2.0),

@@ -34,6 +34,7 @@ _SWITCHES = [name for name, field in Recipe.model_fields.items() if field.annota
 """Alone, such a flag means yes. A recipe may have it on, so it takes a no as well."""
 _LISTS: dict[str, tuple[Any, str]] = {
     "hidden": (tuple[int, ...], "N [N ...]"),
+    "conv": (tuple[int, ...], "[N ...]"),
     "detach": (tuple[str, ...], "[NAME ...]"),
     "measure": (tuple[str, ...], "[scales] [episode] [guide] [window]"),
 }
@@ -64,7 +65,7 @@ def _option_flag(name: str, option: Option) -> tuple[str, Any, Any]:
 
 
 def _model_flags(model: type[Imperfections], summary: str) -> type:
-    flags = [_flag(name, field) for name, field in model.model_fields.items() if name != "neuron_taus"]
+    flags = [_flag(name, field) for name, field in model.model_fields.items() if name != "network"]
     return _group(f"{model.__name__}Flags", flags, summary)
 
 

@@ -2,8 +2,8 @@ from .controller import Controller as Controller
 from .controller import Origin as Origin
 from .controller import Recording as Recording
 from .file import save as save
+from .layer import Layer as Layer
 from .locate import Source as Source
 from .locate import load as load
-from .network import Layer as Layer
 from .network import Network as Network
 from .pilot import Pilot as Pilot

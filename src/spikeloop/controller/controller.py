@@ -83,6 +83,9 @@ class Controller:
 
     def self_test(self) -> None:
         """Replay the recorded episode, and raise unless this machine gives the same spikes and actions."""
-        here = Recording.of(self.network, self.recording.readings)
-        if (step := here.first_difference(self.recording)) is not None:
+        if (step := self.first_departure()) is not None:
             raise SpikeloopError(f"The controller departs from its recorded episode at step {step}.")
+
+    def first_departure(self) -> int | None:
+        """The first step at which `self_test` would fail, if there is one."""
+        return Recording.of(self.network, self.recording.readings).first_difference(self.recording)

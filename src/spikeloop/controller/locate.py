@@ -7,6 +7,7 @@ from pathlib import Path
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.controller import Controller
 from spikeloop.controller.file import read
+from spikeloop.controller.neurons.own import own_models
 
 FILE_NAME = "controller.safetensors"
 CHECKPOINT_NAME = "checkpoint.safetensors"
@@ -19,12 +20,13 @@ def shipped(name: str) -> Controller:
     return read(SHIPPED / f"{name}.safetensors")
 
 
-def load(source: Source) -> Controller:
+def load(source: Source, *, network: object = None) -> Controller:
     """Open a controller. This never runs code from the file, and needs no JAX.
 
     Args:
         source: A controller file, a run's folder, the name of a built-in world for the shipped controller,
             or a controller, which is returned as it is.
+        network: The `nn.Sequential` that it was trained with. Only a neuron model of your own needs it.
     """
     if isinstance(source, Controller):
         return source
@@ -47,7 +49,7 @@ def load(source: Source) -> Controller:
                 f"The run in {path} is unfinished, so this is the controller that it will replace.",
                 stacklevel=2,
             )
-        return read(path / FILE_NAME)
+        return read(path / FILE_NAME, own_models(network))
     if path.suffix.lower() == ".py":
         raise SpikeloopError(
             f"{path} is a world, not a controller. Give the folder of its run, such as runs/{path.stem}-0."
@@ -56,4 +58,4 @@ def load(source: Source) -> Controller:
         raise SpikeloopError(
             f"There is no controller at {path}. Give a file, a run's folder, or one of: {', '.join(names)}."
         )
-    return read(path)
+    return read(path, own_models(network))

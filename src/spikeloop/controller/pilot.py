@@ -31,10 +31,7 @@ class Pilot:
         self._typical_sizes = network.typical_sizes
         low, high, gain, offset = network.action_map
         self._ranges, self._half_gain, self._half_offset = (low, high, (high - low) / 2), gain / 2, offset / 2
-        self._layers = [
-            (layer.weight.astype(float), layer.bias.astype(float), layer.neurons.stepper(NUMPY))
-            for layer in network.layers
-        ]
+        self._step = network.stepper([NUMPY] * len(network.layers))
         self._spiking = [layer.neurons.spiking for layer in network.hidden]
         self.reset()
 
@@ -45,7 +42,7 @@ class Pilot:
 
     def reset(self) -> None:
         """Put the neurons back as at the start of an episode."""
-        self.states = [layer.neurons.rest(NUMPY, np.zeros(layer.size)) for layer in self._network.layers]
+        self.states = [layer.rest() for layer in self._network.layers]
         self.spikes = tuple(np.zeros(size, bool) for size in self._network.hidden_sizes)
         self.deflection = self._deflection_for(self.membranes[-1])
 
@@ -61,20 +58,16 @@ class Pilot:
         signal = reading_vector(self._network.readings, readings) / self._typical_sizes
         if self._network.feedback:
             signal = np.concatenate([signal, self.deflection])
-        states, outputs = [], []
         with np.errstate(over="ignore", invalid="ignore"):
-            for (weight, bias, step), state in zip(self._layers, self.states, strict=True):
-                state, signal = step(state, signal @ weight + bias)
-                states.append(state)
-                outputs.append(signal)
-        if not (np.isfinite(states[0]["membrane"]).all() and np.isfinite(signal).all()):
+            states, outputs = self._step(self.states, signal, None)
+        if not (np.isfinite(states[0]["membrane"]).all() and np.isfinite(outputs[-1]).all()):
             raise SpikeloopError("The readings are so large that the membranes would overflow.")
         self.states = states
         self.spikes = tuple(
-            each if spiking else np.zeros(each.shape, bool)
+            np.asarray(each, bool) if spiking else np.zeros(each.shape, bool)
             for each, spiking in zip(outputs, self._spiking, strict=False)
         )
-        self.deflection = self._deflection_for(signal)
+        self.deflection = self._deflection_for(outputs[-1])
         low, high, half_range = self._ranges
         return np.minimum(low + half_range * (1 + self.deflection), high)
 

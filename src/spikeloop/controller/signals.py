@@ -24,6 +24,8 @@ class Reading:
         typical: Its usual size, in that unit. Leave it out to have it measured.
         count: How many values it has.
         meaning: Its frame, sign and order, for whoever connects a sensor. An exported header repeats it.
+        shape: For a convolution: `(rows, columns)`, `(rows, columns, channels)`, or `(length,)` for a line
+            of values. It sets `count`.
     """
 
     name: str
@@ -31,9 +33,19 @@ class Reading:
     typical: float | None = None
     count: int = 1
     meaning: str = ""
+    shape: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         _make_plain(self, typical=lambda size: size if size is None else float(size), count=operator.index)
+        if self.shape != ():
+            shape = tuple(map(operator.index, np.atleast_1d(self.shape)))
+            if not 1 <= len(shape) <= 3 or min(shape) < 1 or self.count not in (1, math.prod(shape)):
+                raise SpikeloopError(
+                    f"The reading {self.name!r} needs a shape of one to three positive sizes, and no count "
+                    "but their product."
+                )
+            object.__setattr__(self, "shape", shape)
+            object.__setattr__(self, "count", math.prod(shape))
         if not 0 < self.scale < math.inf or self.count < 1:
             raise SpikeloopError(f"The reading {self.name!r} needs a positive typical size and count.")
 

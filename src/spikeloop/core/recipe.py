@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from spikeloop.controller.neurons import TRAINABLE_MODELS, neuron_model
 from spikeloop.core.imperfections import Imperfections
@@ -17,6 +17,13 @@ SurrogateName = Literal["atan", "sigmoid", "fast-sigmoid", "gaussian", "triangle
 Measurable = Literal["scales", "episode", "guide", "window"]
 WINDOWS = (16, 32, 64, 128)
 """Those that the trainer tries first, where the window is to be measured."""
+ARCHITECTURE = (
+    *("hidden", "neuron", "reset", "recurrent", "encoding", "conv", "kernel", "stride"),
+    *("tau", "readout_tau", "integral_tau"),
+)
+"""The fields that describe the layers, unless a run is given a network."""
+FROM_START = "that of the controller to start from"
+"""The `network` of a run that trains a controller further."""
 
 
 class Recipe(Imperfections, frozen=True):
@@ -32,10 +39,36 @@ class Recipe(Imperfections, frozen=True):
         default=(64, 64), min_length=1, max_length=8, description="Neurons in each hidden layer."
     )
     neuron: NeuronKind = Field(
-        default="lif", description="The hidden neurons: cuba has synaptic currents, and relu does not spike."
+        default="lif",
+        description="The hidden neurons: cuba has synaptic currents, alif has an adaptive threshold, and "
+        "relu does not spike.",
+    )
+    reset: Literal["zero", "subtract"] = Field(
+        default="zero", description="Whether a spike sets the membrane to zero, or takes the threshold off."
+    )
+    recurrent: bool = Field(
+        default=False, description="Whether each dense hidden layer reads its last spikes."
+    )
+    encoding: Literal["direct", "population", "delta"] = Field(
+        default="direct", description="Whether readings enter as currents, or as the spikes of an encoder."
+    )
+    conv: tuple[Width, ...] = Field(
+        default=(),
+        max_length=8,
+        description="Channels of each convolution. They come first, and see the readings that have a shape.",
+    )
+    kernel: int = Field(default=4, ge=1, le=16, description="The side of each convolution's kernel.")
+    stride: int = Field(default=2, ge=1, le=16, description="The stride of each convolution.")
+    network: InstanceOf[str] | None = Field(
+        default=None, description="Not a flag: in words, the network that a run was given, if any."
     )
     surrogate: SurrogateName = Field(
         default="atan", description="The derivative that a spike has in the gradient."
+    )
+    surrogate_alpha: float = Field(
+        default=0.0,
+        ge=0,
+        description="The surrogate's steepness. With 0 its slope at the threshold is about 1.",
     )
     tau: float = Field(default=3.0, gt=0, description="Time constant of the hidden layers, in steps.")
     readout_tau: float = Field(default=4.0, gt=0, description="Time constant of the readout, in steps.")
@@ -45,15 +78,12 @@ class Recipe(Imperfections, frozen=True):
         description="Time constant of a second, slow readout, in steps. With 0 there is none.",
     )
     feedback: bool = Field(default=False, description="Whether the network also reads its last actions.")
-    learn_tau: bool = Field(
-        default=False, description="Whether the readout's and the synapses' time constants are trained."
+    learn_tau: bool = Field(default=False, description="Whether every time constant is trained.")
+    learn_synapse_tau: bool = Field(
+        default=False, description="Whether all time constants but those of spiking membranes are trained."
     )
     learn_gain: bool = Field(
         default=False, description="Whether the first layer's weights grow by factors, and not by steps."
-    )
-    neuron_taus: tuple[tuple[float, ...], ...] = Field(
-        default=(),
-        description="Not a flag: each neuron's, by layer, of the controller that a run starts from.",
     )
     init: Literal["lively", "flax"] = Field(
         default="lively",
@@ -181,6 +211,12 @@ class Recipe(Imperfections, frozen=True):
             raise ValueError("sparsity weighs spikes, and a non-spiking network has none")
         return self
 
+    @pydantic.model_validator(mode="after")
+    def _check_front(self) -> Self:
+        if self.conv and self.encoding != "direct":
+            raise ValueError("a convolution reads its image directly, so it cannot have an encoding")
+        return self
+
     @property
     def spiking(self) -> bool:
         """Whether the hidden neurons spike."""
@@ -213,7 +249,7 @@ class ResolvedRecipe(Recipe, frozen=True):
 
 
 def memory(default: Recipe) -> Recipe:
-    learned = {"learn_tau": True, "learn_gain": True}
+    learned = {"learn_synapse_tau": True, "learn_gain": True}
     readout = {"readout_tau": min(default.readout_tau, 2), "integral_tau": 1000}
     return default.changed(neuron="cuba", feedback=True, **readout, **learned)
 
@@ -246,7 +282,7 @@ def without_goal(default: Recipe) -> Recipe:
     """Where the cost is all that was asked for, nothing may bias its gradient for the sake of settling."""
     return default.changed(
         measure=("scales", "guide", "window"),
-        learn_tau=False,
+        learn_synapse_tau=False,
         updates=1000,
         learning_rate=0.015,
         beta1=0.95,

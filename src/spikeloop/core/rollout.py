@@ -1,6 +1,6 @@
 """The closed loop in JAX: read the world, step the network, act."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import jax
@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from spikeloop._util.types import PyTree
-from spikeloop.controller.network import Layer, Network
+from spikeloop.controller.layer import Layer
+from spikeloop.controller.network import Network
 from spikeloop.controller.neurons import NEURON_MODELS, neuron_model
 from spikeloop.controller.neurons.base import State, Values
 from spikeloop.core.exploration import policy_output
@@ -51,8 +52,7 @@ class Activity(NamedTuple):
 
 def at_rest(network: Network, state: PyTree) -> Loop:
     """A loop that starts in `state`, with its neurons at rest."""
-    backend = jax_backend(float)
-    return Loop(state, tuple(layer.neurons.rest(backend, jnp.zeros(layer.size)) for layer in network.layers))
+    return Loop(state, tuple(layer.rest(jax_backend(float)) for layer in network.layers))
 
 
 def network_step(
@@ -60,20 +60,15 @@ def network_step(
     neurons: tuple[State, ...],
     readings: Array,
     working: tuple[Array, ...] | None = None,
-    surrogate: Surrogate = NEURON_SURROGATE,
+    surrogates: Sequence[Surrogate] = (),
 ) -> tuple[tuple[State, ...], Activity]:
-    """One step, from input to output."""
-    backend, signal = jax_backend(float, surrogate), readings / network.typical_sizes
+    """One step, from input to output. Only a gradient needs `surrogates`, which has one for each layer."""
+    inputs = readings / network.typical_sizes
     if network.feedback:
-        signal = jnp.concatenate([signal, deflection(network, neurons[-1]["membrane"])])
-    after, outputs = [], []
-    for index, (layer, state) in enumerate(zip(network.layers, neurons, strict=True)):
-        state, signal = layer.neurons.stepper(backend)(state, signal @ layer.weight + layer.bias)
-        if working and layer is not network.readout:
-            signal = signal * working[index]
-        after.append(state)
-        outputs.append(signal)
-    return tuple(after), Activity(readings, tuple(outputs[:-1]), act(network, signal))
+        inputs = jnp.concatenate([inputs, deflection(network, neurons[-1]["membrane"])])
+    backends = [jax_backend(float, each) for each in surrogates or [NEURON_SURROGATE] * len(neurons)]
+    after, (*outputs, membranes) = network.stepper(backends)(neurons, inputs, working)
+    return tuple(after), Activity(readings, tuple(outputs), act(network, membranes))
 
 
 def act(network: Network, membranes: Array) -> Array:
@@ -99,11 +94,11 @@ def control_step(
     disturbance: PyTree,
     *,
     detach: Collection[str] = (),
-    surrogate: Surrogate = NEURON_SURROGATE,
+    surrogates: Sequence[Surrogate] = (),
 ) -> tuple[Loop, Activity]:
     """One step of one world. No gradient passes through the readings named in `detach`."""
     readings = read(world, loop.state, detach)
-    neurons, activity = network_step(network, loop.neurons, readings, loop.working, surrogate)
+    neurons, activity = network_step(network, loop.neurons, readings, loop.working, surrogates)
     if loop.exploration is not None:
         output = network.output(neurons[-1]["membrane"]) + policy_output(loop.exploration, readings)
         activity = activity._replace(action=squash(network.action_map, output))

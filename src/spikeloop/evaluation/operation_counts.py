@@ -101,7 +101,7 @@ def count_operations(network: Network, episodes: Sequence[Episode]) -> Operation
     active = np.concatenate([(each != 0).mean(axis=0) for each in sources])
     fan_out = np.concatenate([np.count_nonzero(each, axis=1) for each in weights])
     dense, neurons = sum(each.size for each in weights), sum(layer.bias.size for layer in network.layers)
-    held = sum(layer.neurons.numbers_held() for layer in network.layers)
+    held = sum(layer.size * (len(layer.neurons.parameters()) + len(layer.rest())) for layer in network.layers)
     return Operations(
         accumulates=float(active[binary] @ fan_out[binary]),
         multiply_accumulates=float(active[~binary] @ fan_out[~binary]),

@@ -97,7 +97,8 @@ class Checkpoint:
             raise SpikeloopError(f"{error} Start again with --overwrite.") from None
         self._contents = contents = migrations.checkpoint_contents(contents)
         self.settings: dict[str, object] = contents["settings"]
-        self.recipe = ResolvedRecipe.of(Recipe(**contents["recipe"]))
+        # A file only describes a given network. If that is not the job's, the settings differ.
+        self.recipe = ResolvedRecipe.of(Recipe(**contents["recipe"]), network=job.recipe.network)
 
         if difference := first_difference(self.settings, self._stated_settings(job)):
             raise SpikeloopError(
@@ -132,7 +133,7 @@ class Checkpoint:
             asked = migrations.recipe_then(job.world, stored, asked, job.recipe_name, job.changes)
         elif job.recipe_name and job.recipe_name in ("default", name):
             asked = stored.changed(**job.changes)
-        return wanted | asked.model_dump(mode="json")
+        return wanted | asked.model_dump(mode="json") | {"network": job.recipe.network}
 
     def _refuse(self, change: str) -> NoReturn:
         raise SpikeloopError(

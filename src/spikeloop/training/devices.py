@@ -16,6 +16,7 @@ from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import value_count
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
+from spikeloop.training.layer_plans import hidden_sizes
 
 AXIS = "worlds"
 REPLICATED, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
@@ -78,7 +79,12 @@ def choose_mesh(world: World, recipe: Recipe, wanted: int | None, processes: int
     """`wanted` devices of each process, or as many as the work keeps busy."""
     here = jax.local_device_count()
     if wanted is None:
-        work = recipe.batch * recipe.window * (value_count(world.readings) + sum(recipe.hidden)) // processes
+        work = (
+            recipe.batch
+            * recipe.window
+            * (value_count(world.readings) + sum(hidden_sizes(world, recipe)))
+            // processes
+        )
         busy = min(here, work // LEAST_SHARE["cpu" if jax.default_backend() == "cpu" else "other"])
         wanted = next((count for count in range(busy, 1, -1) if not recipe.batch % (count * processes)), 1)
     if wanted > here:

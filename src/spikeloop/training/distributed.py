@@ -45,7 +45,7 @@ class ProcessGroup(Distribution):
             yield _SharedStore(self, self.on_the_lead(lambda: stack.enter_context(opening)) or RunStore())
 
     def agreed(self, recipe: ResolvedRecipe) -> ResolvedRecipe:
-        return ResolvedRecipe(**_from_all(recipe.model_dump(mode="json"))[0])
+        return recipe.changed(**_from_all(recipe.model_dump(mode="json", exclude={"network"}))[0])
 
     def require_agreement(self, settings: Mapping[str, object], identity: WorldIdentity) -> None:
         if len({len(jax.local_devices(number)) for number in range(jax.process_count())}) > 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 import jax
@@ -132,9 +133,10 @@ def backpropagate(
     gauges = dict(at_each(world.gauges)(run.states))
     (loss, _, rates), (terms, gauges) = mesh.mean((means, jax.tree.map(jnp.mean, (costs.terms, gauges))))
     # The penalty on firing is of the whole batch's rates, so it is taken after the devices have pooled them.
-    (firing, rate_penalty), slopes = jax.value_and_grad(firing_penalty, has_aux=True)(
-        rates, weights, recipe.spiking
-    )
+    # An encoder has no parameters, and so no say in its rates.
+    (firing, rate_penalty), slopes = jax.value_and_grad(
+        lambda rates: firing_penalty(list(compress(rates, parameters)), weights, recipe.spiking), has_aux=True
+    )(rates)
     gradient, sizes = way_back((jnp.ones(()), jnp.ones(()), slopes))
     if usual is not None:
         size = usual_size(usual, sizes / recipe.window, mesh) / mesh.size

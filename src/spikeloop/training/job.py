@@ -1,7 +1,7 @@
 """From the arguments of `train` to a job. What could not be trained is refused before anything compiles."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,17 +24,15 @@ from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
 from spikeloop.evaluation.setup import world_for
+from spikeloop.training.given import fields_for_sequential, fields_for_start
 from spikeloop.training.guide import needs_guide
+from spikeloop.training.layer_plans import GivenNetwork, layer_plans
 from spikeloop.worlds import WorldSource, find_world, is_built_in, open_world
 from spikeloop.worlds.world_sources import WorldFile, world_file
 
 Changes = Mapping[str, Json]
 """Fields of a recipe, by name."""
 
-FROM_THE_CONTROLLER = (
-    *("hidden", "neuron", "tau", "readout_tau", "integral_tau", "feedback", "learn_tau"),
-    *("init", "neuron_taus", "symmetry"),
-)
 WINDOW_PER_LATE_STEP = 2
 """What is added to a recipe's window for each step of delay or lag that is added to its world."""
 
@@ -85,11 +83,13 @@ def resolve_job(
 ) -> TrainingJob:
     seed, plain, start = checked_seed(seed), find_world(source), None
     world, changes = open_world(plain, keywords)
+    changes = {name: each for name, each in changes.items() if name != "network" or each is not None}
     if start_from is not None:
-        earlier = _load_start(start_from, world, changes, out)
+        earlier = _load_start(start_from, world, out)
         start, changes = earlier.network, _with_start(changes, earlier, same_task=recipe == "default")
+    changes = with_network(world, changes)
     chosen = choose_recipe(world, recipe, changes)
-    if start and not _base_recipe(world, recipe).spiking:
+    if start and start.spiking and not _base_recipe(world, recipe).spiking:
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
     if start and recipe == "memory" and not start.has_memory:
         raise SpikeloopError(
@@ -111,6 +111,13 @@ def identify(
     return identity, world_file(source, lambda: identity if world is plain else identity_of(plain))
 
 
+def with_network(world: World, changes: Changes) -> dict[str, Json]:
+    """`changes`, with an `nn.Sequential` among them turned into fields of a recipe."""
+    if isinstance(model := changes.get("network"), GivenNetwork | None):
+        return dict(changes)
+    return {**changes, **fields_for_sequential(model, world, changes)}
+
+
 def choose_recipe(
     world: World, recipe: str | Recipe, changes: Changes, narrow: dict[str, bool] | None = None
 ) -> Recipe:
@@ -125,6 +132,16 @@ def choose_recipe(
     if recipe.guide or ("guide" in recipe.measure and needs_guide(world, recipe, narrow)):
         recipe = _base_recipe(world, asked, with_guide=True).changed(**changes)
         recipe = recipe.changed(guide=recipe.guide or guided(AUTOMATIC).guide)
+    if recipe.network and not isinstance(recipe.network, GivenNetwork):
+        raise SpikeloopError(
+            f"The recipe only describes its network, {recipe.network}. Pass network= as well."
+        )
+    if any(plan.layer.convolution for plan in layer_plans(world, recipe)):
+        if changes.get("symmetry") == "mirror":
+            raise SpikeloopError(
+                "A convolution's neurons do not come in mirrored pairs. Leave out --symmetry."
+            )
+        recipe = recipe.changed(symmetry="none")
     if recipe.symmetry == "mirror" and not reflections_of(world):
         if "symmetry" in changes:
             raise SpikeloopError(
@@ -164,45 +181,20 @@ def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> 
     return recipes[name] if name in recipes else variants[name](recipes["default"])
 
 
-def _load_start(source: Source, world: World, changes: Collection[str], out: Path | None) -> Controller:
+def _load_start(source: Source, world: World, out: Path | None) -> Controller:
     controller = load(source)
     path = None if isinstance(source, Controller) else Path(source).resolve()
     if out and path in (out.resolve(), (out / FILE_NAME).resolve()):
         raise SpikeloopError(f"The run would replace {source}, which it starts from. Choose another --out.")
-    if given := [name for name in FROM_THE_CONTROLLER if name in changes]:
-        raise SpikeloopError(f"The controller to start from sets {given[0]}, so leave that out.")
     world_for(controller, world)
-    network = controller.network
-    if not np.array_equal(network.action_map, action_map(world.actions)):
+    if not np.array_equal(controller.network.action_map, action_map(world.actions)):
         raise SpikeloopError("The controller to start from has other ranges for its actions than this world.")
-    network.forms_in(dict.fromkeys(["lif", "cuba", "li"]), to_be="trained further")
-    if len({layer.neurons.kind for layer in network.hidden}) > 1 or network.banks > 2:
-        raise SpikeloopError(
-            "To be trained, a controller needs one kind of neuron, and at most two readout banks."
-        )
-    for number, layer in enumerate(network.hidden, start=1):
-        if layer.neurons.options()["reset"] != "zero" or (layer.threshold < 1e-30).any():
-            raise SpikeloopError(
-                f"To be trained, layer {number} must reset to zero from a positive threshold."
-            )
     return controller
 
 
 def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[str, Json]:
     """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
-    network, before = start.network, start.origin.recipe
-    kind = network.hidden[0].neurons.kind
-    kept: dict[str, Json] = {
-        "hidden": network.hidden_sizes,
-        "neuron": kind,
-        "feedback": network.feedback,
-        "integral_tau": float(network.readout.tau[-1]) * (network.banks - 1),
-        # Only as trained parameters do the synapses keep their own time constants.
-        "learn_tau": kind == "cuba",
-        "neuron_taus": [layer.tau.tolist() for layer in network.layers],
-    }
-    # Its neurons need not be in pairs, and to tie them would spoil them.
-    kept["symmetry"] = "none"
+    kept, before = fields_for_start(start.network, changes), start.origin.recipe
     task = imperfections_for(before).present() | {"weights": before.get("weights", {})} if same_task else {}
     merged = {name: task[name] | each for name, each in changes.items() if isinstance(task.get(name), dict)}
     return {**kept, **task, **changes, **merged}
@@ -210,4 +202,5 @@ def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[st
 
 def _digest_of(start: Network) -> str:
     numbers = [each for layer in start.layers for each in (layer.weight, layer.bias, layer.threshold)]
+    numbers += [layer.recurrent for layer in start.layers if layer.recurrent is not None]
     return hashlib.sha256(np.concatenate(numbers, axis=None).tobytes()).hexdigest()[:12]

@@ -12,14 +12,22 @@ class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     measure: Sequence[Measurable]
     hidden: Sequence[int]
     neuron: str
+    reset: Literal["zero", "subtract"]
+    recurrent: bool
+    encoding: Literal["direct", "population", "delta"]
+    conv: Sequence[int]
+    kernel: int
+    stride: int
+    network: object
     surrogate: SurrogateName
+    surrogate_alpha: float
     tau: float
     readout_tau: float
     integral_tau: float
     feedback: bool
     learn_tau: bool
+    learn_synapse_tau: bool
     learn_gain: bool
-    neuron_taus: Sequence[Sequence[float]]
     init: Literal["lively", "flax"]
     symmetry: Literal["mirror", "none"]
     scales: Mapping[str, float]

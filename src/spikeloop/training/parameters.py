@@ -1,31 +1,36 @@
-"""The trained numbers, the network that they make, and their mirror image."""
+"""The trained numbers, and the network that they make."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 
 from spikeloop._util.streams import Stream
-from spikeloop.controller.network import Layer, Network
-from spikeloop.controller.neurons import neuron_model
-from spikeloop.controller.neurons.base import Neurons, Values
+from spikeloop.controller.layer import Layer
+from spikeloop.controller.network import Network
+from spikeloop.controller.neurons.base import Values
 from spikeloop.controller.signals import scaled_centres, scaled_readings, typical_sizes
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.symmetry import Reflection, reflections_of
 from spikeloop.core.world import World
+from spikeloop.training.layer_plans import LayerPlan, layer_plans
 
 Parameters = list[dict[str, Values]]
-"""For each layer: its weights under `AFFINE`, and whatever else it learns."""
+"""For each layer: its weights under `AFFINE`, and whatever else it learns. An encoder has nothing."""
 AFFINE = "affine"
 """One matrix with the bias as its last row, so that SOAP rotates the two together."""
 GAIN = "gain"
 """Of the first layer: for each row of its matrix, the logarithm of a factor."""
-RATES = {GAIN: 3.0, "tau": 5.0, "synapse_tau": 5.0}
-"""These are trained as logarithms, so many times as fast as a weight."""
-BANK_GAINS = np.array([0.5, 0.05], np.float32)
-"""What the weights of a readout with a slow bank are multiplied by, since that bank sums for so long."""
+RECURRENT = "recurrent"
+GAIN_RATE, TAU_RATE = 3.0, 5.0
+"""Gains and time constants are trained as logarithms, so many times as fast as a weight."""
+RECURRENT_RATE = 0.1
+"""Recurrent weights move more slowly, since the gradient through a strong loop explodes."""
+FAST_BANK, SLOW_BANK = 0.5, 0.05
+"""What the weights of a readout with slow banks are multiplied by, since those sum for so long."""
 
 FLAX_GAIN = 1 / 0.87962566
 """Flax cuts its normal draws at ±2, and widens them to a variance of 1 again."""
@@ -37,86 +42,126 @@ def initial_parameters(
     world: World, recipe: Recipe, seed: int, live_outputs: Mapping[int, np.ndarray] | None = None
 ) -> Parameters:
     """In NumPy, which need not compile. An action that has `live_outputs` starts among those, not at rest."""
-    random, neurons = np.random.default_rng([Stream.WEIGHTS, seed]), _untrained_neurons(world, recipe)
-    sizes = [len(_input_centres(world, recipe)), *(len(each.tau) for each in neurons)]
-    gains = [*[neuron_model(recipe.neuron).weight_gain(recipe.tau)] * len(recipe.hidden), 0.0]
-    matrices = []
-    for gain, (inputs, outputs) in zip(gains, pairwise(sizes), strict=True):
-        draws = random.normal(size=(inputs, outputs))
-        while recipe.init == "flax" and (far := np.abs(draws) > 2).any():
-            draws[far] = random.normal(size=far.sum())
-        scale = (FLAX_GAIN if recipe.init == "flax" else gain) / math.sqrt(inputs)
-        matrices.append(np.pad(scale * draws, ((0, 1), (0, 0))))
+    random, plans = np.random.default_rng([Stream.WEIGHTS, seed]), layer_plans(world, recipe)
+    matrices = [_first_matrix(plan, recipe, seed, random, plan is plans[-1]) for plan in plans]
+    inputs = len(matrices[-1]) - 1
     for action, live in (live_outputs or {}).items():
         edge, side = np.quantile(np.abs(live), 0.25), np.sign(live).mean()
-        leak = -math.expm1(-1 / recipe.readout_tau)
-        spread = WAKING_GAIN * edge * leak / math.sqrt(recipe.hidden[-1])
-        matrices[-1][:, action] = [*spread * random.normal(size=recipe.hidden[-1]), round(side) * edge * leak]
-    parameters = symmetric(world, recipe, _encoded(recipe, matrices, neurons))
+        leak = -math.expm1(-1 / plans[-1].layer.tau[action])
+        spread = WAKING_GAIN * edge * leak / math.sqrt(inputs)
+        matrices[-1][:, action] = [*spread * random.normal(size=inputs), round(side) * edge * leak]
+    layers = [plan.layer for plan in plans]
+    parameters = symmetric(world, recipe, _encoded(world, recipe, matrices, layers))
     # The mean of two draws has half their variance.
     widening = 1.0 if recipe.symmetry == "none" else math.sqrt(2)
-    return [each | {AFFINE: widening * each[AFFINE]} for each in parameters]
+    return [each and each | {AFFINE: widening * each[AFFINE]} for each in parameters]
+
+
+def _first_matrix(
+    plan: LayerPlan, recipe: Recipe, seed: int, random: np.random.Generator, readout: bool
+) -> np.ndarray:
+    inputs, outputs = shape = plan.layer.weight.shape
+    draws = random.normal(size=shape)
+    while recipe.init == "flax" and (far := np.abs(draws) > 2).any():
+        draws[far] = random.normal(size=far.sum())
+    # Weights follow the threshold, so that a layer fires as much whatever that is.
+    gains = plan.layer.neurons.weight_gain() * _units(plan.layer) * (not readout)
+    gain = FLAX_GAIN if recipe.init == "flax" else gains[:outputs]
+    weight = plan.draw_weight(seed, shape) if plan.draw_weight else gain / math.sqrt(inputs) * draws
+    return np.vstack([weight, plan.draw_bias(seed, (outputs,)) if plan.draw_bias else np.zeros(outputs)])
+
+
+def with_unit_thresholds(start: Network) -> Network:
+    """The same network with thresholds of 1, which the surrogates and the learning rates suit."""
+
+    def scaled(layer: Layer) -> Layer:
+        units, values = _units(layer), layer.neurons.parameters()
+        levels = {name: values[name] / units for name in ("threshold", "adaptation") if name in values}
+        return replace(
+            layer,
+            weight=layer.weight / units[: layer.weight.shape[1]],
+            bias=layer.bias / units,
+            recurrent=None if layer.recurrent is None else layer.recurrent / units,
+            neurons=layer.neurons.with_parameters(levels),
+        )
+
+    return replace(start, hidden=tuple(each if each.convolution else scaled(each) for each in start.hidden))
 
 
 def parameters_of(start: Network, world: World, recipe: Recipe) -> Parameters:
-    """The same network in the recipe's scales and centres, and with thresholds of 1."""
-    weights, biases = start.weights_for_si, [layer.bias.astype(float) for layer in start.layers]
-    sizes = typical_sizes(scaled_readings(world.readings, recipe))
-    weights[0][: len(sizes)] *= sizes[:, None]
-    biases[0] += _input_centres(world, recipe) @ weights[0]
-    units = [*(layer.threshold for layer in start.hidden), 1.0]
-    matrices = [np.vstack(each) / unit for *each, unit in zip(weights, biases, units, strict=True)]
-    return _encoded(recipe, matrices, [layer.neurons for layer in start.layers])
+    """The same network in the recipe's scales and centres."""
+    start = with_unit_thresholds(start)
+    weights = start.weights_for(typical_sizes(scaled_readings(world.readings, recipe)))
+    layers = start.shifted(_input_centres(world, recipe), weights).layers
+    matrices = [
+        np.vstack([weight, each.bias[: weight.shape[1]]])
+        for weight, each in zip(weights, layers, strict=True)
+    ]
+    return _encoded(world, recipe, matrices, layers)
 
 
 def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
-    xp = parameters[0][AFFINE].__array_namespace__()
-    matrices = [each[AFFINE] for each in parameters]
-    if recipe.learn_gain:
-        matrices[0] = xp.sinh(matrices[0]) * xp.exp(RATES[GAIN] * parameters[0][GAIN])[:, None]
-    matrices[-1] = matrices[-1] * _bank_gains(recipe, matrices[-1])
-    layers = []
-    for matrix, each, neurons in zip(matrices, parameters, _untrained_neurons(world, recipe), strict=True):
-        learned = {name: each[name] for name in neurons.learned}
-        learned |= {name: xp.exp(RATES[name] * each[name]) for name in _learned_taus(recipe, neurons)}
-        layers.append(Layer(matrix[:-1], matrix[-1], replace(neurons, **learned)))
-    if recipe.centres:
-        # The bias takes the centres in, so that whatever runs a controller needs to know none.
-        first = layers[0]
-        layers[0] = replace(first, bias=first.bias - _input_centres(world, recipe) @ first.weight)
+    xp, plans, layers = parameters[-1][AFFINE].__array_namespace__(), layer_plans(world, recipe), []
+    for plan, each in zip(plans, parameters, strict=True):
+        if not each:
+            layers.append(plan.layer)
+            continue
+        matrix = each[AFFINE]
+        if GAIN in each:
+            matrix = xp.sinh(matrix) * xp.exp(GAIN_RATE * each[GAIN])[:, None]
+        if plan is plans[-1]:
+            matrix = matrix * _bank_gains(world, matrix)
+        learned = {
+            name: xp.exp(TAU_RATE * each[name]) if name.endswith("tau") else each[name]
+            for name in plan.learned
+        }
+        bias = matrix[-1] if plan.biased else xp.zeros_like(matrix[-1])
+        if plan.layer.convolution:
+            bias = xp.tile(bias, plan.layer.size // len(bias)) + plan.layer.bias
+        recurrent = RECURRENT_RATE * each[RECURRENT] if RECURRENT in each else None
+        neurons = plan.layer.neurons.with_parameters(learned)
+        layers.append(Layer(matrix[:-1], bias, neurons, recurrent, plan.layer.convolution))
     readings = scaled_readings(world.readings, recipe)
-    return Network(readings, tuple(layers[:-1]), layers[-1], world.actions, recipe.feedback)
+    network = Network(readings, tuple(layers[:-1]), layers[-1], world.actions, recipe.feedback)
+    if not recipe.centres:
+        return network
+    # The biases take the centres in, so that whatever runs a controller needs to know none.
+    return network.shifted(-_input_centres(world, recipe), [layer.weight for layer in layers], xp)
 
 
-def _encoded(recipe: Recipe, matrices: list[np.ndarray], neurons: list[Neurons]) -> Parameters:
-    """What `as_network` turns into these matrices and neurons."""
-    parameters = [
-        {AFFINE: matrix}
-        | {name: getattr(each, name) for name in each.learned}
-        | {name: np.log(getattr(each, name)) / RATES[name] for name in _learned_taus(recipe, each)}
-        for matrix, each in zip(matrices, neurons, strict=True)
-    ]
-    parameters[-1][AFFINE] = matrices[-1] / _bank_gains(recipe, matrices[-1])
-    if recipe.learn_gain:
+def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: Sequence[Layer]) -> Parameters:
+    """What `as_network` turns into these matrices, and into the rest of these layers."""
+    parameters: Parameters = []
+    for plan, matrix, layer in zip(layer_plans(world, recipe), matrices, layers, strict=True):
+        values = {name: layer.neurons.parameters()[name] for name in plan.learned}
+        each = {
+            name: np.log(value) / TAU_RATE if name.endswith("tau") else value
+            for name, value in values.items()
+        }
+        if layer.recurrent is not None:
+            each[RECURRENT] = layer.recurrent / RECURRENT_RATE
+        parameters.append({} if layer.neurons.encodes else {AFFINE: matrix} | each)
+    parameters[-1][AFFINE] = matrices[-1] / _bank_gains(world, matrices[-1])
+    if recipe.learn_gain and parameters[0]:
         # Precision takes weights in the hundreds, which steps of the learning rate would never reach.
         parameters[0] |= {AFFINE: np.arcsinh(matrices[0]), GAIN: np.zeros(len(matrices[0]))}
     return [{name: values.astype(np.float32) for name, values in each.items()} for each in parameters]
 
 
-def _learned_taus(recipe: Recipe, neurons: Neurons) -> list[str]:
-    """A surrogate gradient would shorten a spiking membrane's until the neuron is a mere switch."""
-    taus = [name for name in neurons.parameters() if name.endswith("tau") and recipe.learn_tau]
-    return [name for name in taus if name != "tau" or not neurons.spiking]
+def _units(layer: Layer) -> np.ndarray:
+    """Each neuron's threshold, or 1."""
+    return np.where(layer.threshold > 0, layer.threshold, 1)
 
 
-def _bank_gains(recipe: Recipe, readout: Values) -> np.ndarray | float:
-    if not recipe.integral_tau:
+def _bank_gains(world: World, readout: Values) -> np.ndarray | float:
+    if readout.shape[1] == (actions := len(world.actions)):
         return 1.0
-    return np.repeat(BANK_GAINS, readout.shape[1] // 2)[None].astype(readout.dtype)
+    gains = np.where(np.arange(readout.shape[1]) < actions, FAST_BANK, SLOW_BANK).astype(np.float32)
+    return gains[None].astype(readout.dtype)
 
 
 def _input_centres(world: World, recipe: Recipe) -> np.ndarray:
-    """For each input of the first layer, in typical sizes."""
+    """For each input of the network, in typical sizes."""
     return np.pad(scaled_centres(world.readings, recipe), (0, recipe.feedback * len(world.actions)))
 
 
@@ -125,16 +170,15 @@ def symmetric(world: World, recipe: Recipe, parameters: Parameters) -> Parameter
     if recipe.symmetry == "none" or not (ends := reflections_of(world)):
         return parameters
     readings, actions = ends
-    inputs = readings.beside(actions) if recipe.feedback else readings
-    sides = [
-        inputs,
-        *map(_in_pairs, recipe.hidden),
-        actions.beside(actions) if recipe.integral_tau else actions,
-    ]
+    *hidden, readout = (plan.layer for plan in layer_plans(world, recipe))
+    sides = [readings.beside(actions) if recipe.feedback else readings]
+    for layer in hidden:
+        sides.append(_of_code(sides[0], layer.size) if layer.neurons.encodes else _in_pairs(layer.size))
+    sides.append(reduce(Reflection.beside, [actions] * (readout.size // len(world.actions))))
 
     def image(name: str, values: Values, inputs: Reflection, neurons: Reflection) -> Values:
-        rows = inputs.beside(_in_pairs(1))
-        if name != AFFINE:
+        rows = neurons if name == RECURRENT else inputs.beside(_in_pairs(1))
+        if values.ndim == 1:
             return values[(rows if name == GAIN else neurons).source]
         return np.outer(rows.sign, neurons.sign).astype(np.float32) * values[rows.source][:, neurons.source]
 
@@ -151,8 +195,9 @@ def _in_pairs(neurons: int) -> Reflection:
     return Reflection(source, np.ones(neurons))
 
 
-def _untrained_neurons(world: World, recipe: Recipe) -> list[Neurons]:
-    readout = np.repeat([recipe.readout_tau, *filter(None, [recipe.integral_tau])], len(world.actions))
-    taus = recipe.neuron_taus or [*(np.full(size, recipe.tau) for size in recipe.hidden), readout]
-    kinds = [*[recipe.neuron] * len(recipe.hidden), "li"]
-    return [neuron_model(kind).untrained(np.array(tau, float)) for kind, tau in zip(kinds, taus, strict=True)]
+def _of_code(inputs: Reflection, neurons: int) -> Reflection:
+    """A value that changes its sign drives its neurons in reverse order."""
+    by_value = np.arange(neurons).reshape(len(inputs.source), -1)[inputs.source]
+    return Reflection(
+        np.where(inputs.sign[:, None] < 0, by_value[:, ::-1], by_value).ravel(), np.ones(neurons)
+    )

@@ -29,6 +29,7 @@ from spikeloop.training.devices import REPLICATED, SHARDED, DeviceMesh, require_
 from spikeloop.training.estimates import Estimates
 from spikeloop.training.gradient import GradientMethod, Window
 from spikeloop.training.guide import Guide
+from spikeloop.training.layer_plans import hidden_sizes
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters, symmetric
 from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
 from spikeloop.training.soap import scale_by_soap
@@ -212,9 +213,10 @@ class TrainStep:
             loop = loop._replace(exploration=random_policy(world, recipe, key) * exploration)
         if not recipe.damage:
             return loop
-        draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(recipe.hidden),))
+        sizes = hidden_sizes(world, recipe)
+        draws = jax.random.uniform(jax.random.fold_in(key, DAMAGE_KEY), (1 + sum(sizes),))
         working = (draws[1:] >= recipe.damage * draws[0]).astype(float)
-        return loop._replace(working=tuple(jnp.split(working, list(accumulate(recipe.hidden[:-1])))))
+        return loop._replace(working=tuple(jnp.split(working, list(accumulate(sizes[:-1])))))
 
     def _batch_numbers(self) -> Array:
         """The places in the batch of this device's worlds."""

@@ -15,8 +15,8 @@ from spikeloop.controller.network import Network
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import Loop, control_step, deflection
 from spikeloop.core.world import World
-from spikeloop.surrogate import SURROGATES
 from spikeloop.training.adjoint import limited
+from spikeloop.training.layer_plans import layer_plans
 
 
 class Rollout(NamedTuple):
@@ -42,20 +42,23 @@ def unroll(
     ran_away: Callable[[PyTree, Array], Array],
 ) -> Rollout:
     """`usual` and `probes` are for `limited`. A world that `ran_away` is held."""
-    surrogate = SURROGATES[recipe.surrogate]
+    surrogates = [plan.surrogate for plan in layer_plans(world, recipe) if plan.surrogate]
 
     def step(carry: tuple[Loop, list[Array]], disturbance: PyTree, probe: Array) -> tuple[PyTree, PyTree]:
         loop, counts = carry
         if usual is not None:
             loop = limited(recipe, len(world.actions), loop, usual, probe)
         after, activity = control_step(
-            world, network, loop, disturbance, detach=recipe.detach, surrogate=surrogate
+            world, network, loop, disturbance, detach=recipe.detach, surrogates=surrogates
         )
         if recipe.when_lost == "hold" or recipe.concave:
             lost = recipe.when_lost == "hold" and world.lost(loop.state)
             held = lost | ran_away(loop.state, activity.action)
             after = after._replace(state=optax.tree.where(held, loop.state, after.state))
-        fired = [each if recipe.spiking else (each > 0).astype(each.dtype) for each in activity.outputs]
+        fired = [
+            each if layer.neurons.spiking else (each > 0).astype(each.dtype)
+            for layer, each in zip(network.hidden, activity.outputs, strict=True)
+        ]
         kept = after.state, activity.action, after.neurons[-1]["membrane"]
         return (after, jax.tree.map(jnp.add, counts, fired)), kept
 

@@ -60,7 +60,7 @@ class Validator:
         chosen = [trial for trial in self._trials if trial.validation_episodes] or [self._cost_trial]
         scores = {trial.name: runner.score(network, trial, Stream.VALIDATION) for trial in chosen}
         # Validation has the mean damage of training too, so that what is kept bears it.
-        if silence := round(self._recipe.damage / 2 * sum(self._recipe.hidden)):
+        if silence := round(self._recipe.damage / 2 * sum(network.hidden_sizes)):
             damaged = runner.score(network, chosen[0], Stream.VALIDATION, silence=silence)
             scores[f"{chosen[0].name}, {silence} silenced"] = damaged
         return scores

@@ -9,12 +9,16 @@ if TYPE_CHECKING:
 TRAINABLE_MODELS = {
     "lif": "lif:LIF",
     "cuba": "cuba:CubaLIF",
+    "alif": "alif:ALIF",
     "relu": "rectifier:Rectifier",
 }
 """The choices of a recipe's `neuron`."""
 NEURON_MODELS = TRAINABLE_MODELS | {
     "li": "li:LI",
     "late-lif": "late_lif:LateLIF",
+    "population": "encoders:Tuned",
+    "delta": "encoders:Delta",
+    "own": "own:Own",
 }
 
 

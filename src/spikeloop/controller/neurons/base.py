@@ -47,11 +47,9 @@ class Neurons(ABC):
     description: ClassVar[str]
     """For a message, as in "it has ..."."""
     spiking: ClassVar[bool] = False
-    learned: ClassVar[tuple[str, ...]] = ()
-    """The parameters that training moves along with the weights."""
+    encodes: ClassVar[bool] = False
+    """Whether they turn readings into spikes, through weights that are never trained."""
 
-    tau: Values
-    """The membrane's time constant, in steps."""
     initial: Values | None = field(default=None, kw_only=True)
     """The membranes at the start of an episode, if they are not 0."""
 
@@ -63,19 +61,9 @@ class Neurons(ABC):
         """The state at the start of an episode, in the shape of `zeros`."""
         return {"membrane": zeros if self.initial is None else zeros + backend.array(self.initial)}
 
-    @classmethod
-    def untrained(cls, tau: np.ndarray) -> Self:
-        """As training begins."""
-        return cls(tau)
-
-    @classmethod
-    def weight_gain(cls, tau: float) -> float:
+    def weight_gain(self) -> Values:
         """The size of the first weights, times √fan-in, with which the layer is active at once."""
         return 2.0
-
-    def decay(self, backend: Backend = NUMPY) -> Values:
-        """The share of a membrane that is left after one step."""
-        return backend.xp.exp(-1 / backend.array(self.tau))
 
     @classmethod
     def parameter_fields(cls) -> list[dataclasses.Field[Values]]:
@@ -85,6 +73,12 @@ class Neurons(ABC):
         named = {each.name: getattr(self, each.name) for each in self.parameter_fields()}
         return {name: values for name, values in named.items() if values is not None}
 
+    def time_constants(self) -> list[str]:
+        return [name for name in self.parameters() if name.endswith("tau")]
+
+    def with_parameters(self, parameters: dict[str, Values]) -> Self:
+        return dataclasses.replace(self, **parameters)
+
     def options(self) -> dict[str, str | bool | float]:
         return {
             each.name: getattr(self, each.name)
@@ -92,6 +86,19 @@ class Neurons(ABC):
             if each.metadata.get("static")
         }
 
-    def numbers_held(self) -> int:
-        """Of parameters and of state, which is what the layer's neurons cost in memory."""
-        return len(self.tau) * (len(self.parameters()) + len(self.rest(NUMPY, np.zeros(len(self.tau)))))
+
+@dataclass(frozen=True, eq=False)
+class Leaky(Neurons):
+    """Neurons whose membranes leak."""
+
+    tau: Values
+    """The membrane's time constant, in steps."""
+
+    @classmethod
+    def untrained(cls, tau: np.ndarray) -> Self:
+        """As training begins."""
+        return cls(tau)
+
+    def decay(self, backend: Backend = NUMPY) -> Values:
+        """The share of a membrane that is left after one step."""
+        return backend.xp.exp(-1 / backend.array(self.tau))

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from spikeloop.controller.neurons.base import OPTION, Backend, Neurons, State, Step, Values
+from spikeloop.controller.neurons.base import OPTION, Backend, Leaky, State, Step, Values
 
 
 @dataclass(frozen=True, eq=False)
-class LateLIF(Neurons):
+class LateLIF(Leaky):
     kind, description, spiking = "late-lif", "neurons that reset a step late", True
 
     threshold: Values

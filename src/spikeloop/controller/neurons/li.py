@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from spikeloop.controller.neurons.base import Backend, Neurons, State, Step, Values
+from spikeloop.controller.neurons.base import Backend, Leaky, State, Step, Values
 
 
 @dataclass(frozen=True, eq=False)
-class LI(Neurons):
+class LI(Leaky):
     kind, description = "li", "leaky integrators"
 
     def stepper(self, backend: Backend) -> Step:

@@ -6,13 +6,13 @@ from typing import Literal, Self, get_args
 import numpy as np
 
 from spikeloop._util.errors import require_known
-from spikeloop.controller.neurons.base import OPTION, Backend, Neurons, State, Step, Values
+from spikeloop.controller.neurons.base import OPTION, Backend, Leaky, State, Step, Values
 
 Reset = Literal["subtract", "zero"]
 
 
 @dataclass(frozen=True, eq=False)
-class LIF(Neurons):
+class LIF(Leaky):
     kind, description, spiking = "lif", "LIF neurons", True
 
     threshold: Values
@@ -27,10 +27,13 @@ class LIF(Neurons):
         def step(state: State, current: Values) -> tuple[State, Values]:
             charged = backend.keep(decay * state["membrane"] + current)
             spikes = backend.spike(charged - threshold)
-            after = charged * (1 - spikes) if self.reset == "zero" else charged - spikes * threshold
-            return {"membrane": after}, spikes
+            return {"membrane": self.after(charged, spikes, threshold)}, spikes
 
         return step
+
+    def after(self, charged: Values, spikes: Values, threshold: Values) -> Values:
+        """The membranes once those that fired are reset."""
+        return charged * (1 - spikes) if self.reset == "zero" else charged - spikes * threshold
 
     @classmethod
     def untrained(cls, tau: np.ndarray) -> Self:

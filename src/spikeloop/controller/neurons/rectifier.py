@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from spikeloop.controller.neurons.base import Backend, Neurons, State, Step, Values
+from spikeloop.controller.neurons.base import Backend, Leaky, State, Step, Values
 
 
 @dataclass(frozen=True, eq=False)
-class Rectifier(Neurons):
+class Rectifier(Leaky):
     kind, description = "relu", "the rectifiers of a non-spiking baseline"
 
     def stepper(self, backend: Backend) -> Step:
@@ -19,7 +19,6 @@ class Rectifier(Neurons):
 
         return step
 
-    @classmethod
-    def weight_gain(cls, tau: float) -> float:
+    def weight_gain(self) -> Values:
         # Nothing resets a rectifier, so its membrane grows to its input over the leak.
-        return math.sqrt(2) * -math.expm1(-1 / tau)
+        return math.sqrt(2) * (1 - self.decay())

@@ -96,13 +96,13 @@ class Racer(World[RacerState]):
             Reading(
                 "on",
                 typical=1.0,
-                count=rows * columns,
+                shape=(rows, columns),
                 meaning=f"1 where a pixel got brighter in this step, else 0. {layout}",
             ),
             Reading(
                 "off",
                 typical=1.0,
-                count=rows * columns,
+                shape=(rows, columns),
                 meaning="1 where a pixel got darker, else 0, in the same order.",
             ),
             Reading("speed", "m/s", TOP_SPEED, meaning="Forward."),

@@ -1,0 +1,127 @@
+"""The base of a user's own neuron model, and what lets a controller run it."""
+
+import dataclasses
+from functools import partial
+from typing import ClassVar
+
+import flax.linen as linen
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.user_errors import user_errors
+from spikeloop.controller.neurons.base import NUMPY, Backend, Neurons, State, Step, Values
+from spikeloop.controller.neurons.own import Own
+from spikeloop.nn.base import NeuronLayer, Shape, constant
+
+
+class Neuron(NeuronLayer):
+    """Subclass this for a neuron model of your own. Give it fields for its constants, and a `step`.
+
+    Attributes:
+        learned: A class attribute: the fields that are trained, with a value for each neuron.
+        spiking: A class attribute: whether the output is spikes, each 0 or 1.
+        recurrent: Whether each neuron also reads the layer's last output.
+        learn_tau: Whether the fields whose names end in `tau` are trained too.
+    """
+
+    learned: ClassVar[tuple[str, ...]] = ()
+    spiking: ClassVar[bool] = True
+
+    def rest(self, zeros: Array) -> dict[str, Array]:
+        """The state at the start of an episode, by name. It must have a `membrane`.
+
+        Args:
+            zeros: One for each neuron.
+        """
+        return {"membrane": zeros}
+
+    def step(self, state: dict[str, Array], current: Array) -> tuple[dict[str, Array], Array]:
+        """One step, in JAX.
+
+        Args:
+            state: As `rest` or the last step gave it.
+            current: The input of each neuron.
+
+        Returns:
+            The next state, and the output.
+        """
+        raise SpikeloopError(f"{type(self).__name__} needs a method step(self, state, current).")
+
+    @linen.nowrap
+    def neurons(self, shape: Shape) -> Neurons:
+        fields = [each.name for each in dataclasses.fields(self) if each.name not in dir(NeuronLayer)]
+        names = [self.learned] if isinstance(self.learned, str) else list(self.learned)
+        require_known(names, fields, f"{type(self).__name__} field")
+        names += [name for name in fields if self.learn_tau and name.endswith("tau")]
+        values = {name: constant(name, getattr(self, name), shape, name.endswith("tau")) for name in names}
+        return Own(values, self.own_model())
+
+    @linen.nowrap
+    def learned_names(self, neurons: Neurons) -> list[str]:
+        return list(neurons.parameters())
+
+    @linen.nowrap
+    def own_model(self) -> "_Model":
+        return _Model(self)
+
+
+class _Model:
+    """A user's layer as a controller's `OwnModel`. Two of one layer are equal, so they share programs."""
+
+    def __init__(self, layer: Neuron) -> None:
+        self._layer, self.name, self.spiking = layer, type(layer).__name__, layer.spiking
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Model) and other._layer is self._layer
+
+    def __hash__(self) -> int:
+        return id(self._layer)
+
+    def rest(self, values: dict[str, Values], backend: Backend, zeros: Values) -> State:
+        if backend is NUMPY:
+            with jax.enable_x64(True):
+                return jax.device_get(self._rest(values, jnp.asarray(zeros)))
+        return self._rest(values, zeros)
+
+    def stepper(self, values: dict[str, Values], backend: Backend) -> Step:
+        if backend is not NUMPY:
+            return partial(self._step, values)
+        compiled = jax.jit(self._step)
+
+        def step(state: State, current: Values) -> tuple[State, Values]:
+            with jax.enable_x64(True):
+                state, output = jax.device_get(compiled(values, state, current))
+            if self.spiking and not np.isin(output, (0, 1)).all():
+                raise SpikeloopError(
+                    f"{self.name}.step gave an output that is neither 0 nor 1. If it does not spike, give "
+                    "the class spiking = False."
+                )
+            return state, output
+
+        return step
+
+    def _with(self, values: dict[str, Values], like: Array) -> Neuron:
+        arrays = {name: jnp.asarray(each, like.dtype) for name, each in values.items()}
+        return self._layer.clone(parent=None, **arrays)
+
+    def _rest(self, values: dict[str, Values], zeros: Array) -> State:
+        with user_errors(f"{self.name}.rest"):
+            state = {name: zeros + each for name, each in self._with(values, zeros).rest(zeros).items()}
+        if "membrane" not in state or "output" in state:
+            raise SpikeloopError(f'{self.name}.rest must give a "membrane", and nothing called "output".')
+        return state
+
+    def _step(self, values: dict[str, Values], state: State, current: Array) -> tuple[State, Array]:
+        own = {name: each for name, each in state.items() if name != "output"}
+        with user_errors(f"{self.name}.step"):
+            result = self._with(values, current).step(dict(own), current)
+        shapes = partial(jax.tree.map, jnp.shape)
+        if not isinstance(result, tuple) or shapes(result) != shapes((own, current)):
+            raise SpikeloopError(
+                f"{self.name}.step must return the next state, which has {', '.join(own)}, and the output. "
+                "Each needs a value for every neuron."
+            )
+        return jax.tree.map(lambda each: jnp.asarray(each, current.dtype), result)

@@ -1,0 +1,174 @@
+"""Reads a user's `nn.Sequential` as the layers of a controller. What does not fit is refused by name."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import flax.linen as linen
+import jax
+import numpy as np
+
+from spikeloop._util.errors import SpikeloopError
+from spikeloop._util.streams import Stream
+from spikeloop.controller.convolution import Pair
+from spikeloop.controller.layer import Layer
+from spikeloop.controller.neurons.base import NUMPY, Neurons
+from spikeloop.controller.neurons.rectifier import Rectifier
+from spikeloop.core.identity.code import CodeDigest
+from spikeloop.core.world import World
+from spikeloop.nn import ALIF, LI, LIF, CubaLIF, Flatten, Neuron
+from spikeloop.nn.base import NeuronLayer
+from spikeloop.nn.encoders import Encoder
+from spikeloop.surrogate import NEURON_SURROGATE
+from spikeloop.training.layer_plans import Draw, GivenNetwork, LayerPlan, Shape, Stacker
+
+FORM = "A network is pairs of an nn.Dense or nn.Conv and a layer of neurons, and ends with nn.Dense and LI."
+NO_MEMORY = 1e-3
+"""A time constant with which nothing of a membrane is left after a step."""
+PLAIN_CONVOLUTION = {"input_dilation": 1, "kernel_dilation": 1, "feature_group_count": 1, "mask": None}
+
+
+def given_network(model: object, world: World, feedback: bool) -> GivenNetwork:
+    if type(model) is not linen.Sequential:
+        raise SpikeloopError(f"The network must be a flax.linen.Sequential, not {_name(model)}. {FORM}")
+    stacker, plans, parts = Stacker(world, feedback), [], list(_parts(model))
+    numbered = enumerate(parts, start=1)
+    for number, part in numbered:
+        last = plans[-1].layer if plans else None
+        if isinstance(part, Encoder):
+            plans.append(LayerPlan(stacker.encoder(*part.code())))
+        elif type(part) in (linen.Dense, linen.Conv):
+            plans.append(_plan(stacker, number, part, next(numbered, (0, None))[1]))
+        elif not (last and last.convolution and _flattens(part, last)):
+            _refuse(number, part, f"cannot be there. {FORM}")
+    _require_readout(plans, parts, len(world.actions))
+    return GivenNetwork.of(_description(parts, plans, world), plans, model)
+
+
+def _parts(model: Any) -> Iterator[Any]:
+    for part in model.layers:
+        yield from _parts(part) if type(part) is linen.Sequential else [part]
+
+
+def _plan(stacker: Stacker, number: int, weights: Any, after: Any) -> LayerPlan:
+    neurons: Callable[[Shape], Neurons]
+    if after is linen.relu:
+        neurons = lambda shape: Rectifier(NO_MEMORY)  # noqa: E731
+    elif (
+        isinstance(after, LIF | CubaLIF | ALIF | LI | Neuron) and type(after).__call__ is NeuronLayer.__call__
+    ):
+        neurons = after.neurons
+    elif after is None:
+        _refuse(number, weights, f"has no neurons after it. {FORM}")
+    else:
+        _refuse(
+            number + 1, after, f"is no layer of neurons. {FORM} For your own, subclass spikeloop.nn.Neuron."
+        )
+    recurrent = getattr(after, "recurrent", False)
+    if isinstance(weights, linen.Dense):
+        layer, shape = stacker.dense(weights.features, neurons, recurrent), None
+    elif recurrent:
+        _refuse(number + 1, after, "is recurrent after a convolution, and only a dense layer can be.")
+    else:
+        layer = stacker.convolution(weights.features, *_geometry(number, weights), neurons)
+        shape = *np.atleast_1d(weights.kernel_size).tolist(), -1, weights.features
+    # A mistake in a user's own step is found here, before anything compiles.
+    layer.neurons.stepper(NUMPY)(layer.neurons.rest(NUMPY, zeros := np.zeros(layer.size)), zeros)
+    surrogate = getattr(after, "surrogate", NEURON_SURROGATE)
+    return LayerPlan(
+        layer,
+        learned=() if after is linen.relu else tuple(after.learned_names(layer.neurons)),
+        surrogate=None if surrogate is NEURON_SURROGATE else surrogate,
+        biased=weights.use_bias,
+        draw_weight=_draw(weights, "kernel_init", number, shape),
+        draw_bias=_draw(weights, "bias_init", number, None),
+    )
+
+
+def _geometry(number: int, conv: Any) -> tuple[Pair, Pair, str | list[Pair]]:
+    """The kernel, the strides and the padding. A convolution over one axis has one row."""
+    for name, plain in PLAIN_CONVOLUTION.items():
+        if (value := getattr(conv, name)) is not None and np.any(np.asarray(value) != plain):
+            _refuse(number, conv, f"sets {name}, which a controller's convolution does not have.")
+    if (axes := np.size(conv.kernel_size)) > 2:
+        _refuse(number, conv, "has more than two axes.")
+
+    def pair(sizes: Any) -> Pair:
+        *_, rows, columns = 1, *np.broadcast_to(sizes, axes).tolist()
+        return rows, columns
+
+    padding = conv.padding
+    if isinstance(padding, str) and padding.upper() not in ("SAME", "VALID"):
+        _refuse(number, conv, f"has {padding} padding, and a controller's convolution pads with zeros.")
+    if not isinstance(padding, str):
+        by_axis = [padding] * axes if isinstance(padding, int) else padding
+        padding = [(0, 0), *(tuple(np.broadcast_to(each, 2)) for each in by_axis)][-2:]
+    return pair(conv.kernel_size), pair(conv.strides or 1), padding
+
+
+def _draw(module: Any, name: str, number: int, kernel_shape: Shape | None) -> Draw | None:
+    """A layer's initialiser, if the user chose one."""
+    if (initialiser := getattr(module, name)) is getattr(type(module), name):
+        return None
+
+    def draw(seed: int, shape: Shape) -> np.ndarray:
+        words = np.random.SeedSequence([Stream.WEIGHTS, seed, number, len(shape)]).generate_state(1)
+        flax_shape = np.empty(shape, bool).reshape(kernel_shape or shape).shape
+        return np.asarray(initialiser(jax.random.key(words[0]), flax_shape, np.float32)).reshape(shape)
+
+    return draw
+
+
+def _flattens(part: Any, layer: Layer) -> bool:
+    """Whether it only joins the axes of a convolution's output, as the next dense layer does in any case."""
+    if isinstance(part, linen.Module):
+        return isinstance(part, Flatten)
+    assert layer.convolution
+    numbers = np.arange(layer.size, dtype=np.float32)
+    try:
+        return np.array_equal(part(numbers.reshape(1, 1, *layer.convolution.positions, -1)), [[numbers]])
+    except (TypeError, ValueError):
+        return False
+
+
+def _require_readout(plans: list[LayerPlan], parts: list[Any], actions: int) -> None:
+    readout = plans[-1].layer if plans else None
+    if not readout or not isinstance(parts[-1], LI) or readout.convolution or readout.recurrent is not None:
+        raise SpikeloopError(
+            f"The network must end with nn.Dense({actions}) and an LI that is not recurrent."
+        )
+    if readout.size % actions:
+        raise SpikeloopError(
+            f"The network ends with nn.Dense({readout.size}), but the world has {actions} actions. Give one "
+            "neuron for each, or a whole multiple."
+        )
+    if all(plan.layer.neurons.encodes for plan in plans[:-1]):
+        raise SpikeloopError("The network needs a hidden layer of neurons before its readout.")
+
+
+def _description(parts: list[Any], plans: list[LayerPlan], world: World) -> str:
+    """It ends in a digest of all settings and code, so that a changed network cannot resume a run."""
+    sizes = iter(plan.layer.weight.shape[1] for plan in plans if not plan.layer.neurons.encodes)
+    names = [f"{_name(each)}({next(sizes)})" if hasattr(each, "features") else _name(each) for each in parts]
+    return f"{', '.join(names)} [{CodeDigest(list(map(_settings, parts)), world).exact()[:12]}]"
+
+
+def _settings(part: Any) -> object:
+    """Without the identity that Flax gives each module."""
+    if not isinstance(part, linen.Module):
+        return part
+    names = [each.name for each in dataclasses.fields(part) if each.name not in ("parent", "name")]
+    code = (
+        (type(part), type(part).step, type(part).rest, part.learned, part.spiking)
+        if isinstance(part, Neuron)
+        else ()
+    )
+    return _name(part), [(name, getattr(part, name)) for name in names], code
+
+
+def _name(part: object) -> str:
+    return getattr(part, "__name__", type(part).__name__)
+
+
+def _refuse(number: int, part: object, reason: str) -> NoReturn:
+    raise SpikeloopError(f"Part {number} of the network, {_name(part)}, {reason}")
