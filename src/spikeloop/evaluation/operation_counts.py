@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikeloop.controller import Controller, Network, Source
-from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.signals import value_count
 from spikeloop.core.trial import Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup
+from spikeloop.evaluation.synapses import outgoing, synapse_count, weight_count
 from spikeloop.evaluation.tracing import Episode, EpisodeRecorder
 from spikeloop.worlds import WorldSource
 
@@ -31,10 +31,10 @@ class Operations:
         dense: All operations, effective or not.
         membrane_updates: One for each neuron, in every bank of the readout too.
         synapse_updates: One for each neuron that has a synaptic current.
+        other_updates: One for each further value of a neuron's state, such as an adaptive threshold.
         activation_sparsity: The share of the hidden neurons' outputs that are 0.
         connection_sparsity: The share of the weights that are 0.
-        footprint_bytes: The weights, biases, time constants, thresholds, membranes and synaptic currents,
-            in float32.
+        footprint_bytes: The weights, and each neuron's bias, parameters and state, in float32.
         episodes: How many episodes the means were taken over.
         steps: How many steps those had in all.
     """
@@ -44,6 +44,7 @@ class Operations:
     dense: int
     membrane_updates: int
     synapse_updates: int
+    other_updates: int
     activation_sparsity: float
     connection_sparsity: float
     footprint_bytes: int
@@ -91,26 +92,34 @@ def count_operations(network: Network, episodes: Sequence[Episode]) -> Operation
     # The readings stay unscaled, since a reading's scale folds into its weights.
     readings = np.nan_to_num(np.concatenate([each.readings for each in episodes]))
     outputs = np.nan_to_num(np.concatenate([each.outputs for each in episodes]))
-    weights = [layer.weight for layer in network.layers]
-    # Each reading is judged apart, so that one speed does not make a camera's events multiply.
     fed_back = (
         [np.concatenate([_last_actions(network, each) for each in episodes])] if network.feedback else []
     )
+    # Each reading is judged apart, so that one speed does not make a camera's events multiply.
     sources = [*network.by_reading(readings), *fed_back, *network.by_layer(outputs)]
     binary = np.concatenate([np.full(each.shape[1], np.isin(each, (-1, 0, 1)).all()) for each in sources])
     active = np.concatenate([(each != 0).mean(axis=0) for each in sources])
-    fan_out = np.concatenate([np.count_nonzero(each, axis=1) for each in weights])
-    dense, neurons = sum(each.size for each in weights), sum(layer.bias.size for layer in network.layers)
-    held = sum(layer.size * (len(layer.neurons.parameters()) + len(layer.rest())) for layer in network.layers)
+    from_inputs, onward, recurrent = outgoing(network, power=0)
+    effective = active * np.concatenate([from_inputs, onward])
+    # An episode's last output is never fed back.
+    returning = sum(np.count_nonzero(np.nan_to_num(each.outputs[:-1]), axis=0) for each in episodes)
+    effective[network.input_count :] += recurrent * returning / len(outputs)
+
+    layers = network.layers
+    weights = sum(map(weight_count, layers))
+    matrices = [each for layer in layers for each in (layer.weight, layer.recurrent) if each is not None]
+    states = [(name, layer.size) for layer in layers for name in layer.rest()]
+    parameters = sum(layer.size * (1 + len(layer.neurons.parameters())) for layer in layers)
     return Operations(
-        accumulates=float(active[binary] @ fan_out[binary]),
-        multiply_accumulates=float(active[~binary] @ fan_out[~binary]),
-        dense=dense,
-        membrane_updates=neurons,
-        synapse_updates=sum(layer.size for layer in network.hidden if isinstance(layer.neurons, CubaLIF)),
+        accumulates=float(effective[binary].sum()),
+        multiply_accumulates=float(effective[~binary].sum()),
+        dense=sum(map(synapse_count, layers)),
+        membrane_updates=sum(layer.size for layer in layers),
+        synapse_updates=sum(size for name, size in states if name == "synapse"),
+        other_updates=sum(size for name, size in states if name not in ("membrane", "synapse", "output")),
         activation_sparsity=float((outputs == 0).mean()),
-        connection_sparsity=float(1 - fan_out.sum() / dense),
-        footprint_bytes=BYTES_PER_NUMBER * (dense + neurons + held),
+        connection_sparsity=float(1 - sum(map(np.count_nonzero, matrices)) / weights),
+        footprint_bytes=BYTES_PER_NUMBER * (weights + parameters + sum(size for _, size in states)),
         episodes=len(episodes),
         steps=len(outputs),
     )
