@@ -173,6 +173,7 @@ def test_the_folder_of_one_world_takes_no_others(whole):
         spikeloop.sweep([Slider(), Wide()], seeds=3, grid=GRID, out=whole[0])
 
 
+@pytest.mark.slow
 def test_the_command_compares_worlds_in_one_markdown_table(command, tmp_path):
     (tmp_path / "a.py").write_text("from toys import Slider\nclass B(Slider):\n    name = 'b|c'\n")
     (tmp_path / "b.py").write_text("from toys import Slider\nworld = Slider()\n")

@@ -77,4 +77,4 @@ def _table_as_html(table: Table) -> str:
 
 def _html_text(value: object) -> str:
     """A notebook would typeset what stands between two dollar signs, unless an element divides them."""
-    return escape(str(value)).replace("$", "<span>$</span>")
+    return escape(str(value)).strip().replace("\n", "<br>").replace("$", "<span>$</span>")

@@ -1,30 +1,24 @@
 """A run's progress on standard error, as a live bar or as lines in a log, and its last words on Ctrl-C."""
 
-import math
 import os
 import signal
-import statistics
 import sys
-import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from spikeloop.training.watcher import Watcher
+from spikeloop.training.status import StatusWatcher
 
-LINES_IN_A_LOG = 10
 SHOW_CURSOR = "\x1b[?25h"
 
 
-class ProgressDisplay(Watcher):
+class ProgressDisplay(StatusWatcher):
     def __init__(self) -> None:
+        super().__init__()
         self.failure: str | None = None
-        self.begun = False
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         self._bar = Progress(
             BarColumn(bar_width=24),
@@ -35,8 +29,6 @@ class ProgressDisplay(Watcher):
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("Starting", total=None)
-        self._total = 0
-        self._times: deque[float] = deque(maxlen=100)
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -49,57 +41,25 @@ class ProgressDisplay(Watcher):
     def silence(self) -> None:
         self._console.quiet = True
 
-    def compiling(self) -> None:
-        self._show("Compiling")
-
-    def trying_windows(self) -> None:
-        self._show("Trying windows")
+    def show(self, status: str, milestone: bool = True) -> None:
+        self._bar.update(self._task, description=status, total=self.total, completed=self.done)
+        if milestone and not self._console.is_terminal:
+            self._console.print(status)
 
     def chose(self, message: str) -> None:
         self._console.print(message)
 
     def started(self, done: int, total: int) -> None:
-        self._total, self.begun = total, True
+        super().started(done, total)
         if done:
             self._console.print(f"Resuming after update {done} of {total}.")
-
-    def validating(self) -> None:
-        self._show("Validating", log=False)
-
-    def updated(self, metrics: dict[str, Any]) -> None:
-        done, now = metrics["update"], time.monotonic()
-        self._times.append(now)
-        if len(self._times) < 2:
-            return
-        # The median is deaf to pauses for compiling, which will not come again.
-        left = (self._total - done) * statistics.median(b - a for a, b in pairwise(self._times))
-        loss = math.nan if metrics["loss"] is None else metrics["loss"]
-        skipped = f", {metrics['skipped_updates']} skipped" if metrics["skipped_updates"] else ""
-        self._bar.update(self._task, total=self._total, completed=done)
-        self._show(
-            f"Update {done}/{self._total}, loss {loss:.3f}{skipped}, {_duration(left)} of updates left",
-            log=done % math.ceil(self._total / LINES_IN_A_LOG) == 0,
-        )
 
     def warned(self, message: str) -> None:
         self._console.print(message)
 
-    def examining(self) -> None:
-        self._show("Running the trials")
-
     def failed(self, message: str) -> None:
         # The message is kept for after the results, where it is seen.
         self.failure = message
-
-    def _show(self, text: str, log: bool = True) -> None:
-        self._bar.update(self._task, description=text)
-        if log and not self._console.is_terminal:
-            self._console.print(text)
-
-
-def _duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 @contextmanager

@@ -3,50 +3,20 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Self
+from dataclasses import asdict
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from spikeloop._util.display import Table, print_blocks, print_table
 from spikeloop._util.json_values import json_ready
-from spikeloop.core.imperfections import describe, imperfections_for
+from spikeloop.core.score_tables import Caption, score_blocks
 
 if TYPE_CHECKING:
-    from spikeloop.controller import Origin
     from spikeloop.core.trial import Figure, Score
     from spikeloop.evaluation import Point
     from spikeloop.training.checkup import Checkup
     from spikeloop.training.sweep import Outcome, Sweep
     from spikeloop.training.verdict import Verdict
-
-MOST_COLUMNS = 4
-"""More trials than this get a row each."""
-
-
-@dataclass(frozen=True)
-class Caption:
-    """What stands above a result: what it was measured under. The fields are keys of the JSON."""
-
-    world: str
-    trial_seed: int = 0
-    silenced: int = 0
-    imperfections: Mapping[str, object] = field(default_factory=dict)
-    simulator: str | None = None
-
-    @classmethod
-    def as_trained(cls, origin: "Origin") -> Self:
-        return cls(origin.world, imperfections=imperfections_for(origin.recipe).present())
-
-    def __str__(self) -> str:
-        parts = [self.world + (f" in {self.simulator}" if self.simulator else "")]
-        parts += [f"trial seed {self.trial_seed}"] if self.trial_seed else []
-        parts += [f"{self.silenced} silenced"] if self.silenced else []
-        return ", ".join(parts)
-
-    def flaws(self, but: str = "") -> str:
-        """The imperfections, as a line to stand above a table."""
-        listed = describe(self.imperfections, but)
-        return f"With {listed}.\n\n" if listed else ""
 
 
 def print_results(
@@ -61,23 +31,7 @@ def print_results(
         further = {"lqr": lqr and scores_as_json(lqr), "verdict": verdict and asdict(verdict)}
         given = {name: each for name, each in further.items() if each}
         return print_json(asdict(caption) | {"trials": scores_as_json(scores)} | given)
-    print(caption.flaws(), end="")
-    columns: dict[str, Score] = {}
-    for name, score in scores.items():
-        columns |= {name: score} | ({f"{name}, LQR": lqr[name]} if lqr and name in lqr else {})
-    _print_scores(caption, columns)
-    if lqr:
-        print("The LQR ran on the same cases. It sees the whole state, and not only the readings.")
-
-
-def _print_scores(caption: Caption, scores: Mapping[str, "Score"]) -> None:
-    for figures, group in groupby(scores, key=lambda name: list(scores[name].figures)):
-        names = list(group)
-        rows = [[scores[name].figures[figure] for name in names] for figure in figures]
-        table: list[Sequence[object]] = [[caption, *names], *([cells[0].label, *cells] for cells in rows)]
-        if len(names) > MOST_COLUMNS:
-            table = list(zip(*table, strict=True))
-        print_table(Table(table[0], table[1:]))
+    print_blocks(score_blocks(caption, scores, lqr))
 
 
 def print_stress(caption: Caption, name: str, points: Sequence["Point"], *, as_json: bool) -> None:
@@ -87,7 +41,7 @@ def print_stress(caption: Caption, name: str, points: Sequence["Point"], *, as_j
             for each in points
         ]
         return print_json(asdict(caption) | {"sweep": name, "points": listed})
-    print(caption.flaws(but=name), end="")
+    print_blocks(caption.flaws(but=name))
     for trial, score in points[0].scores.items():
         print(f"{caption}, {trial}")
         rows = [

@@ -10,6 +10,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.json_values import json_ready
 from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import Action
+from spikeloop.core.score_tables import Scores
 
 PASS_MARK = 0.9
 EPISODE_STEPS = 500
@@ -185,6 +186,9 @@ class Score:
     def as_json(self) -> dict[str, int | float | None]:
         """The figures by name. JSON has no infinity, so a figure that is not finite is null."""
         return json_ready({name: figure.value for name, figure in self.figures.items()})
+
+    def _repr_html_(self) -> str:
+        return Scores(value=self)._repr_html_()
 
 
 def with_chatter(score: Score, chatter: np.ndarray | None) -> Score:

@@ -11,6 +11,7 @@ import numpy as np
 from spikeloop._util.compiling import in_threads
 from spikeloop._util.user_errors import user_errors
 from spikeloop.controller import Source
+from spikeloop.core.score_tables import Scores
 from spikeloop.core.trial import Episodes, Figure, Score, Trial
 from spikeloop.evaluation.setup import Setup, SetupKeywords
 from spikeloop.worlds import WorldSource
@@ -46,7 +47,7 @@ def evaluate(
         The result of each trial, by name.
     """
     setup = Setup.of(controller, world, keywords, perfect=perfect)
-    return setup.scores(trials, seed=seed, silence=silence, episodes=episodes)
+    return Scores(setup.scores(trials, seed=seed, silence=silence, episodes=episodes))
 
 
 def score_with_intervals(trial: Trial, episodes: Episodes) -> Score:

@@ -38,10 +38,12 @@ class ProcessGroup(Distribution):
         return choose_mesh(world, recipe, self.devices, jax.process_count())
 
     @contextmanager
-    def open_store(self, job: TrainingJob, out: Path | None, overwrite: bool) -> Iterator[RunStore]:
+    def open_store(
+        self, job: TrainingJob, out: Path | None, overwrite: bool, tensorboard: bool
+    ) -> Iterator[RunStore]:
         self.require_agreement(job.settings, job.identity)
         with ExitStack() as stack:
-            opening = super().open_store(job, out, overwrite)
+            opening = super().open_store(job, out, overwrite, tensorboard)
             yield _SharedStore(self, self.on_the_lead(lambda: stack.enter_context(opening)) or RunStore())
 
     def agreed(self, recipe: ResolvedRecipe) -> ResolvedRecipe:

@@ -27,9 +27,9 @@ class Distribution:
         return choose_mesh(world, recipe, self.devices)
 
     def open_store(
-        self, job: TrainingJob, out: Path | None, overwrite: bool
+        self, job: TrainingJob, out: Path | None, overwrite: bool, tensorboard: bool
     ) -> AbstractContextManager[RunStore]:
-        return nullcontext(RunStore()) if out is None else claim_folder(out, job, overwrite)
+        return nullcontext(RunStore()) if out is None else claim_folder(out, job, overwrite, tensorboard)
 
     def agreed(self, recipe: ResolvedRecipe) -> ResolvedRecipe:
         """The one recipe to train with, where each process has measured its own."""

@@ -4,7 +4,7 @@ import json
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import filelock
@@ -20,6 +20,7 @@ from spikeloop.core.recipe import ResolvedRecipe
 from spikeloop.training.checkpoint import Checkpoint, FirstWindow, Progress, write_checkpoint
 from spikeloop.training.job import TrainingJob
 from spikeloop.training.step import TrainState
+from spikeloop.training.tensorboard import EventFile, event_files, require_tensorboardx
 from spikeloop.worlds.world_sources import remember
 
 LOG_NAME = "metrics.jsonl"
@@ -59,7 +60,7 @@ class RunStore:
 
 
 class RunFolder(RunStore):
-    def __init__(self, path: Path, job: TrainingJob, overwrite: bool) -> None:
+    def __init__(self, path: Path, job: TrainingJob, overwrite: bool, tensorboard: bool) -> None:
         """Takes up an unfinished run of this job. Without `overwrite`, it refuses any other."""
         self._path, self._job, self._settings = path, job, job.settings
         self._controller, self._log, self._checkpoint = (
@@ -69,12 +70,18 @@ class RunFolder(RunStore):
         )
         require_writable(self._controller, self._log, self._checkpoint, overwrite=True)
         self._resumed: Checkpoint | None = None
+        self._tensorboard = tensorboard
+        self._events: EventFile | None = None
         if overwrite:
             return
         if self._checkpoint.exists():
             self._resumed = Checkpoint(self._checkpoint, job)
             self.resumed_recipe = self._resumed.recipe
             self._settings = self._resumed.settings
+            # A run that has begun its curves carries on with them.
+            if event_files(path):
+                self._tensorboard = True
+                require_tensorboardx()
             unnamed = {} if self._settings["recipe"] else {"recipe": None}
             if difference := first_difference(self._settings, job.settings | unnamed):
                 self.note = (
@@ -100,6 +107,9 @@ class RunFolder(RunStore):
         # Lines logged after the checkpoint are about to be logged again.
         with naming(self._log), self._log.open("ab") as file:
             file.truncate(min(progress.tally.log_bytes, file.tell()))
+        for stale in event_files(self._path):
+            stale.unlink()
+        self._events = EventFile(self._log) if self._tensorboard else None
         return progress
 
     def checkpoint_is_due(self, updates: int) -> bool:
@@ -108,17 +118,27 @@ class RunFolder(RunStore):
     def log(self, metrics: Mapping[str, object]) -> None:
         with naming(self._log), self._log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(metrics, allow_nan=False) + "\n")
+        if self._events:
+            self._events.add(metrics)
 
     def checkpoint(self, progress: Progress) -> None:
         progress.tally.log_bytes = self._log.stat().st_size
         self._save(progress)
+        if self._events:
+            self._events.flush()
 
     def finish(self, controller: Controller) -> None:
+        # The curves are whole before the run counts as finished.
+        self.close()
         if self._job.file:
             remember(controller, self._job.file, self._controller)
         save(controller, self._controller, overwrite=True)
         (self._path / EARLIER_LOG_NAME).unlink(missing_ok=True)
         self._checkpoint.unlink()
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
 
     def _save(self, progress: Progress) -> None:
         write_checkpoint(self._checkpoint, self._settings, self._job.identity, progress)
@@ -128,6 +148,12 @@ class RunFolder(RunStore):
 def log_of_controller(path: Path) -> Path:
     """The log of the run that made the controller in this folder."""
     return path / EARLIER_LOG_NAME if (path / EARLIER_LOG_NAME).exists() else path / LOG_NAME
+
+
+def add_curves(path: Path) -> None:
+    """Give a finished run its event file, unless it has one."""
+    if not event_files(path) and (path / LOG_NAME).exists():
+        EventFile(path / LOG_NAME).close()
 
 
 def is_finished(path: Path) -> bool:
@@ -153,11 +179,11 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claim_folder(path: Path, job: TrainingJob, overwrite: bool) -> Iterator[RunFolder]:
+def claim_folder(path: Path, job: TrainingJob, overwrite: bool, tensorboard: bool) -> Iterator[RunFolder]:
     new = not path.exists()
     try:
-        with locked(path):
-            yield RunFolder(path, job, overwrite)
+        with locked(path), closing(RunFolder(path, job, overwrite, tensorboard)) as folder:
+            yield folder
     finally:
         # A run that was refused leaves nothing behind.
         if new and path.is_dir() and {each.name for each in path.iterdir()} <= {LOCK_NAME}:

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Unpack
 
 from spikeloop._util.compiling import training_context
+from spikeloop._util.display import as_html
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Source
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.score_tables import Caption, Scores, score_blocks
 from spikeloop.core.trial import Score
 from spikeloop.evaluation.lqr import NotLinearisable
 from spikeloop.training.autotune import autotune, resume
@@ -17,10 +20,12 @@ from spikeloop.training.health import divergence
 from spikeloop.training.job import TrainingJob, resolve_job
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.loop import run_updates
+from spikeloop.training.notebook import watcher_or_default
 from spikeloop.training.packaging import origin_in
 from spikeloop.training.parameters import initial_parameters
 from spikeloop.training.programs import ProgramCache
 from spikeloop.training.schedule import Schedule
+from spikeloop.training.tensorboard import require_tensorboardx
 from spikeloop.training.validation import Validator
 from spikeloop.training.verdict import Verdict, has_own_recipes, verdict_on
 from spikeloop.training.watcher import Watcher
@@ -49,6 +54,15 @@ class Run:
         """Why the run failed, or None. In a world with no goal, None only says that it beat doing nothing."""
         return self.controller.origin.failure
 
+    def _failure_with_advice(self) -> str:
+        return " ".join([f"This run did not learn: {self.failure}.", *self.verdict.advice])
+
+    def _repr_html_(self) -> str:
+        tables = score_blocks(Caption.as_trained(self.controller.origin), self.scores, self.lqr)
+        return as_html(
+            filter(None, [*tables, str(self.verdict), self.failure and self._failure_with_advice()])
+        )
+
 
 def train(
     world: WorldSource,
@@ -60,6 +74,7 @@ def train(
     overwrite: bool = False,
     watcher: Watcher | None = None,
     devices: int | None = None,
+    tensorboard: bool = False,
     **keywords: Unpack[TrainingKeywords],
 ) -> Run:
     """Train a controller, and score it in the world's trials.
@@ -72,19 +87,25 @@ def train(
         out: The folder for the controller and `metrics.jsonl`. An unfinished run there is resumed. Without it
             nothing is written.
         overwrite: Replace the run that is in the folder. Its controller stays until the new one is there.
-        watcher: Hears of the run's progress.
+        watcher: Hears of the run's progress. Without one, a notebook shows a progress bar.
         devices: The cores or GPUs of each process that share the batch. By default, as many as pay.
+        tensorboard: Also write the curves for TensorBoard, into `out`.
         **keywords: Fields of the recipe to change, and the world's own options.
     """
-    distribution, watcher = distribution_for(devices), watcher or Watcher()
-    folder = None if out is None else Path(out)
-    with training_context():
+    distribution, folder = distribution_for(devices), None if out is None else Path(out)
+    if tensorboard:
+        if not folder:
+            raise SpikeloopError("The curves for TensorBoard go into the run's folder, so give `out` too.")
+        require_tensorboardx()
+    with training_context(), watcher_or_default(watcher) as watcher:
         job = resolve_job(world, seed, recipe, start_from, folder, keywords)
         # A world with recipes of its own is tuned to train fast, so its baseline is left to `eval --lqr`.
         with_lqr = not has_own_recipes(job.world)
-        run = run_job(job, ProgramCache(job.world), distribution, folder, overwrite, watcher, with_lqr)
+        run = run_job(
+            job, ProgramCache(job.world), distribution, folder, overwrite, watcher, with_lqr, tensorboard
+        )
     if run.failure:
-        watcher.failed(" ".join([f"This run did not learn: {run.failure}.", *run.verdict.advice]))
+        watcher.failed(run._failure_with_advice())
     return run
 
 
@@ -96,10 +117,11 @@ def run_job(
     overwrite: bool,
     watcher: Watcher,
     with_lqr: bool = False,
+    tensorboard: bool = False,
 ) -> Run:
     # Devices that cannot share the batch are refused before any work.
     distribution.mesh(job.world, job.recipe)
-    with distribution.open_store(job, out, overwrite) as store:
+    with distribution.open_store(job, out, overwrite, tensorboard) as store:
         if store.note:
             watcher.warned(store.note)
         watcher.compiling()
@@ -143,4 +165,4 @@ def _try_the_best(
         failure=divergence(tally.updates) if tally.diverged else evidence.failure,
     )
     controller = Controller(network, job.world.dt, validator.record(network), origin)
-    return Run(controller, evidence.scores, verdict_on(job, tally, evidence, lqr, no_lqr), lqr)
+    return Run(controller, Scores(evidence.scores), verdict_on(job, tally, evidence, lqr, no_lqr), lqr)

@@ -15,7 +15,8 @@ from spikeloop.cli.flags import (
     OwnWorld,
     load_controller,
 )
-from spikeloop.cli.results import Caption, print_results
+from spikeloop.cli.results import print_results
+from spikeloop.core.score_tables import Caption
 from spikeloop.interop.export import TARGETS
 
 

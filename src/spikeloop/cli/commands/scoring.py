@@ -19,7 +19,8 @@ from spikeloop.cli.flags import (
     given_fields,
     load_controller,
 )
-from spikeloop.cli.results import Caption, print_results, print_stress
+from spikeloop.cli.results import print_results, print_stress
+from spikeloop.core.score_tables import Caption
 
 
 def evaluate(

@@ -19,7 +19,8 @@ from spikeloop.cli.flags import (
     grid_of,
 )
 from spikeloop.cli.progress import ProgressDisplay, farewell_on_interrupt
-from spikeloop.cli.results import Caption, print_results, print_sweeps, tell_of
+from spikeloop.cli.results import print_results, print_sweeps, tell_of
+from spikeloop.core.score_tables import Caption
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class TrainingFlags:
     """default, memory, tough, non-spiking, or another that the world has, such as published or noisy."""
     json: bool = False
     """Print the results as JSON."""
+    tensorboard: bool = False
+    """Also write each run's curves for TensorBoard, into its folder."""
     world_options: Annotated[OmitArgPrefixes[WorldFlags], arg(name="world")] = field(
         default_factory=WorldFlags
     )
@@ -37,7 +40,8 @@ class TrainingFlags:
     recipe_fields: OmitArgPrefixes[RecipeFlags] = field(default_factory=RecipeFlags)
 
     def keywords(self) -> dict[str, Any]:
-        return {"recipe": self.recipe, **given_fields(self.world_options, self.recipe_fields)}
+        fields = given_fields(self.world_options, self.recipe_fields)
+        return {"recipe": self.recipe, "tensorboard": self.tensorboard, **fields}
 
 
 def _short_name(world: str) -> str:
@@ -68,9 +72,8 @@ def train(
 
     def farewell() -> str:
         # Until the updates begin, the folder still holds the run that is to be replaced.
-        return (
-            f"Stopped. To resume, repeat the command{' without --overwrite' * (overwrite and display.begun)}."
-        )
+        replaced = overwrite and display.total is not None
+        return f"Stopped. To resume, repeat the command{' without --overwrite' * replaced}."
 
     with farewell_on_interrupt(farewell), joined(shared.cluster, devices) as lead, display:
         if not lead:

@@ -21,6 +21,7 @@ from spikeloop.training.distribution import distribution_for
 from spikeloop.training.folder import locked
 from spikeloop.training.job import identify
 from spikeloop.training.keywords import TrainingKeywords
+from spikeloop.training.notebook import notebook_bar
 from spikeloop.training.programs import ProgramCache
 from spikeloop.training.sweep.outcomes import Comparison, Outcome, Sweep
 from spikeloop.training.sweep.plan import (
@@ -32,7 +33,8 @@ from spikeloop.training.sweep.plan import (
     plan,
     write_plan,
 )
-from spikeloop.training.sweep.workers import SweptWorld, Task, Workers, worker_devices
+from spikeloop.training.sweep.workers import SweepProgress, SweptWorld, Task, Workers, worker_devices
+from spikeloop.training.tensorboard import require_tensorboardx
 from spikeloop.worlds import WorldSource, find_world, open_world
 
 
@@ -46,6 +48,7 @@ def sweep(  # type: ignore[overload-overlap]  # A string is a sequence too.
     recipe: str | Recipe = "default",
     workers: int | None = None,
     ended: Callable[[Outcome, int], None] | None = None,
+    tensorboard: bool = False,
     **keywords: Unpack[TrainingKeywords],
 ) -> Sweep: ...
 
@@ -60,6 +63,7 @@ def sweep(
     recipe: str | Recipe = "default",
     workers: int | None = None,
     ended: Callable[[Outcome, int], None] | None = None,
+    tensorboard: bool = False,
     **keywords: Unpack[TrainingKeywords],
 ) -> Comparison: ...
 
@@ -73,6 +77,7 @@ def sweep(
     recipe: str | Recipe = "default",
     workers: int | None = None,
     ended: Callable[[Outcome, int], None] | None = None,
+    tensorboard: bool = False,
     **keywords: Unpack[TrainingKeywords],
 ) -> Sweep | Comparison:
     """Train every seed at every setting of a grid.
@@ -85,7 +90,9 @@ def sweep(
         grid: Fields of the recipe and their values, as in `{"learning_rate": [0.01, 0.02]}`.
         recipe: The recipe that the grid and the keywords change, or its name.
         workers: How many runs go at once in each process. By default, one for each core or GPU.
-        ended: Hears of each of this process's runs as it ends, and of how many are left.
+        ended: Hears of each of this process's runs as it ends, and of how many are left. Without it, a
+            notebook shows a progress bar.
+        tensorboard: Also write each run's curves for TensorBoard, into its folder.
         **keywords: Fields of the recipe to change, and the world's own options.
 
     Returns:
@@ -93,6 +100,8 @@ def sweep(
     """
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 256):
         raise SpikeloopError(f"The workers must be a whole number from 1 to 256, not {workers!r}.")
+    if tensorboard:
+        require_tensorboardx()
     sources: Sequence[WorldSource]
     if isinstance(world, Sequence) and not isinstance(world, str):
         sources, several = world, True
@@ -127,7 +136,8 @@ def sweep(
             note_kept_recipes(folder / each.subfolder, each.asked, each.runs)
 
         share = distribution.own_share([Task(each, run) for each in worlds for run in each.runs])
-        outcomes = iter(Workers(folder, devices, ended or (lambda *_: None)).run_all(share, distribution))
+        progress = SweepProgress(len(share), ended, stack.enter_context(notebook_bar(wanted=ended is None)))
+        outcomes = iter(Workers(folder, devices, progress, tensorboard).run_all(share, distribution))
     sweeps = [_sweep_of(each, list(islice(outcomes, len(each.runs))), grid) for each in worlds]
     return Comparison({each.world: each for each in sweeps}) if several else sweeps[0]
 

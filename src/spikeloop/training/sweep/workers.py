@@ -22,8 +22,9 @@ from spikeloop.core.world import World
 from spikeloop.evaluation import evaluate
 from spikeloop.evaluation.operation_counts import OperationCounter
 from spikeloop.training.distribution import Distribution
-from spikeloop.training.folder import is_finished
+from spikeloop.training.folder import add_curves, is_finished
 from spikeloop.training.job import TrainingJob
+from spikeloop.training.notebook import ProgressBar
 from spikeloop.training.programs import ProgramCache
 from spikeloop.training.sweep.outcomes import OPERATIONS, Outcome
 from spikeloop.training.sweep.plan import SweepRun
@@ -73,32 +74,75 @@ class _Stopped(Exception):
     pass
 
 
-class Workers(Watcher):
+class SweepProgress:
+    """Tells the caller, and a notebook's bar, how far this process's runs are. Any thread may call it."""
+
     def __init__(
-        self, out: Path, devices: list[jax.Device | None], ended: Callable[[Outcome, int], None]
+        self, runs: int, ended: Callable[[Outcome, int], None] | None, bar: ProgressBar | None
     ) -> None:
-        self._out, self._ended = out, ended
+        self._runs, self._ended, self._bar, self._lock = runs, ended, bar, threading.Lock()
+        self._done = self._failed = 0
+        self._under_way: dict[str, float] = {}
+        """The share of its updates that each run has done, by its folder."""
+        self._show(at_once=True)
+
+    def advanced(self, folder: str, share: float) -> None:
+        with self._lock:
+            self._under_way[folder] = share
+            self._show(at_once=False)
+
+    def ended(self, outcome: Outcome) -> None:
+        with self._lock:
+            self._under_way.pop(outcome.folder, None)
+            self._done += 1
+            self._failed += bool(outcome.failure)
+            self._show(at_once=True)
+            if self._ended:
+                self._ended(outcome, self._runs - self._done)
+
+    def _show(self, at_once: bool) -> None:
+        if self._bar and self._runs:
+            status = f"{self._done} of {self._runs} runs done" + f", {self._failed} failed" * bool(
+                self._failed
+            )
+            self._bar.show(status, (self._done + sum(self._under_way.values())) / self._runs, at_once)
+
+
+class _RunWatcher(Watcher):
+    def __init__(self, task: Task, progress: SweepProgress, stopping: threading.Event) -> None:
+        self._folder, self._progress, self._stopping = str(task.folder), progress, stopping
+
+    def started(self, done: int, total: int) -> None:
+        self._total = total
+
+    def updated(self, metrics: dict[str, Json]) -> None:
+        if self._stopping.is_set():
+            raise _Stopped
+        self._progress.advanced(self._folder, metrics["update"] / self._total)
+
+    def warned(self, message: str) -> None:
+        """The table tells what came of it."""
+
+
+class Workers:
+    def __init__(
+        self, out: Path, devices: list[jax.Device | None], progress: SweepProgress, tensorboard: bool
+    ) -> None:
+        self._out, self._progress, self._tensorboard = out, progress, tensorboard
         self._free: queue.SimpleQueue[jax.Device | None] = queue.SimpleQueue()
         for device in devices:
             self._free.put(device)
-        self._stopping, self._telling = threading.Event(), threading.Lock()
+        self._stopping = threading.Event()
 
     def run_all(self, tasks: Sequence[Task], distribution: Distribution) -> list[Outcome]:
         """The outcomes of every process, given the tasks of this one."""
-        pool, self._left = ThreadPoolExecutor(self._free.qsize()), len(tasks)
+        pool = ThreadPoolExecutor(self._free.qsize())
         try:
             futures = [pool.submit(self._run, task) for task in tasks]
             return list(map(Outcome.of_plain, distribution.results(futures)))
         finally:
             self._stopping.set()
             pool.shutdown(cancel_futures=True)
-
-    def updated(self, metrics: dict[str, Json]) -> None:
-        if self._stopping.is_set():
-            raise _Stopped
-
-    def warned(self, message: str) -> None:
-        """The table tells what came of it."""
 
     def _run(self, task: Task) -> dict[str, Json]:
         device, run, folder = self._free.get(), task.run, str(task.folder)
@@ -112,14 +156,14 @@ class Workers(Watcher):
             outcome = Outcome(run.setting, run.seed, folder, cause.partition("\n")[0].rstrip("."))
         finally:
             self._free.put(device)
-        with self._telling:
-            self._left -= 1
-            self._ended(outcome, self._left)
+        self._progress.ended(outcome)
         return outcome.as_plain()
 
     def _outcome(self, task: Task) -> Outcome:
         (swept, run), folder = task, self._out / task.folder
         if is_finished(folder):
+            if self._tensorboard:
+                add_curves(folder)
             controller = load(folder)
             if stored := _stored_outcome(folder, controller.origin):
                 # Release 0.3.0 stored no operations.
@@ -128,7 +172,10 @@ class Workers(Watcher):
             scores = {name: score for name, score in found.items() if name in controller.origin.scores}
         else:
             job = TrainingJob(swept.world, swept.identity, run.recipe, run.seed, swept.file)
-            trained = run_job(job, swept.programs, Distribution(devices=1), folder, False, self)
+            watcher, alone = _RunWatcher(task, self._progress, self._stopping), Distribution(devices=1)
+            trained = run_job(
+                job, swept.programs, alone, folder, False, watcher, tensorboard=self._tensorboard
+            )
             controller, scores = trained.controller, trained.scores
         counts = _count(controller, swept.counter)
         outcome = Outcome(run.setting, run.seed, str(run.folder), controller.origin.failure, scores, counts)
