@@ -11,11 +11,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from flax import linen
 from scipy import stats
 from toys import Slider
 
 import spikeloop
-from spikeloop import SpikeloopError
+from spikeloop import SpikeloopError, nn
 from spikeloop.cli.results import print_sweeps
 from spikeloop.training.sweep import Outcome, Sweep
 
@@ -195,6 +196,20 @@ def test_the_command_compares_worlds_in_one_markdown_table(command, tmp_path):
     half_width = penalty["interval"][1] - penalty["value"]
     assert rows[2][heading.index("penalty")] == f"{penalty['value']:.3g} ± {half_width:.3g}"
     assert [each["world"] for each in document["sweeps"]] == ["b|c", "slider"]
+
+
+class Halving(nn.Neuron):
+    def step(self, state, current):
+        membrane = state["membrane"] / 2 + current
+        spikes = spikeloop.spike(membrane - 1)
+        return {"membrane": membrane * (1 - spikes)}, spikes
+
+
+@pytest.mark.slow
+def test_a_sweep_of_the_users_own_neurons_is_counted_and_opens_again(tmp_path):
+    network = linen.Sequential([linen.Dense(16), Halving(), linen.Dense(1), nn.LI(tau=2.0)])
+    first, again = (spikeloop.sweep(Slider(), seeds=1, network=network, out=tmp_path) for _ in range(2))
+    assert first == again and first.runs[0].failure is None and first.runs[0].operations["accumulates"] > 0
 
 
 def test_a_retuned_default_cannot_join_a_sweep_of_this_release(whole):

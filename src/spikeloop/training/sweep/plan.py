@@ -16,13 +16,14 @@ from spikeloop._util.files import write_atomically
 from spikeloop._util.settings import first_difference
 from spikeloop._util.streams import checked_seed
 from spikeloop._util.types import Json
-from spikeloop.controller import Origin, load
+from spikeloop.controller import Controller, Origin, load
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.autotune import settled_fields
 from spikeloop.training.folder import LOG_NAME, is_finished
-from spikeloop.training.job import Changes, choose_recipe
+from spikeloop.training.job import Changes, choose_recipe, with_network
+from spikeloop.training.layer_plans import GivenNetwork
 from spikeloop.training.programs import ProgramCache
 from spikeloop.worlds import is_built_in
 
@@ -46,6 +47,12 @@ class SweepRun(NamedTuple):
     def folder(self) -> Path:
         return Path(quote(self.setting, safe="=,+"), f"seed-{self.seed}")
 
+    def controller_in(self, sweep_folder: Path) -> Controller:
+        given = self.recipe.network
+        return load(
+            sweep_folder / self.folder, network=given.model if isinstance(given, GivenNetwork) else None
+        )
+
 
 def plan(
     world: World, recipe: str | Recipe, changes: dict[str, Json], grid: Grid, seeds: Sequence[int]
@@ -65,7 +72,7 @@ def plan(
     narrow: dict[str, bool] = {}
     for values in product(*grid.values()):
         given = dict(zip(grid, values, strict=True))
-        stated = _merged(changes, given)
+        stated = with_network(world, _merged(changes, given))
         chosen = choose_recipe(world, recipe, stated, narrow)
         setting = ",".join(f"{name}={_shown(chosen, name, given[name])}" for name in sorted(grid))
         if len(quote(setting, safe="=,+")) > LONGEST_NAME:
@@ -141,7 +148,7 @@ def hold_to_plan(
     growing = {job.setting for job in jobs if not (folder / job.folder / LOG_NAME).exists()}
     for job in jobs:
         if is_finished(folder / job.folder):
-            origin = load(folder / job.folder).origin
+            origin = job.controller_in(folder).origin
             _require_own_run(folder / job.folder, origin, job, world, identity)
             # An earlier release may have measured otherwise, and unlike seeds must not be averaged.
             if (

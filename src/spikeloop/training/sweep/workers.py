@@ -16,7 +16,7 @@ from spikeloop._util.compiling import cores
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import write_atomically
 from spikeloop._util.types import Json
-from spikeloop.controller import Controller, Origin, load
+from spikeloop.controller import Controller, Origin
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.world import World
 from spikeloop.evaluation import evaluate
@@ -164,7 +164,7 @@ class Workers:
         if is_finished(folder):
             if self._tensorboard:
                 add_curves(folder)
-            controller = load(folder)
+            controller = run.controller_in(self._out / swept.subfolder)
             if stored := _stored_outcome(folder, controller.origin):
                 # Release 0.3.0 stored no operations.
                 return replace(stored, operations=stored.operations or _count(controller, swept.counter))
