@@ -184,6 +184,19 @@ def with_memory(controller, seed=0):
     )
 
 
+def with_recurrence(controller, strength=1.0):
+    """Every hidden layer also reads its own last output."""
+    random, network = np.random.default_rng(1), controller.network
+    hidden = tuple(
+        replace(layer, recurrent=random.normal(0, strength / np.sqrt(layer.size), (layer.size, layer.size)))
+        for layer in network.hidden
+    )
+    network = replace(network, hidden=hidden)
+    return replace(
+        controller, network=network, recording=Recording.of(network, controller.recording.readings)
+    )
+
+
 def oval(points=200, half_width=1.1, straight=20.0, radius=4.0):
     """Rows of x, y and the widths to the right and left, evenly spaced, anticlockwise."""
     half = straight + np.pi * radius

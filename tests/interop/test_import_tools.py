@@ -1,6 +1,7 @@
 """Other tools' graphs give those tools' spikes, or are refused. `test_torch.py` runs the tools themselves."""
 
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import jax
@@ -116,6 +117,26 @@ def test_another_tools_neurons_run_alike_in_jax_and_are_not_exported(file, state
     for target in ("c", "nir"):
         with pytest.raises(SpikeloopError, match="scored and reported on, but not exported"):
             spikeloop.export(controller, target, tmp_path / target)
+
+
+@pytest.mark.parametrize(("reset", "delay"), [("zero", True), ("subtract", True), ("subtract", False)])
+def test_snntorchs_recurrent_synapses_are_saved_and_run_alike_in_jax(reset, delay, tmp_path):
+    random, ones = np.random.default_rng(0), np.ones(6)
+    nodes = {
+        "input": nir.Input(np.array([3])),
+        "w": nir.Linear(random.normal(0.3, 0.5, (6, 3))),
+        "n": nir.CubaLIF(2e-4 * ones, 5e-4 * ones, 5 * ones, 0 * ones, ones, w_in=2 * ones),
+        "output": nir.Output(np.array([6])),
+    }
+    edges = [*pairwise(nodes), ("n", "back"), ("back", "n")]
+    nodes["back"] = nir.Linear(random.normal(0, 0.5, (6, 6)))
+    nir.write(path := tmp_path / "graph.nir", nir.NIRGraph(nodes, edges))
+    ours = spikeloop.import_nir(path, tool="snntorch", reset=reset, reset_delay=delay, out=tmp_path / "saved")
+    network, recording = spikeloop.load(tmp_path / "saved").network, ours.recording
+    start = at_rest(network, None).neurons
+    _, activity = jax.lax.scan(partial(network_step, network), start, recording.readings)
+    assert 0.1 < recording.spikes.mean() < 0.9
+    np.testing.assert_array_equal(activity.outputs[0], recording.spikes)
 
 
 def test_the_command_takes_what_its_refusal_asks_for(command):

@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import nir
 import numpy as np
 import pytest
+from layer_kinds import KINDS, Lookout, untrained
 from scipy.linalg import expm
 from scipy.special import expit
-from toys import one_neuron, random_controller, with_memory
+from toys import li_layer, one_neuron, random_controller, with_memory, with_recurrence
 
 import spikeloop
 from spikeloop import SpikeloopError
+from spikeloop.controller import Recording
 
 
 def exported(controller, folder):
@@ -15,7 +19,7 @@ def exported(controller, folder):
 
 
 def chain(graph):
-    following, name = dict(graph.edges), "input"
+    following, name = {a: b for a, b in graph.edges if not b.startswith("recurrent")}, "input"
     while name:
         yield graph.nodes[name]
         name = following.get(name)
@@ -24,6 +28,7 @@ def chain(graph):
 def simulate(graph, readings):
     """NIR's equations, solved exactly with the input held over each step."""
     nodes, about, held, output = list(chain(graph)), graph.metadata, {}, 0
+    returning = {id(graph.nodes[b]): graph.nodes[a] for a, b in graph.edges if a.startswith("recurrent")}
 
     def approach(key, goal, tau):
         held[key] = goal + (held.get(key, 0) - goal) * np.exp(-about["dt"] / tau)
@@ -34,6 +39,8 @@ def simulate(graph, readings):
         if "feedback_names" in about:
             signal = np.append(signal, np.tanh((about["action_gain"] * output + about["action_offset"]) / 2))
         for index, node in enumerate(nodes):
+            if (index, "output") in held and id(node) in returning:
+                signal = signal + returning[id(node)].weight @ held[index, "output"]
             if isinstance(node, nir.Affine | nir.Linear):
                 signal = node.weight @ signal + getattr(node, "bias", 0)
             elif isinstance(node, nir.CubaLIF):
@@ -45,14 +52,17 @@ def simulate(graph, readings):
                 signal = signal > node.v_threshold
                 held[index] = np.where(signal, node.v_reset, held[index])
                 spikes.append(signal)
+            held[index, "output"] = signal
         output = signal
         yield np.concatenate(spikes), output
 
 
+@pytest.mark.parametrize("recurrent", [False, True])
 @pytest.mark.parametrize("memory", [False, True])
 @pytest.mark.parametrize("name", ["drone", "racer"])
-def test_the_graph_alone_gives_our_spikes_and_actions(name, memory, tmp_path):
+def test_the_graph_alone_gives_our_spikes_and_actions(name, memory, recurrent, tmp_path):
     controller = with_memory(spikeloop.load(name)) if memory else spikeloop.load(name)
+    controller = with_recurrence(controller) if recurrent else controller
     graph, recording = exported(controller, tmp_path), controller.recording
     spikes, readout = map(np.array, zip(*simulate(graph, recording.readings), strict=True))
     assert spikes.any()
@@ -100,6 +110,38 @@ def test_solved_together_a_synapse_and_its_membrane_have_our_gain_and_lag_by_und
 def test_a_membrane_exactly_on_the_threshold_fires(tmp_path):
     ((spikes, _),) = simulate(exported(one_neuron(), tmp_path), [np.ones(1)])
     assert spikes.all()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "feature"),
+    [
+        ({"neuron": "alif"}, "adaptive LIF neurons"),
+        (KINDS["rectifiers"], "the rectifiers"),
+        (KINDS["population"], "a population code"),
+        (KINDS["delta"], "delta modulation"),
+        (KINDS["convolution"], "a convolution"),
+    ],
+)
+def test_other_layers_are_refused_by_name(recipe, feature, tmp_path):
+    with pytest.raises(SpikeloopError, match=f"Layer 1 of this controller has {feature}.*exported to NIR"):
+        exported(untrained(Lookout(), **recipe), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_hidden_leaky_integrators_go_only_to_a_reader_that_has_them(tmp_path):
+    controller = random_controller(0, resets=("zero", "zero"))
+    first, second = controller.network.hidden
+    network = replace(controller.network, hidden=(li_layer(first.weight, first.bias, first.tau), second))
+    controller = with_recurrence(replace(controller, network=network), 0.1)
+    ours = controller.recording
+    spikes = [each for each, _ in simulate(exported(controller, tmp_path), ours.readings)]
+    assert ours.spikes.any()
+    np.testing.assert_array_equal(spikes, ours.spikes[:, first.size :])
+    again = spikeloop.import_nir(tmp_path / "graph.nir").network
+    assert Recording.of(again, ours.readings).first_difference(ours) is None
+    for target in ("nir-norse", "nir-snntorch"):
+        with pytest.raises(SpikeloopError, match=f"Layer 1 .* leaky integrators.*{target} takes no LI node"):
+            spikeloop.export(controller, target, tmp_path / target)
 
 
 def test_reset_by_subtraction_is_refused_by_name(tmp_path):

@@ -53,21 +53,25 @@ def import_nir(
     out: Annotated[Path, arg(metavar="FILE")],
     tool: Annotated[str | None, arg(metavar="norse|snntorch|spyx", help_behavior_hint="")] = None,
     reset: Annotated[str | None, arg(metavar="zero|subtract|VALUE", help_behavior_hint="")] = None,
+    reset_delay: Annotated[str | None, arg(metavar="true|false", help_behavior_hint="")] = None,
     discretisation: Annotated[str | None, arg(metavar="euler|exact", help_behavior_hint="")] = None,
     dt: Annotated[float | None, arg(metavar="SECONDS", help_behavior_hint="")] = None,
     initial_membrane: Annotated[str | None, arg(metavar="zero|v_leak", help_behavior_hint="")] = None,
+    synapse_first: bool = False,
     overwrite: bool = False,
 ) -> int:
     """Turn a NIR graph from another tool into a controller.
 
     Args:
-        graph: A chain of Affine or Linear, LIF and LI nodes.
+        graph: A chain of Affine or Linear, LIF, CubaLIF and LI nodes, whose neurons may be recurrent.
         out: The controller file to write.
         tool: The tool that wrote the graph, whose rules are then followed. Our own files need no flags.
-        reset: What a spike does to the membrane in that tool. With commas, one for each LIF node.
+        reset: What a spike does to the membrane in that tool. With commas, one for each spiking node.
+        reset_delay: That option of snnTorch's neurons. A graph with a CubaLIF node or a cycle needs it.
         discretisation: How any other tool steps the graph.
         dt: The tool's time step, of which the graph takes one in each step of the world.
         initial_membrane: Where membranes start, if a v_leak is not 0 and no tool is named.
+        synapse_first: State that any other tool charges a CubaLIF's membrane with the same step's current.
         overwrite: Replace the file if it exists.
     """
     spikeloop.import_nir(
@@ -77,7 +81,9 @@ def import_nir(
         discretisation=discretisation,
         dt=dt,
         reset=reset,
+        reset_delay=reset_delay,
         initial_membrane=initial_membrane,
+        synapse_first=synapse_first,
         out=out,
         overwrite=overwrite,
     )

@@ -1,24 +1,47 @@
-"""The LIF neurons of snnTorch and Spyx, which subtract the threshold in the step after they cross it."""
+"""The LIF neurons of snnTorch and Spyx, whose reset looks back at the membrane of the step before."""
 
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
+from spikeloop._util.errors import require_known
 from spikeloop.controller.neurons.base import OPTION, Backend, Leaky, State, Step, Values
+
+LateReset = Literal["subtract", "zero", "subtract-at-once"]
 
 
 @dataclass(frozen=True, eq=False)
 class LateLIF(Leaky):
-    kind, description, spiking = "late-lif", "neurons that reset a step late", True
+    kind, description, spiking = "late-lif", "neurons that reset as snnTorch's or Spyx's do", True
 
     threshold: Values
     fires_late: bool = field(metadata=OPTION)
-    """Spyx also sends the spike in that later step."""
+    """Spyx also sends the spike in the step after the crossing."""
+    reset: LateReset = field(default="subtract", metadata=OPTION)
+    """What follows a step that ends above the threshold. With `zero`, the next step's input is lost. With
+    `subtract-at-once`, the spike has been subtracted already, and the next one needs twice the threshold."""
+    synapse_tau: Values | None = None
+    """As that of `CubaLIF`, if the input passes through a synapse."""
+
+    def __post_init__(self) -> None:
+        require_known([self.reset], get_args(LateReset), "reset")
 
     def stepper(self, backend: Backend) -> Step:
         decay, threshold = self.decay(backend), backend.array(self.threshold)
+        held = None if self.synapse_tau is None else backend.xp.exp(-1 / backend.array(self.synapse_tau))
 
         def step(state: State, current: Values) -> tuple[State, Values]:
+            if held is not None:
+                current = held * state["synapse"] + (1 - held) * current
+                state = state | {"synapse": current}
             crossed = backend.spike(state["membrane"] - threshold)
-            charged = decay * state["membrane"] + current - crossed * threshold
-            return {"membrane": charged}, crossed if self.fires_late else backend.spike(charged - threshold)
+            charged = decay * state["membrane"] + current
+            membrane = charged * (1 - crossed) if self.reset == "zero" else charged - crossed * threshold
+            spikes = crossed if self.fires_late else backend.spike(membrane - threshold)
+            if self.reset == "subtract-at-once":
+                membrane = charged - spikes * threshold
+            return state | {"membrane": membrane}, spikes
 
         return step
+
+    def rest(self, backend: Backend, zeros: Values) -> State:
+        return super().rest(backend, zeros) | ({} if self.synapse_tau is None else {"synapse": zeros})

@@ -1,5 +1,6 @@
 """From a chain of NIR nodes to our layers. A node is run as it is written, or refused by name."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ from spikeloop.controller import Layer, Network
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.signals import Action, Reading, summarise, value_count
 from spikeloop.interop.nir.facts import facts_of
-from spikeloop.interop.nir.graph import MOST_NUMBERS, chain_of, field_of
-from spikeloop.interop.nir.neurons import FORGETFUL, current_based_layer, leaky_layer, spiking_layer, tidy
+from spikeloop.interop.nir.graph import MOST_NUMBERS, WEIGHTS, Link, chain_of, field_of
+from spikeloop.interop.nir.neurons import FORGETFUL, Weights, leaky_layer, spiking_layer, tidy
 from spikeloop.interop.nir.stepping import Stepping
 from spikeloop.interop.nir.tools import TOOLS
 
@@ -21,7 +22,7 @@ class Stack(NamedTuple):
     """A graph as layers, before its inputs and outputs have names."""
 
     layers: list[Layer]
-    """Spiking layers, then a readout. The first takes the graph's inputs as they are."""
+    """Hidden layers, then a readout. The first takes the graph's inputs as they are."""
     outputs: int
     feedback: bool
 
@@ -55,44 +56,61 @@ def stack_of(graph: nir.NIRGraph, stepping: Stepping) -> Stack:
             "The node 'LIF' is named as Spyx 0.1 names it, which writes each weight transposed and each "
             "threshold as 1. Export the network with Spyx 1.0."
         )
-    facts, resets = facts_of(graph), iter(stepping.resets)
+    facts, links = facts_of(graph), chain_of(graph)
+    summed = bool(facts and _sums_banks(links, len(facts.action_names)))
+    links = links[:-1] if summed else links
+    firing = zip(stepping.resets, stepping.delays, strict=True)
     layers: list[Layer] = []
-    pending: tuple[np.ndarray, np.ndarray] | None = None
-    size, readout = int(np.prod(next(iter(graph.input_type.values())))), None
-    for name, node in chain_of(graph).items():
-        title = f"The {type(node).__name__} node {name!r}"
-        if readout and facts and _sums_banks(node, size, len(facts.action_names)):
-            size = len(facts.action_names)
+    pending: list[Link] = []
+    size = int(np.prod(next(iter(graph.input_type.values()))))
+    for link in links:
+        if isinstance(link.node, WEIGHTS):
+            pending.append(link)
             continue
-        if readout:
-            raise SpikeloopError(f"{readout} is followed by {name!r}. An LI node can only be the last.")
-        if isinstance(node, nir.Affine | nir.Linear):
-            weight, bias = _affine(title, node, size)
-            pending = (pending[0] @ weight, pending[1] @ weight + bias) if pending else (weight, bias)
-            size = len(bias)
-            continue
-        weight, bias = pending or _identity(size)
-        if isinstance(node, nir.LI):
-            layers.append(leaky_layer(title, node, weight, bias, stepping))
-            readout = title
-        elif isinstance(node, nir.CubaLIF):
-            layers.append(current_based_layer(title, node, weight, bias, stepping, next(resets)))
+        weights, pending = _with_cycle(_in_series(pending, size), link.cycle, stepping), []
+        size = len(weights.bias)
+        if isinstance(link.node, nir.LI):
+            layers.append(leaky_layer(link, weights, stepping))
         else:
-            layers.append(spiking_layer(title, node, weight, bias, stepping, next(resets), facts is not None))
-        pending = None
-    if not any(layer.neurons.spiking for layer in layers):
-        raise SpikeloopError("The graph has no LIF node, and a controller needs one.")
-    if not readout:
+            layers.append(spiking_layer(link, weights, stepping, *next(firing)))
+    if not (stepping.resets or (facts and len(layers) > 1)):
+        raise SpikeloopError("The graph has no LIF or CubaLIF node, and a controller needs one.")
+    if not isinstance(links[-1].node, nir.LI) or (links[-1].cycle and not facts):
         # What the last node gives is then passed on as it is.
-        weight, bias = pending or _identity(size)
-        layers.append(Layer(weight, bias, LI(np.full(size, FORGETFUL))))
-    return Stack(layers, size, feedback=bool(facts and facts.feedback_names))
+        weight, bias, _ = _in_series(pending, size)
+        layers.append(Layer(weight, bias, LI(np.full(len(bias), FORGETFUL))))
+    outputs = len(facts.action_names) if facts and summed else layers[-1].size
+    return Stack(layers, outputs, feedback=bool(facts and facts.feedback_names))
 
 
-def _sums_banks(node: nir.NIRNode, size: int, actions: int) -> bool:
-    if not isinstance(node, nir.Linear) or np.shape(node.weight) != (actions, size):
+def _sums_banks(links: list[Link], actions: int) -> bool:
+    """Whether the chain ends in an LI node and the sum of its banks."""
+    if [type(link.node) for link in links[-2:]] != [nir.LI, nir.Linear]:
         return False
-    return np.array_equal(node.weight, bank_sum(actions, size // actions))
+    readout, total = (link.node for link in links[-2:])
+    return np.array_equal(total.weight, bank_sum(actions, np.size(readout.tau) // actions))
+
+
+def _with_cycle(weights: Weights, cycle: Sequence[Link], stepping: Stepping) -> Weights:
+    if not cycle:
+        return weights
+    recurrent, bias, _ = _in_series(cycle, size := len(weights.bias))
+    if len(bias) != size:
+        raise SpikeloopError(f"{cycle[-1].title} gives {len(bias)} values back to {size} neurons.")
+    if stepping.tool is TOOLS["norse"] and bias.any():
+        raise SpikeloopError(
+            f"{cycle[-1].title} adds a bias, which Norse leaves out of a cycle's first step, and we cannot."
+        )
+    return Weights(weights.weight, weights.bias + bias, recurrent)
+
+
+def _in_series(links: Sequence[Link], inputs: int) -> Weights:
+    """Any number of Affine and Linear nodes as one."""
+    weight, bias = _affine(links[0], inputs) if links else _identity(inputs)
+    for link in links[1:]:
+        further, offset = _affine(link, len(bias))
+        weight, bias = weight @ further, bias @ further + offset
+    return Weights(weight, bias)
 
 
 def _identity(size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -101,9 +119,9 @@ def _identity(size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.eye(size), np.zeros(size)
 
 
-def _affine(title: str, node: nir.NIRNode, inputs: int) -> tuple[np.ndarray, np.ndarray]:
-    shape = np.shape(node.weight)
+def _affine(link: Link, inputs: int) -> tuple[np.ndarray, np.ndarray]:
+    shape = np.shape(link.node.weight)
     if len(shape) < 2 or shape[-1] != inputs or np.prod(shape[:-2]) != 1 or not shape[-2]:
-        raise SpikeloopError(f"{title} has weights of the shape {shape}, but is given {inputs} values.")
-    weight = field_of(title, node, "weight", shape[-2] * inputs).reshape(shape[-2:]).T
-    return weight, field_of(title, node, "bias", shape[-2]) if isinstance(node, nir.Affine) else 0 * weight[0]
+        raise SpikeloopError(f"{link.title} has weights of the shape {shape}, but is given {inputs} values.")
+    weight = field_of(link, "weight", shape[-2] * inputs).reshape(shape[-2:]).T
+    return weight, field_of(link, "bias", shape[-2]) if isinstance(link.node, nir.Affine) else 0 * weight[0]

@@ -13,8 +13,8 @@ from spikeloop.controller import Controller, Origin, Recording, save
 from spikeloop.controller.signals import Action, Reading, value_names
 from spikeloop.interop.nir.chain import Stack, network_of, stack_of
 from spikeloop.interop.nir.facts import Facts, facts_of
-from spikeloop.interop.nir.graph import chain_of, read_graph
-from spikeloop.interop.nir.stepping import Resets, stepping_of
+from spikeloop.interop.nir.graph import read_graph
+from spikeloop.interop.nir.stepping import Delays, Resets, stepping_of
 
 if TYPE_CHECKING:
     from spikeloop.core.world import World
@@ -29,7 +29,9 @@ def import_nir(
     discretisation: str | None = None,
     dt: float | None = None,
     reset: Resets | None = None,
+    reset_delay: Delays | None = None,
     initial_membrane: str | None = None,
+    synapse_first: bool = False,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Controller:
@@ -46,8 +48,12 @@ def import_nir(
         tool: `norse`, `snntorch` or `spyx`, whose rules are then followed.
         discretisation: For any other tool, `euler` or `exact`.
         dt: The tool's time step. snnTorch and Spyx have their own.
-        reset: `zero`, `subtract` or the value that a spike sets, or one of these for each LIF node.
+        reset: `zero`, `subtract` or the value that a spike sets, or one of these for each spiking node.
+        reset_delay: That option of snnTorch's neurons, or one for each spiking node. A graph with a CubaLIF
+            node or a cycle needs it.
         initial_membrane: `zero` or `v_leak`, where a v_leak is not 0 and no tool is named.
+        synapse_first: State that any other tool steps a CubaLIF's synapse, and then charges the membrane
+            with the new current.
         out: A controller file to save it in.
         overwrite: Replace that file if it exists.
     """
@@ -58,9 +64,15 @@ def import_nir(
             raise SpikeloopError(f"{out} names a graph. Give a file such as controller.safetensors.")
         require_writable(Path(out), overwrite=overwrite)
     contents = read_graph(Path(graph), str(graph))
-    chain_of(contents)  # A node that cannot run is the first thing to know.
     stepping = stepping_of(
-        contents, tool=tool, method=discretisation, dt=dt, reset=reset, initial_membrane=initial_membrane
+        contents,
+        tool=tool,
+        method=discretisation,
+        dt=dt,
+        reset=reset,
+        reset_delay=reset_delay,
+        initial_membrane=initial_membrane,
+        synapse_first=synapse_first,
     )
     stack, facts = stack_of(contents, stepping), facts_of(contents)
     controller = _alone(stack, facts, stepping.dt) if world is None else _in_world(stack, facts, world, out)

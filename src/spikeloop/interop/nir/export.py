@@ -3,6 +3,7 @@
 NIR is in continuous time, τ·dv/dt = (v_leak − v) + r·I. A reader turns that into v ← d·v + (1 − d)·r·I, with
 d = exp(−step/τ) if it solves exactly and d = 1 − step/τ by Euler. Our neurons are v ← d·v + I.
 A synapse, τ·dI/dt = w_in·x − I, is stepped in the same way, before the membrane that it charges.
+Recurrence is a cycle through a Linear node, which carries the output of the step before.
 """
 
 import io
@@ -13,7 +14,7 @@ import nir
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller import Controller, Layer, Recording
+from spikeloop.controller import Controller, Layer, Network, Recording
 from spikeloop.controller.signals import value_names
 from spikeloop.interop.nir.chain import bank_sum, network_of, stack_of
 from spikeloop.interop.nir.graph import read_graph
@@ -29,6 +30,10 @@ class Encoding(NamedTuple):
     """Whether all neurons of a layer must share one."""
     ignores_w_in: bool = False
     """Whether a synapse adds its input whole, so that `w_in` must make up for the synapse's leak."""
+    lacks_li: bool = False
+    """Whether the reader has no LI node. The user can step a plain readout, and nothing else, without it."""
+    misreads_short_cycles: bool = False
+    """snnTorch rewires a cycle of two nodes so that the input passes through the recurrent weights."""
 
     def tau(self, steps: np.ndarray, step: float) -> np.ndarray:
         """The time constants in seconds with which the reader leaks as we do."""
@@ -37,30 +42,63 @@ class Encoding(NamedTuple):
 
 ENCODINGS = {
     "nir": Encoding(),
-    "nir-norse": Encoding(euler=True, ignores_r=True),
-    "nir-snntorch": Encoding(euler=True, step=1e-4, one_threshold=True, ignores_w_in=True),
+    "nir-norse": Encoding(euler=True, ignores_r=True, lacks_li=True),
+    "nir-snntorch": Encoding(
+        euler=True,
+        step=1e-4,
+        one_threshold=True,
+        ignores_w_in=True,
+        lacks_li=True,
+        misreads_short_cycles=True,
+    ),
 }
 
 
 def nir_bytes(controller: Controller, target: str) -> bytes:
     """The file, once it has been read back and has given the same spikes."""
     network, encoding = controller.network, ENCODINGS[target]
-    nodes: dict[str, nir.NIRNode] = {"input": nir.Input(np.array([len(network.layers[0].weight)]))}
-    makers = network.forms_in(NODES, to_be="exported to NIR")
+    nodes: dict[str, nir.NIRNode] = {"input": nir.Input(np.array([network.input_count]))}
+    cycles: dict[str, nir.NIRNode] = {}
+    edges: list[tuple[str, str]] = []
+    makers = network.forms_in(NODES, "exported to NIR", ["recurrence"])
+    if encoding.lacks_li:
+        _require_only_a_plain_readout_of_li(network, target)
     for index, (layer, weight, make) in enumerate(
         zip(network.layers, network.weights_for_si, makers, strict=True)
     ):
         name = "readout" if layer is network.readout else f"{layer.neurons.kind}_{index}"
         neurons, factor = make(name, layer, encoding, encoding.step or controller.dt)
-        nodes[f"affine_{index}"] = nir.Affine(np.ascontiguousarray((weight * factor).T), layer.bias * factor)
+        nodes[f"affine_{index}"] = nir.Affine(_matrix(weight, factor), layer.bias * factor)
         nodes[name] = neurons
+        if layer.recurrent is not None:
+            cycle = {f"recurrent_{index}": nir.Linear(_matrix(layer.recurrent, factor))}
+            if encoding.misreads_short_cycles:
+                cycle[f"identity_{index}"] = nir.Linear(np.eye(layer.size))
+            cycles |= cycle
+            edges += pairwise([name, *cycle, name])
     if network.banks > 1:
         nodes["sum"] = nir.Linear(bank_sum(len(network.actions), network.banks))
     nodes["output"] = nir.Output(np.array([len(network.actions)]))
+    # Norse follows the edges in order and returns the last node that it reaches, so the chain's come last.
+    edges += pairwise(nodes)
     file = io.BytesIO()
-    nir.write(file, nir.NIRGraph(nodes, list(pairwise(nodes)), metadata=_metadata(controller, encoding)))
+    nir.write(file, nir.NIRGraph(nodes | cycles, edges, metadata=_metadata(controller, encoding)))
     _check_read_back(controller, file)
     return file.getvalue()
+
+
+def _require_only_a_plain_readout_of_li(network: Network, target: str) -> None:
+    for number, layer in enumerate(network.layers, start=1):
+        if layer.neurons.kind == "li" and (layer is not network.readout or layer.recurrent is not None):
+            raise SpikeloopError(
+                f"Layer {number} of this controller has hidden or recurrent leaky integrators, and the "
+                f"reader of {target} takes no LI node. Export it with --to nir."
+            )
+
+
+def _matrix(weight: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """NIR has a row for each neuron."""
+    return np.ascontiguousarray((weight * factor).T)
 
 
 def _leak(steps: np.ndarray) -> np.ndarray:
@@ -110,6 +148,8 @@ def _metadata(controller: Controller, encoding: Encoding) -> dict[str, object]:
     method = "euler, with one step of solver_dt for each of dt" if encoding.euler else exact
     if any(layer.neurons.kind == "cuba" for layer in network.hidden):
         method += "; a synapse is stepped first, and its new current is the membrane's input for that step"
+    if any(layer.recurrent is not None for layer in network.layers):
+        method += "; a cycle carries the output of the step before, at first 0"
     feedback = {
         "feedback_names": [f"last {each.name}" for each in network.actions],
         "feedback_map": "tanh((gain * output + offset) / 2), with the output of the step before, at first 0",

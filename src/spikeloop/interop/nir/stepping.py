@@ -1,15 +1,15 @@
 """How a graph's continuous time becomes steps. Our own files say; for any other, the user does."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import nir
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError, require_known
 from spikeloop.interop.nir.facts import Facts, facts_of
-from spikeloop.interop.nir.graph import LARGEST
+from spikeloop.interop.nir.graph import LARGEST, SPIKING, Link, chain_of
 from spikeloop.interop.nir.tools import MULTI_SPIKE_TOOLS, TOOLS, Reset, Tool
 
 METHODS = ("exact", "euler")
@@ -17,6 +17,8 @@ INITIAL_MEMBRANES = ("zero", "v_leak")
 ANY_TOOL = "--discretisation euler or exact, --dt in seconds and --reset zero, subtract or a value"
 
 Resets = str | float | Sequence[str | float]
+Delays = str | bool | Sequence[bool]
+Choice = TypeVar("Choice")
 
 
 class Stepping(NamedTuple):
@@ -24,10 +26,14 @@ class Stepping(NamedTuple):
     dt: float
     """The graph's time that passes in one control step."""
     resets: tuple[Reset, ...]
-    """One for each LIF node, in order."""
+    """One for each spiking node, in order."""
+    delays: tuple[bool, ...]
+    """For each of them, snnTorch's `reset_delay`."""
     initial_membrane: str | None
     """It may be left unsaid while every v_leak is 0."""
     tool: Tool | None = None
+    ours: bool = False
+    """Whether spikeloop wrote the file."""
 
     def leak(self, tau: np.ndarray) -> np.ndarray:
         """The share of the way to its resting value that a membrane goes in one step."""
@@ -41,16 +47,20 @@ def stepping_of(
     method: str | None = None,
     dt: float | None = None,
     reset: Resets | None = None,
+    reset_delay: Delays | None = None,
     initial_membrane: str | None = None,
+    synapse_first: bool = False,
 ) -> Stepping:
     """What the user has stated, with what the file or the named tool settles. Nothing else is filled in."""
     method, initial_membrane = method and method.lower(), initial_membrane and initial_membrane.lower()
-    count = sum(isinstance(node, nir.LIF | nir.CubaLIF) for node in graph.nodes.values())
+    links = chain_of(graph)  # A node that cannot run is the first thing to know.
+    count = len(spiking := [link for link in links if isinstance(link.node, SPIKING)])
+    resets = None if reset is None else _for_each(reset, _reset, count, "--reset")
+    delays = None if reset_delay is None else _for_each(reset_delay, _delay, count, "--reset-delay")
     if facts := facts_of(graph):
-        resets = None if reset is None else _resets(reset, count)
         stated = _own_stepping(facts, count)
-        given = method, dt, resets, initial_membrane, tool
-        if any(each not in (None, own) for each, own in zip(given, stated, strict=True)):
+        given = method, dt, resets, delays, initial_membrane, tool
+        if any(each not in (None, own) for each, own in zip(given, stated, strict=False)):
             raise SpikeloopError(
                 f"This file states its own discretisation: {stated.method}, with a step of {stated.dt:g} s "
                 "and a reset to zero. Leave out the flags for other tools' files."
@@ -62,22 +72,55 @@ def stepping_of(
         if method not in (None, "euler"):
             raise SpikeloopError(f"{named.title} takes Euler steps. Leave out --discretisation.")
         method, initial_membrane = "euler", initial_membrane or named.initial_membrane
-        dt, reset = named.dt if dt is None else dt, named.reset if reset is None else reset
-    if method is None or dt is None or reset is None:
-        raise _unstated(named, {"--discretisation": method, "--dt": dt, "--reset": reset})
+        dt = named.dt if dt is None else dt
+        if resets is None and named.reset:
+            resets = (named.reset,) * count
+    if method is None or dt is None or resets is None:
+        raise _unstated(named, {"--discretisation": method, "--dt": dt, "--reset": resets})
     require_known([method], METHODS, "discretisation")
     if initial_membrane is not None:
         require_known([initial_membrane], INITIAL_MEMBRANES, "initial membrane")
     if not 0 < dt < math.inf:
         raise SpikeloopError(f"--dt must be a positive number of seconds, not {dt:g}.")
-    resets = _resets(reset, count)
     if named and named.has_beta and set(resets) - ({named.reset} if named.reset else {"subtract", 0.0}):
         raise SpikeloopError(f"{named.title} has no such reset. Give {named.flags}.")
-    return Stepping(method, dt, resets, initial_membrane, named)
+    _require_known_rules(links, named, synapse_first)
+    return Stepping(method, dt, resets, _delays(spiking, named, delays), initial_membrane, named)
+
+
+def _require_known_rules(links: list[Link], tool: Tool | None, synapse_first: bool) -> None:
+    """Of synapses and cycles, which tools step in more ways than a membrane."""
+    for link in links:
+        if tool and tool.only_plain_chains and not link.plain:
+            raise SpikeloopError(
+                f"{link.title} has a synapse or a cycle, and spikeloop lacks {tool.title}'s rules for those."
+            )
+        if isinstance(link.node, nir.CubaLIF) and not (tool or synapse_first):
+            raise SpikeloopError(
+                f"{link.title} has a synapse, and a NIR graph does not say how that is stepped. Name the "
+                "--tool. For another, give --synapse-first if it steps the synapse by NIR's equation, and "
+                "then charges the membrane with the new current."
+            )
+
+
+def _delays(spiking: list[Link], tool: Tool | None, given: tuple[bool, ...] | None) -> tuple[bool, ...]:
+    if tool is not TOOLS["snntorch"]:
+        if given is not None:
+            raise SpikeloopError("--reset-delay is an option of snnTorch, and goes with --tool snntorch.")
+        return (bool(tool and tool.subtracts_late),) * len(spiking)
+    if given is None and (unclear := [link for link in spiking if not link.plain]):
+        raise SpikeloopError(
+            f"{unclear[0].title} gives other spikes with snnTorch's reset_delay than without, and the graph "
+            "does not say which it had.\nGive --reset-delay true, its default, or false, as the NIR paper's "
+            "Braille graphs need. With commas, give one for each spiking node: in snnTorch 1.0, an RSynaptic "
+            "ignores the option and needs true."
+        )
+    return given or (True,) * len(spiking)
 
 
 def _own_stepping(facts: Facts, count: int) -> Stepping:
-    stated = Stepping(facts.discretisation.split(",")[0], facts.solver_dt or facts.dt, (0.0,) * count, "zero")
+    method, dt = facts.discretisation.split(",")[0], facts.solver_dt or facts.dt
+    stated = Stepping(method, dt, (0.0,) * count, (False,) * count, "zero", ours=True)
     if stated.method not in METHODS or stated.dt <= 0:
         raise SpikeloopError("The graph's metadata has been altered: its discretisation is none of ours.")
     return stated
@@ -111,15 +154,22 @@ def _unstated(tool: Tool | None, flags: dict[str, object]) -> SpikeloopError:
     )
 
 
-def _resets(given: Resets, count: int) -> tuple[Reset, ...]:
-    """One may stand for all."""
+def _for_each(
+    given: Resets | Delays, parse: Callable[[str], Choice], count: int, flag: str
+) -> tuple[Choice, ...]:
+    """A choice for each spiking node. One may stand for all."""
     words = given.split(",") if isinstance(given, str) else np.ravel(given).tolist()
-    resets = tuple(_reset(str(word).strip().lower()) for word in words)
-    if len(resets) not in (1, count):
+    choices = tuple(parse(str(word).strip().lower()) for word in words)
+    if len(choices) not in (1, count):
         raise SpikeloopError(
-            f"Give one --reset, or one for each of the {count} LIF nodes, not {len(resets)}."
+            f"Give one {flag}, or one for each of the {count} spiking nodes, not {len(choices)}."
         )
-    return resets * count if len(resets) == 1 else resets
+    return choices * count if len(choices) == 1 else choices
+
+
+def _delay(word: str) -> bool:
+    require_known([word], ("true", "false"), "reset delay")
+    return word == "true"
 
 
 def _reset(word: str) -> Reset:

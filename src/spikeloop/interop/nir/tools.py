@@ -14,6 +14,7 @@ class Tool(NamedTuple):
     flags: str
     """What the user has to give, in words."""
     writes: str
+    """With `{r}` and `{tau}` for the names of those fields, since a synapse is written like a membrane."""
     wrote: Callable[[np.ndarray, np.ndarray], np.ndarray]
     """From r and dt/tau, whether each neuron is as `writes` says."""
     dt: float | None = None
@@ -26,6 +27,8 @@ class Tool(NamedTuple):
     """Whether the threshold is subtracted in the step after the crossing, once the membrane has leaked."""
     fires_late: bool = False
     """Whether the spike, too, comes in that step."""
+    only_plain_chains: bool = False
+    """Whether we lack its rules for CubaLIF nodes and for cycles."""
 
 
 def _close(values: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -36,14 +39,14 @@ TOOLS = {
     "norse": Tool(
         "Norse",
         "--tool norse, --dt (its cells' dt times that of to_nir) and --reset zero, subtract or its v_reset",
-        "r = 1",
+        "{r} = 1",
         lambda r, leak: r == 1,
         initial_membrane="v_leak",
     ),
     "snntorch": Tool(
         "snnTorch",
         "--tool snntorch and --reset zero or subtract (its reset_mechanism, which is subtract by default)",
-        "r = tau/dt",
+        "{r} = {tau}/dt",
         lambda r, leak: _close(1 / r, leak),
         dt=1e-4,
         has_beta=True,
@@ -52,13 +55,14 @@ TOOLS = {
     "spyx": Tool(
         "Spyx",
         "--tool spyx, and --dt if that of to_nir was not 1",
-        "r = 1 - dt/tau",
+        "{r} = 1 - dt/{tau}",
         lambda r, leak: _close(1 - r, leak),
         dt=1.0,
         reset="subtract",
         has_beta=True,
         subtracts_late=True,
         fires_late=True,
+        only_plain_chains=True,
     ),
 }
 MULTI_SPIKE_TOOLS = {"rockpool": "Rockpool", "sinabs": "sinabs"}
