@@ -42,7 +42,10 @@ def main() -> int:
                 scores = (
                     c.in_rotorpy(controller, None) if away else {"standard": c.score(controller, "standard")}
                 )
-                (steps, worst), flash = cortex.instructions(folder, readings), cortex.flash_bytes(folder)
+                (steps, worst), flash = (
+                    cortex.instructions(controller.network, folder, readings),
+                    cortex.flash_bytes(folder),
+                )
             met = all(holds(world, scores[trial], python[trial]) for trial in scores)
             met &= steps.mean() <= INSTRUCTIONS[world] and (form == "c" or flash <= FLASH[world])
             misses += not met

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from firmware.host import HERE, STRICT
-from spikeloop.controller import Controller
+from spikeloop.controller import Controller, Network
 from spikeloop.evaluation.setup import Setup
 
 GCC = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", *STRICT]
 QEMU = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting", "-icount", "shift=10", "-kernel"]
 TICKS_PER_INSTRUCTION = 25.6
-"""Under that -icount an instruction takes 1,024 ns, and SysTick runs at 25 MHz."""
+"""Under that -icount an instruction takes 1,024 ns, and the timer runs at 25 MHz."""
 EPISODES = 8
 
 
@@ -48,11 +48,23 @@ def readings_in_flight(controller: Controller) -> np.ndarray:
     return np.vstack([np.insert(episode.readings, 0, np.nan, axis=0) for episode in episodes])
 
 
-def instructions(folder: Path, readings: np.ndarray) -> tuple[np.ndarray, int]:
+def instructions(network: Network, folder: Path, readings: np.ndarray) -> tuple[np.ndarray, int]:
     """Of each step, and of one in which everything fires."""
     readings.astype("<f4").tofile(folder / "readings.bin")
+    _primed(network).astype("<f4").tofile(folder / "primed.bin")
     result = run(folder, HERE / "count.c")
     result.check_returncode()
     idle, *steps, worst = np.rint(np.array(result.stdout.split(), float) / TICKS_PER_INSTRUCTION)
     assert 100 <= idle <= 103, f"100 no-ops were counted as {idle} instructions."
     return np.array(steps), int(worst)
+
+
+def _primed(network: Network) -> np.ndarray:
+    """Membranes from which every hidden neuron is active in the next step."""
+    levels, level = [], 5e8
+    for layer in network.hidden:
+        # A delta neuron fires when its input is above its membrane.
+        levels.append(-level if layer.neurons.kind == "delta" else level)
+        # What a layer without spikes sends on must not outweigh the next one's membranes.
+        level *= 1 if layer.neurons.spiking else 1e3
+    return np.repeat(levels, network.hidden_sizes)

@@ -82,7 +82,7 @@ def test_the_baselines_pilot_retraces_its_trial(baseline):
 @pytest.mark.parametrize(
     "use",
     [
-        lambda controller, folder: spikeloop.export(controller, "c", folder / "c"),
+        lambda controller, folder: spikeloop.export(controller, "c-fixed", folder / "c"),
         lambda controller, folder: spikeloop.export(controller, "nir", folder / "graph.nir"),
         lambda controller, folder: spikeloop.fixed_point(controller),
         lambda controller, folder: spikeloop.play(controller, folder / "page.html", world=Slider()),

@@ -209,11 +209,13 @@ def test_with_memory_the_selftest_passes_on_a_cortex_m4f(form, program, tmp_path
     spikeloop.export(controller, form, tmp_path)
     for contraction in ("off", "fast"):
         assert cortex.run(tmp_path, tmp_path / "selftest.c", f"-ffp-contract={contraction}").returncode == 0
-    steps, worst = cortex.instructions(tmp_path, np.insert(controller.recording.readings, 0, np.nan, axis=0))
+    steps, worst = cortex.instructions(
+        controller.network, tmp_path, np.insert(controller.recording.readings, 0, np.nan, axis=0)
+    )
     assert steps.max() < worst
     source = tmp_path / "controller.c"
     source.write_text(
-        source.read_text().replace("    add_last_actions(state);", "    (void)add_last_actions;")
+        source.read_text().replace("= deflection(state, action)", "= 0 * deflection(state, action)")
     )
     assert cortex.run(tmp_path, tmp_path / "selftest.c").returncode in (1, 2)
 

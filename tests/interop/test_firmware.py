@@ -29,10 +29,10 @@ def test_both_forms_fly_and_fit(world, program, tmp_path):
 
         for contraction in ("off", "fast"):
             assert cortex.run(folder, folder / "selftest.c", f"-ffp-contract={contraction}").returncode == 0
-        steps, worst = cortex.instructions(folder, readings)
+        steps, worst = cortex.instructions(controller.network, folder, readings)
         assert steps.mean() <= INSTRUCTIONS[world] and steps.max() < worst and steps.mean() < worst / 2
         assert form == "c" or cortex.flash_bytes(folder) <= FLASH[world]
 
         source = folder / "controller.c"
-        source.write_text(source.read_text().replace("+ neurons[n].bias", "- neurons[n].bias"))
+        source.write_text(source.read_text().replace("+ bias_1[n]", "- bias_1[n]"))
         assert cortex.run(folder, folder / "selftest.c").returncode in (1, 2)

@@ -1,6 +1,6 @@
 """The integer network, and its step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller.network import Network
-from spikeloop.controller.neurons.cuba import CubaLIF
+from spikeloop.controller.fixed.numbers import LayerNumbers
 from spikeloop.controller.pilot import reading_vector
 from spikeloop.controller.signals import Action, Reading, action_map, value_count
 
@@ -42,48 +41,6 @@ NARROW = Precision(8, 32, finest_one=1024, most_membrane=2**29, most_input=2**30
 WIDE = Precision(16, 64, finest_one=4000, most_membrane=2**52, most_input=2**52, most_constant=2**40)
 """For a network with memory. A slow neuron of high gain must tell a thousandth of its threshold, and may sink
 to a million times that threshold, which leaves 32 bits no room for its leak."""
-
-
-@dataclass(frozen=True, eq=False)
-class LayerNumbers:
-    """What a step needs of a layer. As integers, each neuron has a unit that its top weight just fits."""
-
-    weight: np.ndarray
-    bias: np.ndarray
-    """Like `weight`, it is already multiplied by the share of its input that the synapse lets in."""
-    synapse_decay: np.ndarray
-    """0 for neurons that have no synapse."""
-    decay: np.ndarray
-    threshold: np.ndarray
-    subtracts: bool
-
-
-SYNAPSE_DECAYS: dict[str, Callable[..., np.ndarray]] = {
-    "lif": lambda neurons: np.zeros(neurons.tau.shape),
-    "li": lambda neurons: np.zeros(neurons.tau.shape),
-    "cuba": CubaLIF.synapse_decay,
-}
-"""The neuron models that the C has, in float and in fixed point, and the decay of each one's synapse."""
-
-
-def float_numbers(network: Network) -> list[LayerNumbers]:
-    """Of each layer, for readings in their own units."""
-    numbers, forms = [], network.forms_in(SYNAPSE_DECAYS, to_be="exported to C")
-    for layer, weight, synapse_decay in zip(network.layers, network.weights_for_si, forms, strict=True):
-        neurons = layer.neurons
-        kept = synapse_decay(neurons)
-        subtracts = neurons.options().get("reset") == "subtract"
-        numbers.append(
-            LayerNumbers(
-                (1 - kept) * weight,
-                (1 - kept) * layer.bias,
-                kept,
-                neurons.decay(),
-                layer.threshold,
-                subtracts,
-            )
-        )
-    return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +91,14 @@ class FixedPilot:
         self.network = network
         # Float64 holds these sums exactly, and its products are much the faster.
         self._weights = [layer.weight.astype(float) for layer in network.layers]
+        self._recurrent = [
+            None if layer.recurrent is None else layer.recurrent.astype(float) for layer in network.layers
+        ]
         self.reset()
 
     def reset(self) -> None:
-        self.currents = self.membranes = tuple(np.zeros_like(layer.bias) for layer in self.network.layers)
+        zeros = tuple(np.zeros_like(layer.bias) for layer in self.network.layers)
+        self.currents = self.membranes = self.rises = zeros
         self.spikes = tuple(np.zeros(layer.bias.shape, bool) for layer in self.network.layers[:-1])
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
@@ -147,7 +108,7 @@ class FixedPilot:
 
     def step_core(self, readings: np.ndarray) -> np.ndarray:
         """Integers in and out. With a row for each, it steps many machines at once."""
-        network, currents, membranes, spikes = self.network, [], [], []
+        network = self.network
         readings, count = np.asarray(readings), value_count(network.readings)
         if readings.dtype.kind not in "iu" or readings.shape[-1:] != (count,):
             raise SpikeloopError(
@@ -157,24 +118,34 @@ class FixedPilot:
         if network.feedback:
             last = np.broadcast_to(self._actions(), (*signal.shape[:-1], len(network.actions)))
             signal = np.concatenate([signal, last], axis=-1)
-        most = network.precision.most_membrane
-        for layer, weight, current, membrane in zip(
-            network.layers, self._weights, self.currents, self.membranes, strict=True
-        ):
-            added = layer.bias + (signal @ weight).astype(np.int64)
-            if network.precision == WIDE:
-                current = (_scaled(current, layer.synapse_decay) + added).clip(-most, most)
-                charged = _scaled(membrane, layer.decay) + current
-            else:
-                charged = (membrane * layer.decay >> DECAY_BITS) + added
-            if layer is not network.layers[-1]:
-                spikes.append(fired := charged >= layer.threshold)
-                charged = charged - fired * (layer.threshold if layer.subtracts else charged)
-                signal = fired * network.one
-            currents.append(current)
-            membranes.append(charged.clip(-most, most))
-        self.currents, self.membranes, self.spikes = tuple(currents), tuple(membranes), tuple(spikes)
+        states, spikes = [], []
+        for index in range(len(network.layers)):
+            state, fired = self._step_layer(index, signal)
+            states.append(state)
+            spikes.append(fired)
+            signal = fired * network.one
+        (self.currents, self.membranes, self.rises), self.spikes = (
+            zip(*states, strict=True),
+            tuple(spikes[:-1]),
+        )
         return self._actions()
+
+    def _step_layer(self, index: int, signal: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+        """Its next currents, membranes and rises, and which of its neurons fire."""
+        network, current, rise = self.network, self.currents[index], self.rises[index]
+        layer, most = network.layers[index], network.precision.most_membrane
+        scaled = _scaled if network.precision == WIDE else _scaled_down
+        added = layer.bias + (signal @ self._weights[index]).astype(np.int64)
+        if (recurrent := self._recurrent[index]) is not None:
+            added += network.one * (self.spikes[index] @ recurrent).astype(np.int64)
+        if layer.kind == "cuba":
+            added = current = (scaled(current, layer.synapse_decay) + added).clip(-most, most)
+        charged = scaled(self.membranes[index], layer.decay) + added
+        fired = (charged >= layer.threshold + rise) & (layer.kind != "li")
+        if layer.kind == "alif":
+            rise = (scaled(rise, layer.adaptation_decay) + fired * layer.adaptation).clip(-most, most)
+        membrane = charged - fired * (layer.threshold if layer.subtracts else charged)
+        return (current, membrane.clip(-most, most), rise), fired
 
     def _actions(self) -> np.ndarray:
         network, membranes = self.network, self.membranes[-1]
@@ -195,3 +166,8 @@ def _scaled(values: np.ndarray, by: np.ndarray) -> np.ndarray:
     """`values`·`by` / 2**DECAY_BITS, to the nearest, in two halves because the product passes 64 bits."""
     high, low = values >> DECAY_BITS, values & (2**DECAY_BITS - 1)
     return high * by + ((low * by + 2 ** (DECAY_BITS - 1)) >> DECAY_BITS)
+
+
+def _scaled_down(values: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """The same for values of 32 bits, rounded down."""
+    return values * by >> DECAY_BITS

@@ -1,9 +1,11 @@
 """From a controller to integers, with ranges in which no sum can overflow."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller import Controller, Recording, Source, load
+from spikeloop.controller import Controller, Network, Recording, Source, load
 from spikeloop.controller.fixed.network import (
     DECAY_BITS,
     DRIVE_ONE,
@@ -12,11 +14,12 @@ from spikeloop.controller.fixed.network import (
     NARROW,
     WIDE,
     FixedNetwork,
-    LayerNumbers,
     Precision,
-    float_numbers,
 )
+from spikeloop.controller.fixed.numbers import LayerNumbers, float_numbers
 
+MODELS = ("lif", "cuba", "alif", "li")
+"""The neuron models that fixed point has. Only the readout may be `li`."""
 MOST_READING = 2**15 - 1
 MOST_RECORDED = 2**13
 """No reading of the recorded episode comes to more, which leaves room for four times as much."""
@@ -37,11 +40,17 @@ def fixed_point(controller: Source) -> FixedNetwork:
     """
     controller = load(controller)
     network = controller.network
+    _require_expressible(network)
     floats, precision = float_numbers(network), WIDE if network.has_memory else NARROW
     centres, sizes = _centres_and_sizes(controller, precision)
     counts = [reading.count for reading in network.readings]
-    weights, biases = [layer.weight for layer in floats], [layer.bias for layer in floats]
-    of_readings, of_last_actions = np.split(weights[0], [sum(counts)])
+    # A layer's own last spikes count as further inputs, so that they share its unit and its room.
+    weights = [
+        layer.weight if layer.recurrent is None else np.vstack([layer.weight, layer.recurrent])
+        for layer in floats
+    ]
+    biases = [layer.bias for layer in floats]
+    of_readings, of_last_actions, _ = np.split(weights[0], [sum(counts), network.input_count])
     biases[0] += centres.repeat(counts) @ of_readings
     of_readings *= sizes.repeat(counts)[:, None]
     # The last actions come back as the core gave them, with FULL_ACTION for 1.
@@ -64,13 +73,16 @@ def fixed_point(controller: Source) -> FixedNetwork:
         return np.rint(values).astype(np.int64)
 
     layers = tuple(
-        LayerNumbers(
-            weight,
-            whole(bias / unit * one, precision.level_bits),
-            whole(layer.synapse_decay * 2**DECAY_BITS),
-            whole(layer.decay * 2**DECAY_BITS),
-            whole(layer.threshold / unit * one, precision.level_bits),
-            layer.subtracts,
+        replace(
+            layer,
+            weight=weight[: len(layer.weight)],
+            recurrent=None if layer.recurrent is None else weight[len(layer.weight) :],
+            bias=whole(bias / unit * one, precision.level_bits),
+            synapse_decay=whole(layer.synapse_decay * 2**DECAY_BITS),
+            decay=whole(layer.decay * 2**DECAY_BITS),
+            threshold=whole(layer.threshold / unit * one, precision.level_bits),
+            adaptation=whole(layer.adaptation / unit * one, precision.level_bits),
+            adaptation_decay=whole(layer.adaptation_decay * 2**DECAY_BITS),
         )
         for layer, weight, bias, unit in zip(floats, rounded, biases, units, strict=True)
     )
@@ -89,6 +101,16 @@ def fixed_point(controller: Source) -> FixedNetwork:
     )
 
 
+def _require_expressible(network: Network) -> None:
+    network.forms_in(dict.fromkeys(MODELS), "exported in fixed point", ("recurrence",))
+    for number, layer in enumerate(network.layers, start=1):
+        if not layer.neurons.spiking and (layer is not network.readout or layer.recurrent is not None):
+            raise SpikeloopError(
+                f"Layer {number} of this controller has {layer.neurons.description} that feed other neurons, "
+                "which in fixed point only spikes can do. Export it with --to c."
+            )
+
+
 def _centres_and_sizes(controller: Controller, precision: Precision) -> tuple[np.ndarray, np.ndarray]:
     """For each reading. Its size is the typical one, unless the recorded episode goes far past that."""
     readings, centres, sizes = controller.network.readings, [], []
@@ -103,7 +125,7 @@ def _centres_and_sizes(controller: Controller, precision: Precision) -> tuple[np
 
 def _units(layer: LayerNumbers, weight: np.ndarray, bias: np.ndarray, precision: Precision) -> np.ndarray:
     """What a weight of 1 is worth, for each neuron. It is 0 for one whose numbers are all 0."""
-    constants = np.maximum(np.abs(bias), np.abs(layer.threshold))
+    constants = np.abs([bias, layer.threshold, layer.adaptation]).max(axis=0)
     return np.maximum(
         np.abs(weight).max(axis=0) / (2 ** (precision.weight_bits - 1) - 1),
         constants * precision.finest_one / precision.most_constant,

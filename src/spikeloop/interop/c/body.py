@@ -8,19 +8,24 @@ import numpy as np
 from spikeloop.controller import Controller, Network
 from spikeloop.controller.fixed import FixedNetwork
 from spikeloop.controller.fixed import network as arithmetic
-from spikeloop.controller.fixed.network import WIDE, LayerNumbers, float_numbers
+from spikeloop.controller.fixed.numbers import LayerNumbers, float_numbers
 from spikeloop.controller.fixed.rounding import FAR_FROM_ZERO
+from spikeloop.interop.c.connections import connections
+from spikeloop.interop.c.layers import layer_code, used
+from spikeloop.interop.c.state import state_arrays
 from spikeloop.interop.c.text import braced, filled, listed, literal, table
 
 LARGEST_CURRENT = 1e30
 """A float32 stops growing at 2**24 times what is added to it, which is then still finite."""
 LARGEST_INPUT_TO_SYNAPSE = LARGEST_CURRENT / 2**24
+FUNCTIONS = ("add_values", "add_spikes", "convolve", "fire")
+"""Those in `templates/functions`, of which a controller gets the ones that its layers call."""
 
 
 def float_body(network: Network, centres: np.ndarray, name: str) -> str:
-    layers, memory = float_numbers(network), network.has_memory
-    largest = LARGEST_INPUT_TO_SYNAPSE if memory else LARGEST_CURRENT
-    most_reading = largest / max(1.0, np.abs(layers[0].weight).sum(axis=0).max())
+    layers = float_numbers(network)
+    largest = LARGEST_INPUT_TO_SYNAPSE if "currents" in state_arrays(network) else LARGEST_CURRENT
+    most_reading = largest / max(1.0, *(_gain(network, *each) for each in enumerate(layers)))
     numbers = filled("float_numbers.c", name, most_reading=literal(float(f"{most_reading:.0e}")))
     step = filled(
         "float_step.c",
@@ -28,12 +33,18 @@ def float_body(network: Network, centres: np.ndarray, name: str) -> str:
         outputs=table([*network.action_map]),
         centring=filled("float_centres.c", name, centres=listed(centres)) if centres.any() else "",
         advance="advance_centred" if centres.any() else "advance",
-        deflection=filled("float_deflection.c", name) if memory else "",
+        deflection=filled("float_deflection.c", name) if network.feedback else "",
     )
-    return _body(name, layers, numbers, step, memory, network.feedback)
+    return _body(name, network, layers, numbers, step)
 
 
-def fixed_body(fixed: FixedNetwork, name: str) -> str:
+def _gain(network: Network, index: int, numbers: LayerNumbers) -> float:
+    """The most that a neuron gets from inputs of size 1, spikes aside."""
+    weights = [each.weight for each in connections(network, index, numbers) if not each.source.spiking]
+    return sum(np.abs(weight).sum(axis=0).max() for weight in weights)
+
+
+def fixed_body(network: Network, fixed: FixedNetwork, name: str) -> str:
     precision = fixed.precision
     factors = [braced(*of_action) for of_action in fixed.factors.reshape(-1, len(fixed.actions)).T]
     numbers = filled(
@@ -58,33 +69,25 @@ def fixed_body(fixed: FixedNetwork, name: str) -> str:
         inputs=table([[reading.count for reading in fixed.readings], fixed.centres, fixed.scales]),
         outputs=table([*fixed.action_steps]),
     )
-    return _body(name, fixed.layers, numbers, step, precision == WIDE, fixed.feedback)
+    return _body(name, network, fixed.layers, numbers, step)
 
 
-def _body(
-    name: str, layers: Sequence[LayerNumbers], numbers: str, step: str, memory: bool, feedback: bool
-) -> str:
-    titles = [*(f"LIF layer {number}" for number in range(1, len(layers))), "The readout"]
-    neurons, weights = [], []
-    for title, layer in zip(titles, layers, strict=True):
-        decays = [layer.synapse_decay, layer.decay] if memory else [layer.decay]
-        neurons += [f"    /* {title} */", table([layer.bias, *decays, layer.threshold])]
-        weights += [f"    /* {title}: {len(layer.weight)} rows of {len(layer.bias)} */"]
-        weights += map(listed, layer.weight)
-    fed_back = f"{name.upper()}_ACTIONS" if feedback else 0
+def _body(name: str, network: Network, layers: Sequence[LayerNumbers], numbers: str, step: str) -> str:
+    code = [layer_code(network, index, layer, name) for index, layer in enumerate(layers)]
+    definitions = "\n".join(each.definition for each in code)
+    feeding = [f"    input last_actions[{name.upper()}_ACTIONS];", "    feed_back(state, last_actions);"]
     return filled(
         "controller.c",
         name,
         numbers=numbers,
-        layers=len(layers),
-        sizes=", ".join(str(len(layer.bias)) for layer in layers),
-        subtracts=", ".join(str(int(layer.subtracts)) for layer in layers),
-        neurons="\n".join(neurons),
-        weights="\n".join(weights),
-        decays="synapse_decay, decay" if memory else "decay",
-        inputs_go_to="currents" if memory else "membranes",
-        levels="state->currents[n] = state->membranes[n]" if memory else "state->membranes[n]",
-        advance=filled("advance_with_memory.c" if memory else "advance.c", name, fed_back=fed_back),
+        functions="\n".join(filled(f"functions/{each}.c", name) for each in used(FUNCTIONS, definitions)),
+        layers=definitions,
+        feedback=filled("functions/feed_back.c", name) + "\n" if network.feedback else "",
+        calls="\n".join([*feeding * network.feedback, *(each.call for each in code)]),
+        clearing="\n".join(
+            f"    for (int n = 0; n < {each.length(name)}; n++)\n        state->{array}[n] = 0;"
+            for array, each in state_arrays(network).items()
+        ),
         step=step.rstrip(),
     )
 
@@ -99,6 +102,5 @@ class Centred(NamedTuple):
 def centred(controller: Controller) -> Centred:
     network, middle = controller.network, np.median(controller.recording.readings, axis=0)
     centres = np.where(np.abs(middle) > FAR_FROM_ZERO * network.typical_sizes, middle, 0).astype(np.float32)
-    first, *rest = (layer.bias for layer in network.layers)
-    first = first + centres @ network.weights_for_si[0][: len(centres)]
-    return Centred(network.with_biases([first, *rest]), centres)
+    offsets = np.pad(centres.astype(float), (0, network.input_count - len(centres)))
+    return Centred(network.shifted(offsets, network.weights_for_si), centres)

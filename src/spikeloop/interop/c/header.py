@@ -8,12 +8,21 @@ from spikeloop.controller.fixed import FixedNetwork
 from spikeloop.controller.locate import SHIPPED, shipped
 from spikeloop.controller.signals import Action, Reading, value_count
 from spikeloop.core.imperfections import describe, imperfections_for
+from spikeloop.interop.c import layers
+from spikeloop.interop.c.state import element_type, state_arrays
 from spikeloop.interop.c.text import comment, filled, identifiers, literal
 
 
-def header(controller: Controller, name: str, notes: Sequence[str], fixed: FixedNetwork | None) -> str:
+def header(
+    controller: Controller,
+    name: str,
+    notes: Sequence[str],
+    fixed: FixedNetwork | None,
+    *,
+    centring: bool = False,
+) -> str:
     network, origin = controller.network, controller.origin
-    sizes = " -> ".join(f"{size} LIF" for size in network.hidden_sizes)
+    sizes = " -> ".join(map(layers.describe, network.hidden))
     about = [
         f'For the world "{origin.world}": {value_count(network.readings)} readings -> {sizes} -> '
         f"{len(network.actions)} actions. Call {name}_step {1 / controller.dt:g} times a second: at any "
@@ -28,6 +37,9 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
         about.append(f"Its run did not learn: {origin.failure}.")
 
     readings = [f"Typically {each.scale:g} in size." for each in network.readings]
+    for index, reading in enumerate(network.readings):
+        if len(reading.shape) > 1:
+            readings[index] += f" In the order of a C array{''.join(f'[{n}]' for n in reading.shape)}."
     if fixed:
         for index, (centre, scale) in enumerate(zip(fixed.centres, fixed.scales, strict=True)):
             reach, value = fixed.most_reading / scale, f"(value - {centre!s})" if centre else "value"
@@ -35,12 +47,16 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
             readings[index] += f" The core takes {value} * {scale!s}, rounded."
     actions = [f"From {each.low:g} to {each.high:g}." for each in network.actions]
     level = f"int{fixed.precision.level_bits}_t" if fixed else "float"
-    currents = (
-        f"    {level} currents[{name.upper()}_MEMBRANES]; /* What each synapse gives its membrane. */\n"
-    )
+    fields = [
+        f"    {element_type(array, level)} {array}[{each.length(name)}]; /* {each.meaning} */"
+        for array, each in state_arrays(network).items()
+    ]
+    if centring:
+        fields.append(f"    float offsets[{name.upper()}_READINGS]; /* The readings less their centres. */")
     return filled(
         "controller.h",
         name,
+        spiking="spiking" if any(layer.neurons.spiking for layer in network.hidden) else "non-spiking",
         arithmetic="in fixed point" if fixed else "in single precision",
         about="\n *\n".join(comment(paragraph, " * ") for paragraph in about),
         includes="\n#include <stdint.h>\n" if fixed else "",
@@ -51,8 +67,7 @@ def header(controller: Controller, name: str, notes: Sequence[str], fixed: Fixed
         reading_list=_places(f"{name.upper()}_READING", network.readings, readings),
         action_list=_places(f"{name.upper()}_ACTION", _fully_described(controller), actions),
         banks=network.banks,
-        level=level,
-        currents=currents if network.has_memory else "",
+        fields="\n".join(fields),
         core=filled("core.h", name, most_reading=fixed.most_reading) if fixed else "",
     )
 

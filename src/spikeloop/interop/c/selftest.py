@@ -10,12 +10,9 @@ import numpy as np
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Network, Pilot
 from spikeloop.controller.fixed import FixedNetwork, FixedPilot
-from spikeloop.controller.fixed.network import LayerNumbers, float_numbers
 from spikeloop.interop.c.body import centred
+from spikeloop.interop.c.drift import ROUNDING, Drift
 from spikeloop.interop.c.text import braced, filled, listed, literal
-
-ROUNDING = 4e-7
-"""What float32 may lose of a sum, in any order, as a share of its terms' sizes: a few times its epsilon."""
 
 
 class Step(NamedTuple):
@@ -28,13 +25,6 @@ class Step(NamedTuple):
     readout_slack: float = 0
     afresh: bool = False
     """Whether the controller is reset before it."""
-
-
-class Errors(NamedTuple):
-    """How far float32 may have taken each neuron of a layer from the pilot's."""
-
-    current: np.ndarray
-    membrane: np.ndarray
 
 
 def float_selftest(controller: Controller, name: str) -> tuple[str, str]:
@@ -63,17 +53,16 @@ def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.n
     """A step is left out if float32 could tip one of its spikes, so that no sound target ever fails.
 
     Behind a slow synapse, the next readings would leave that membrane as near its threshold. So after two
-    such steps in a row the episode goes on from rest.
+    such steps in a row the episode goes on from rest, as it does when the bounds have grown loose.
     """
-    layers = float_numbers(network)
-    exact = [Errors(np.zeros(layer.bias.shape), np.zeros(layer.bias.shape)) for layer in layers]
-    pilot, errors, left_out = Pilot(network), exact, 0
+    drift = Drift(network)
+    pilot, errors, left_out = Pilot(network), drift.at_rest, 0
     for row in rows:
-        if afresh := left_out >= 2:
-            pilot, errors = Pilot(network), exact
+        if afresh := left_out >= 2 or drift.is_loose(errors, pilot):
+            pilot, errors, left_out = Pilot(network), drift.at_rest, 2
         after, offsets = copy(pilot), row.astype(float) - centres
         actions = after.step(offsets)
-        if next_errors := _errors_if_clear(network, layers, pilot, offsets, after.spikes, errors):
+        if next_errors := drift.step(errors, pilot, offsets, after):
             pilot, errors, left_out = after, next_errors, 0
             slacks = [float(each.membrane.sum()) for each in errors]
             yield _step(pilot, row, actions)._replace(
@@ -81,42 +70,6 @@ def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.n
             )
         else:
             left_out += 1
-
-
-def _errors_if_clear(
-    network: Network,
-    layers: Sequence[LayerNumbers],
-    before: Pilot,
-    readings: np.ndarray,
-    spikes: Sequence[np.ndarray],
-    errors: Sequence[Errors],
-) -> list[Errors] | None:
-    """Those after one more step, or None if they could tip one of its spikes."""
-    inputs, after = [readings, *spikes], []
-    input_errors = [np.zeros(each.shape) for each in inputs]
-    if network.feedback:
-        # A deflection's slope is at most a half.
-        drift = np.abs(network.action_map[2]) * network.output(errors[-1].membrane) / 2
-        inputs[0] = np.append(readings, before.deflection)
-        input_errors[0] = np.append(input_errors[0], drift + ROUNDING)
-    for layer, signal, signal_error, state, error in zip(
-        layers, inputs, input_errors, before.states, errors, strict=True
-    ):
-        kept, membrane = layer.synapse_decay * state.get("synapse", 0), state["membrane"]
-        sizes = np.abs(kept) + np.abs(layer.bias) + np.abs(signal) @ np.abs(layer.weight)
-        of_current = (
-            layer.synapse_decay * error.current + signal_error @ np.abs(layer.weight) + ROUNDING * sizes
-        )
-        after.append(
-            Errors(of_current, layer.decay * error.membrane + ROUNDING * np.abs(membrane) + of_current)
-        )
-        charged = layer.decay * membrane + (kept + signal @ layer.weight + layer.bias)
-        near = np.abs(charged - layer.threshold) < after[-1].membrane
-        # Quantised weights land right on a threshold, but with round numbers that float32 holds exactly.
-        exact = np.isclose(charged.astype(np.float32), charged, rtol=1e-13, atol=0)
-        if layer is not layers[-1] and (near & ~exact).any():
-            return None
-    return after
 
 
 def _step(pilot: Pilot | FixedPilot, readings: np.ndarray, actions: np.ndarray) -> Step:
@@ -129,7 +82,7 @@ def _last_digits(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return 2 * ROUNDING * (np.abs(low) + np.abs(high))
 
 
-def _selftest(name: str, steps: Sequence[Step], total: str, action_slack: np.ndarray) -> str:
+def _selftest(name: str, steps: Sequence[Step], level: str, action_slack: np.ndarray) -> str:
     def sparse(step: Step) -> str:
         values = [braced(at, step.readings[at]) for at in np.flatnonzero(step.readings)]
         return listed([braced("AFRESH", 0)] * step.afresh + values + [braced(-1, 0)])
@@ -140,7 +93,9 @@ def _selftest(name: str, steps: Sequence[Step], total: str, action_slack: np.nda
         name,
         steps=len(steps),
         recorded="\n".join(sparse(step) for step in steps),
-        total=total,
+        level=level,
+        # Summing thousands of membranes in float32 would lose more than their slack.
+        total="double" if level == "float" else level,
         expected="\n".join(listed([row]) for row in rows),
         action_slack=", ".join(map(literal, action_slack)),
     )

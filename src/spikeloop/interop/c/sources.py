@@ -10,6 +10,7 @@ from spikeloop.controller.fixed.rounding import check_firing
 from spikeloop.core.trial import Score
 from spikeloop.interop.c.body import centred, fixed_body, float_body
 from spikeloop.interop.c.header import header
+from spikeloop.interop.c.layers import MODELS
 from spikeloop.interop.c.selftest import fixed_selftest, float_selftest
 
 if TYPE_CHECKING:
@@ -20,8 +21,10 @@ FILES = ("controller.h", "controller.c", "selftest.c")
 
 def float_sources(controller: Controller, name: str) -> tuple[list[str], str]:
     """With what was checked, in words."""
-    body, (selftest, check) = float_body(*centred(controller), name), float_selftest(controller, name)
-    return [header(controller, name, [], None), body, selftest], check
+    controller.network.forms_in(MODELS, "exported to C", ("recurrence", "convolution"))
+    network, centres = centred(controller)
+    body, (selftest, check) = float_body(network, centres, name), float_selftest(controller, name)
+    return [header(controller, name, [], None, centring=bool(centres.any())), body, selftest], check
 
 
 def fixed_sources(
@@ -41,7 +44,7 @@ def fixed_sources(
         warnings.warn(f"{note} {error}", stacklevel=3)
     else:
         scores, note = score_rounded(controller, fixed, found), "This form passed its closed-loop check."
-    texts = [header(controller, name, [note], fixed), fixed_body(fixed, name)]
+    texts = [header(controller, name, [note], fixed), fixed_body(controller.network, fixed, name)]
     return (
         [*texts, fixed_selftest(controller, fixed, name)],
         f"In the recorded episode, {firing} in float.",

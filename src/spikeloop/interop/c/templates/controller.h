@@ -1,4 +1,4 @@
-/* A spiking controller, $arithmetic. Written by spikeloop $version.
+/* A $spiking controller, $arithmetic. Written by spikeloop $version.
  *
 $about
  */
@@ -13,7 +13,7 @@ extern "C" {
 #define ${NAME}_DT $dt /* Seconds between steps. */
 #define ${NAME}_READINGS $readings
 #define ${NAME}_ACTIONS $actions
-#define ${NAME}_NEURONS $neurons /* Of all LIF layers. */
+#define ${NAME}_NEURONS $neurons /* Of all hidden layers. */
 #define ${NAME}_BANKS $banks /* Of the readout. Each has a neuron for every action, and they are summed. */
 #define ${NAME}_MEMBRANES (${NAME}_NEURONS + ${NAME}_BANKS * ${NAME}_ACTIONS)
 #define ${NAME}_NOT_FINITE 1
@@ -30,8 +30,7 @@ $action_list
 
 /* All that a controller remembers. Keep one for each machine. */
 typedef struct ${name}_state {
-    $level membranes[${NAME}_MEMBRANES]; /* Layer by layer, the readout last. */
-$currents    unsigned char spikes[${NAME}_NEURONS]; /* 1 for a neuron that fired in the last step. */
+$fields
 } ${name}_state;
 
 /* Empty the state. Call it before the first step of each episode. */

@@ -5,9 +5,8 @@ $centres
 
 static void advance_centred(${name}_state *state, const float *readings)
 {
-    float offsets[${NAME}_READINGS];
     for (int i = 0; i < ${NAME}_READINGS; i++)
-        offsets[i] = readings[i] - centres[i];
-    advance(state, offsets);
+        state->offsets[i] = readings[i] - centres[i];
+    advance(state, state->offsets);
 }
 

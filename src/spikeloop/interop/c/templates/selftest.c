@@ -23,7 +23,7 @@ $recorded
 
 static const struct {
     unsigned long spikes; /* A checksum. */
-    $total membranes, slack; /* Their sum, and how far rounding may move it. */
+    $level membranes, slack; /* Their sum, and how far rounding may move it. */
     float actions[${NAME}_ACTIONS];
 } expected[STEPS] = {
 $expected
@@ -35,12 +35,13 @@ int ${name}_selftest(void);
 
 int ${name}_selftest(void)
 {
-    ${name}_state state;
-    float readings[${NAME}_READINGS], actions[${NAME}_ACTIONS];
+    static ${name}_state state; /* A large network's would not fit on the stack. */
+    static float readings[${NAME}_READINGS], actions[${NAME}_ACTIONS];
     ${name}_reset(&state);
     for (int step = 0, next = 0; step < STEPS; step++, next++) {
         unsigned long spikes = 0;
-        $total gap = -expected[step].membranes;
+        const $total slack = ($total)expected[step].slack;
+        $total gap = -($total)expected[step].membranes;
         if (recorded[next].place == AFRESH) {
             ${name}_reset(&state);
             next++;
@@ -61,8 +62,8 @@ int ${name}_selftest(void)
         if (spikes != expected[step].spikes)
             return 1;
         for (int n = 0; n < ${NAME}_MEMBRANES; n++)
-            gap += state.membranes[n];
-        if (!(-expected[step].slack <= gap && gap <= expected[step].slack))
+            gap += ($total)state.membranes[n];
+        if (!(-slack <= gap && gap <= slack))
             return 2;
         for (int i = 0; i < ${NAME}_ACTIONS; i++)
             if (!(fabsf(actions[i] - expected[step].actions[i]) <= action_slack[i]))

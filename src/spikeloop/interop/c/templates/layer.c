@@ -1,0 +1,5 @@
+/* $title */
+
+${tables}static void layer_$number($parameters)
+{
+$pointers$step}

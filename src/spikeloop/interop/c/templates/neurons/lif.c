@@ -1,0 +1,5 @@
+    for (int n = 0; n < $size; n++)
+        membranes[n] = scaled(membranes[n], $decay) + $bias;
+$add_inputs
+    for (int n = 0; n < $size; n++)
+        spikes[n] = fire(membranes + n, $threshold, $reset);
