@@ -103,6 +103,6 @@ def _readings(network: Network, *, images: bool) -> list[Source]:
         else:
             pointer = shifted("readings", value_count(network.readings[:number]))
             sources.append(
-                Source(pointer, pointer, reading.count, channels=images and image_of([reading])[2])
+                Source(pointer, pointer, reading.count, channels=image_of([reading])[2] if images else 0)
             )
     return sources

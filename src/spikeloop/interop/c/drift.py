@@ -75,9 +75,11 @@ class Drift:
 
     def is_loose(self, errors: Sequence[Errors], pilot: Pilot) -> bool:
         """In a loop with no spike in it, the bounds can grow exponentially although the errors do not."""
+        network = self._network
         return any(
             error.output.max() > LOOSEST * np.abs(membrane).max()
-            for error, membrane in zip(errors[:-1], pilot.membranes, strict=False)
+            for layer, error, membrane in zip(network.layers, errors, pilot.membranes, strict=True)
+            if layer is not network.readout or layer.recurrent is not None
         )
 
     def _current(self, index: int, signal: np.ndarray, state: State, errors: Errors) -> Current:

@@ -44,7 +44,8 @@ def layer_code(network: Network, index: int, numbers: LayerNumbers, name: str) -
     constants = {field: getattr(numbers, field) for field in (*LEVELS, "decay", "adaptation_decay")}
     constants |= {"synapse_decay": numbers.synapse_decay, "share": 1 - numbers.synapse_decay}
     if layer.neurons.encodes:
-        constants["gain"], period, tables = _gains(layer, numbers, index), layer.size // len(layer.weight), []
+        constants["gain"] = _gains(layer, numbers, index)
+        period, tables = layer.size // len(layer.weight), []
         words = {"value": _encoded_value(network, period, name)}
     else:
         period, to = layer.weight.shape[1], "currents" if "currents" in arrays else "membranes"

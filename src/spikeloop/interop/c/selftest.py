@@ -59,6 +59,7 @@ def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.n
     pilot, errors, left_out = Pilot(network), drift.at_rest, 0
     for row in rows:
         if afresh := left_out >= 2 or drift.is_loose(errors, pilot):
+            # The count keeps `afresh` set until a step is taken.
             pilot, errors, left_out = Pilot(network), drift.at_rest, 2
         after, offsets = copy(pilot), row.astype(float) - centres
         actions = after.step(offsets)
