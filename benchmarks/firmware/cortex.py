@@ -51,12 +51,21 @@ def readings_in_flight(controller: Controller) -> np.ndarray:
 def instructions(network: Network, folder: Path, readings: np.ndarray) -> tuple[np.ndarray, int]:
     """Of each step, and of one in which everything fires."""
     readings.astype("<f4").tofile(folder / "readings.bin")
-    _primed(network).astype("<f4").tofile(folder / "primed.bin")
+    np.append(_busiest_readings(network), _primed(network)).astype("<f4").tofile(folder / "worst.bin")
     result = run(folder, HERE / "count.c")
     result.check_returncode()
     idle, *steps, worst = np.rint(np.array(result.stdout.split(), float) / TICKS_PER_INSTRUCTION)
     assert 100 <= idle <= 103, f"100 no-ops were counted as {idle} instructions."
     return np.array(steps), int(worst)
+
+
+def _busiest_readings(network: Network) -> np.ndarray:
+    first, count = network.hidden[0], len(network.typical_sizes)
+    if first.neurons.kind != "population":
+        return np.ones(count)
+    # In the middle of the tuning curves, every neuron works out its Gaussian.
+    gains = network.weights_for_si[0][:count]
+    return -(gains @ first.bias) / (gains**2).sum(axis=1)
 
 
 def _primed(network: Network) -> np.ndarray:

@@ -1,5 +1,5 @@
 /* Prints the timer's ticks of 100 no-ops, then of each step on readings.bin, in which a NaN begins an
- * episode, then of a step from the membranes in primed.bin, in which every reading and neuron is busy. */
+ * episode, then of a step with the readings and membranes in worst.bin, in which everything is busy. */
 
 #include "controller.h"
 
@@ -35,10 +35,9 @@ int main(void)
 
     while (fread(readings, sizeof readings, 1, file))
         timed_step();
-    if (!fread(primed, sizeof primed, 1, fopen("primed.bin", "rb")))
+    file = fopen("worst.bin", "rb");
+    if (!fread(readings, sizeof readings, 1, file) || !fread(primed, sizeof primed, 1, file))
         return 1;
-    for (int i = 0; i < CONTROLLER_READINGS; i++)
-        readings[i] = 1;
     for (int n = 0; n < CONTROLLER_NEURONS; n++) {
         state.spikes[n] = 1; /* A recurrent layer reads these. */
         state.membranes[n] = (__typeof__(+state.membranes[n]))primed[n];

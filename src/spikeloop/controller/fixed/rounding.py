@@ -102,7 +102,7 @@ def fixed_point(controller: Source) -> FixedNetwork:
 
 
 def _require_expressible(network: Network) -> None:
-    network.forms_in(dict.fromkeys(MODELS), "exported in fixed point", ("recurrence",))
+    network.forms_in(dict.fromkeys(MODELS), "exported in fixed point", ["recurrence"])
     for number, layer in enumerate(network.layers, start=1):
         if not layer.neurons.spiking and (layer is not network.readout or layer.recurrent is not None):
             raise SpikeloopError(

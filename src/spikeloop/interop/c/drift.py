@@ -84,7 +84,7 @@ class Drift:
 
     def _current(self, index: int, signal: np.ndarray, state: State, errors: Errors) -> Current:
         layer, (weight, size), (values, of_values) = self._network.layers[index], self._weights[index], signal
-        terms = min(np.count_nonzero(values), len(weight)) + np.count_nonzero(state.get("output", 0))
+        terms = min(int(np.count_nonzero(values)), len(weight)) + np.count_nonzero(state.get("output", 0))
         rounding = ROUNDING * math.sqrt(max(1, terms / MANY_TERMS))
         value = layer.weighted(values, weight) + layer.bias
         error = layer.weighted(of_values + rounding * np.abs(values), size) + rounding * np.abs(layer.bias)
