@@ -78,9 +78,8 @@ class ALIF(NeuronLayer):
 
     @linen.nowrap
     def neurons(self, shape: Shape) -> Neurons:
-        adaptation = constant("adaptation", self.adaptation, shape, positive=False)
-        positive = _constants(self, shape, "tau", "adaptation_tau", "threshold")
-        return alif.ALIF(reset=self.reset, adaptation=adaptation, **positive)
+        constants = _constants(self, shape, "tau", "adaptation_tau", "adaptation", "threshold")
+        return alif.ALIF(reset=self.reset, **constants)
 
 
 class LI(NeuronLayer):

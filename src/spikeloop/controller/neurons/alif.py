@@ -27,7 +27,9 @@ class ALIF(LIF):
 
         def step(state: State, current: Values) -> tuple[State, Values]:
             charged = backend.keep(decay * state["membrane"] + current)
-            spikes = backend.spike(charged - threshold - state["rise"])
+            raised = threshold + state["rise"]
+            # The surrogate widens with the threshold, or the gradient through the reset would explode.
+            spikes = backend.spike((charged - raised) * (threshold / raised))
             rise = sinking * state["rise"] + adaptation * spikes
             return {"membrane": self.after(charged, spikes, threshold), "rise": rise}, spikes
 
