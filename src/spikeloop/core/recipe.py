@@ -318,8 +318,8 @@ def tough(default: Recipe) -> Recipe:
 
 
 def non_spiking(default: Recipe) -> Recipe:
-    # With no reset, a long time constant only makes a neuron late.
-    return default.changed(neuron="relu", tau=0.3, sparsity=0)
+    # With no reset, a long time constant only makes a neuron late. Those that need memory learn to have it.
+    return default.changed(neuron="relu", tau=0.3, learn_tau=True, sparsity=0)
 
 
 VARIANTS = {"memory": memory, "tough": tough, "non-spiking": non_spiking}
