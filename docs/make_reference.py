@@ -19,7 +19,8 @@ SECTIONS = {
     "Describing a world": "World Reading Action Option goal Trial Episodes Score Figure "
     "EventCamera Pixels kept",
     "The built-in worlds": "worlds.Drone worlds.Racer worlds.Quadrotor",
-    "Neurons": "nn.LIF nn.CubaLIF nn.LI neurons.lif_step neurons.li_step spike "
+    "Neurons": "nn.LIF nn.CubaLIF nn.ALIF nn.LI nn.Population nn.Delta nn.Flatten nn.Neuron "
+    "neurons.lif_step neurons.li_step spike "
     "surrogate.ATan surrogate.Sigmoid "
     "surrogate.FastSigmoid surrogate.Gaussian surrogate.Triangle surrogate.Rectangle",
     "Errors": "SpikeloopError",
@@ -29,6 +30,8 @@ OPENING = """# API reference
 Every name is in `spikeloop`, or in the module that its heading gives. This page is made from the
 docstrings by `docs/make_reference.py`, so change those and not this."""
 FLAX_FIELDS = ("parent", "name")
+INTERFACES = ("World", "NeuronLayer", "Encoder")
+"""What a class overrides of these is not described again."""
 
 
 def reference() -> str:
@@ -56,7 +59,7 @@ def arguments(thing: Any) -> dict[str, inspect.Parameter]:
     """Those that a user gives. A class that only holds a result, or is only subclassed, has none."""
     if inspect.isclass(thing) and not (dataclasses.is_dataclass(thing) or issubclass(thing, tuple)):
         return {}
-    hidden = FLAX_FIELDS if thing.__module__ == "spikeloop.nn" else ()
+    hidden = FLAX_FIELDS if thing.__module__.startswith("spikeloop.nn") else ()
     return {
         "**" * (each.kind is each.VAR_KEYWORD) + "*" * (each.kind is each.VAR_POSITIONAL) + name: each
         for name, each in inspect.signature(thing).parameters.items()
@@ -71,7 +74,7 @@ def members(kind: type) -> dict[str, Any]:
         for name in vars(kind)
         if not name.startswith(("_", "model_"))
         and (inspect.isroutine(member := getattr(kind, name)) or isinstance(member, property))
-        and not any(hasattr(base, name) for base in kind.__bases__ if base.__name__ == "World")
+        and not any(hasattr(base, name) for base in kind.__bases__ if base.__name__ in INTERFACES)
     }
 
 

@@ -35,7 +35,7 @@ def recipe_fields(stored: Contents) -> dict[str, Json]:
 
     A run from another controller also listed that one's time constants.
     """
-    fields = {"smoothness": 0.0, **stored}
+    fields: dict[str, Json] = {"smoothness": 0.0, **stored}
     return fields | {"network": FROM_START} if fields.pop("neuron_taus", None) else fields
 
 

@@ -22,11 +22,11 @@ class Stop(toys.Log):
         raise KeyboardInterrupt
 
 with pytest.raises(KeyboardInterrupt):
-    spikeloop.train(toys.Slider(), neuron="adaptive", out="run", watcher=Stop())
-assert spikeloop.train(toys.Slider(), neuron="adaptive", out="run").failure is None
+    spikeloop.train(toys.Slider(), neuron="refractory", learn_tau=True, out="run", watcher=Stop())
+assert spikeloop.train(toys.Slider(), neuron="refractory", learn_tau=True, out="run").failure is None
 controller = spikeloop.load("run")
 controller.self_test()
-assert np.ptp(controller.network.hidden[0].neurons.rise) > 0.01
+assert np.ptp(controller.network.hidden[0].neurons.recovery_tau) > 0.01
 
 trial = spikeloop.Trial("slide", 1, 2.0, lambda state, action: {"position": state}, None, float64=True)
 episodes = toys.episodes_of(controller, toys.Slider(), trial)
@@ -37,7 +37,7 @@ for expected in episodes.measured["position"][0]:
 assert spikeloop.operations(controller, world=toys.Slider()).footprint_bytes == 4 * (32 + 5 * 16 + 3)
 
 for target in ("c", "c-fixed", "nir"):
-    with pytest.raises(spikeloop.SpikeloopError, match="has adaptive neurons"):
+    with pytest.raises(spikeloop.SpikeloopError, match="has refractory neurons"):
         spikeloop.export(controller, target, target)
 """
 
@@ -46,7 +46,7 @@ for target in ("c", "c-fixed", "nir"):
 def test_one_file_and_one_line_add_a_neuron_model(tmp_path):
     package = shutil.copytree(Path(spikeloop.__file__).parent, tmp_path / "spikeloop")
     folder = package / "controller" / "neurons"
-    (folder / "adaptive.py").write_text(re.search(r"^```py\n(.*?)^```", MANUAL, re.S | re.M)[1])
+    (folder / "refractory.py").write_text(re.search(r"^```py\n(.*?)^```", MANUAL, re.S | re.M)[1])
     line, table = re.search(r"add `(.*)` to `TRAINABLE_MODELS`", MANUAL)[1], folder / "__init__.py"
     table.write_text(table.read_text().replace("TRAINABLE_MODELS = {", f"TRAINABLE_MODELS = {{{line},"))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tmp_path, TESTS)))}

@@ -33,6 +33,7 @@ MODELS_BY_RESET: dict[str | None, Model] = {
     None: {"kind": "relu"},
 }
 """Version 2 names a model by its reset. It is still written wherever it serves, as more readers know it."""
+READOUT: Model = {"kind": "li"}
 
 
 class Contents(pydantic.BaseModel, extra="forbid"):
@@ -165,7 +166,7 @@ def _assemble(contents: Contents, tensors: _Tensors, own: Sequence[OwnModel]) ->
     others, width = values + actions * contents.feedback - math.prod(image), 0
     layers = []
     for prefix, model, convolution in zip_longest(
-        _prefixes(len(models)), [*models, {"kind": "li"}], contents.convolutions
+        _prefixes(len(models)), [*models, READOUT], contents.convolutions
     ):
         if convolution is None:
             weight, others = tensors.take(f"{prefix}.weight", width + others, None), 0

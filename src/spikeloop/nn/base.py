@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.neurons.base import Neurons, State, Values
+from spikeloop.controller.neurons.own import PREFIX, OwnModel
 from spikeloop.neurons import jax_backend
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
 
@@ -39,6 +40,11 @@ class NeuronLayer(linen.Module, kw_only=True):
         """Which of the model's parameters are trained."""
         return neurons.time_constants() if self.learn_tau else []
 
+    @linen.nowrap
+    def own_model(self) -> OwnModel | None:
+        """The code that a controller's file lacks, if this is a user's own model."""
+        return None
+
     @linen.compact
     def __call__(self, currents: ArrayLike) -> Array:
         currents = as_sequence(currents)
@@ -46,7 +52,7 @@ class NeuronLayer(linen.Module, kw_only=True):
         neurons = self.neurons(shape)
         values = neurons.parameters()
         for name in self.learned_names(neurons):
-            values[name] = self._parameter(name.removeprefix("own."), values[name], size)
+            values[name] = self._parameter(name.removeprefix(PREFIX), values[name], size)
         spread = {
             name: jnp.broadcast_to(jnp.asarray(each, currents.dtype), shape) for name, each in values.items()
         }

@@ -104,7 +104,7 @@ class _Model:
         return step
 
     def _with(self, values: dict[str, Values], like: Array) -> Neuron:
-        arrays = {name: jnp.asarray(each, like.dtype) for name, each in values.items()}
+        arrays: dict[str, Values] = {name: jnp.asarray(each, like.dtype) for name, each in values.items()}
         return self._layer.clone(parent=None, **arrays)
 
     def _rest(self, values: dict[str, Values], zeros: Array) -> State:

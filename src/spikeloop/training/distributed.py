@@ -44,7 +44,7 @@ class ProcessGroup(Distribution):
         self.require_agreement(job.settings, job.identity)
         with ExitStack() as stack:
             opening = super().open_store(job, out, overwrite, tensorboard)
-            yield _SharedStore(self, self.on_the_lead(lambda: stack.enter_context(opening)) or RunStore())
+            yield _SharedStore(self, self.on_the_lead(lambda: stack.enter_context(opening)) or RunStore(), job)
 
     def agreed(self, recipe: ResolvedRecipe) -> ResolvedRecipe:
         return recipe.changed(**_from_all(recipe.model_dump(mode="json", exclude={"network"}))[0])
@@ -89,10 +89,11 @@ class ProcessGroup(Distribution):
 class _SharedStore(RunStore):
     """The lead keeps the files, and tells the others what is in them."""
 
-    def __init__(self, group: ProcessGroup, own: RunStore) -> None:
+    def __init__(self, group: ProcessGroup, own: RunStore, job: TrainingJob) -> None:
         self._group, self._own = group, own
         recipe = _from_all(own.resumed_recipe and own.resumed_recipe.model_dump(mode="json"))[0]
-        self.resumed_recipe, self.note = recipe and ResolvedRecipe(**recipe), own.note
+        self.resumed_recipe = recipe and ResolvedRecipe(**recipe | {"network": job.recipe.network})
+        self.note = own.note
 
     def begin(self, fresh: Progress, first_window: FirstWindow) -> Progress:
         # Every process takes part in a gradient, so the lead cannot ask for one alone.

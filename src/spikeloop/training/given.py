@@ -10,7 +10,7 @@ from spikeloop._util.types import Json
 from spikeloop.controller import Layer, Network
 from spikeloop.controller.neurons import NEURON_MODELS, TRAINABLE_MODELS
 from spikeloop.controller.neurons.own import Own
-from spikeloop.core.recipe import ARCHITECTURE, FROM_START
+from spikeloop.core.recipe import ARCHITECTURE, FROM_START, Recipe
 from spikeloop.core.world import World
 from spikeloop.training.layer_plans import GivenNetwork, LayerPlan
 from spikeloop.training.parameters import with_unit_thresholds
@@ -32,7 +32,7 @@ def fields_for_start(start: Network, changes: Collection[str]) -> dict[str, Json
         # Their weights cannot take in other scales or centres, so the readings keep those that they have.
         _refuse_any(changes, ["scales", "centres"], "The controller to start from")
         fields["scales"] = {each.name: each.scale for each in start.readings}
-        fields["centres"] = dict.fromkeys(fields["scales"], 0.0)
+        fields["centres"] = {each.name: 0.0 for each in start.readings}
     # Its neurons need not be in pairs, and to tie them would spoil them.
     return fields | {"symmetry": "none"} | ({} if start.has_memory else {"learn_synapse_tau": False})
 
@@ -49,12 +49,10 @@ def fields_for_sequential(model: object, world: World, changes: Mapping[str, Jso
     from spikeloop.training.sequential import given_network
 
     _refuse_any(changes, ARCHITECTURE, "The network")
-    feedback = changes.get("feedback", False)
-    given = given_network(model, world, bool(feedback))
-    fields = _fields(given) | {
-        "feedback": feedback,
-        "learn_synapse_tau": changes.get("learn_synapse_tau", False),
-    }
+    # The recipe must not make it another network than the user wrote.
+    switches = {name: changes.get(name, False) for name in ("feedback", "learn_tau", "learn_synapse_tau")}
+    given = given_network(model, world, Recipe(**switches).feedback)
+    fields = _fields(given) | switches
     if all(_has_alike_neurons(plan) for plan in given.plans[:-1]) and not _any_drawn(given.plans):
         return fields
     if changes.get("symmetry") == "mirror":

@@ -19,7 +19,7 @@ from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for
-from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, without_goal
+from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, non_spiking, without_goal
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
@@ -128,14 +128,11 @@ def choose_recipe(
     check_declarations(world)
     base = _base_recipe(world, recipe)
     require_known(changes, Recipe.model_fields, "recipe field")
-    asked, recipe = recipe, base.changed(**changes)
+    asked, recipe = recipe, _changed(base, changes)
     if recipe.guide or ("guide" in recipe.measure and needs_guide(world, recipe, narrow)):
-        recipe = _base_recipe(world, asked, with_guide=True).changed(**changes)
+        recipe = _changed(_base_recipe(world, asked, with_guide=True), changes)
         recipe = recipe.changed(guide=recipe.guide or guided(AUTOMATIC).guide)
-    if recipe.network and not isinstance(recipe.network, GivenNetwork):
-        raise SpikeloopError(
-            f"The recipe only describes its network, {recipe.network}. Pass network= as well."
-        )
+    _require_layers(recipe, asked)
     if any(plan.layer.convolution for plan in layer_plans(world, recipe)):
         if changes.get("symmetry") == "mirror":
             raise SpikeloopError(
@@ -163,6 +160,22 @@ def choose_recipe(
     if longest <= round(recipe.action_delay / world.dt, 6):
         raise SpikeloopError(f"No action arrives within a window of {longest} steps. Give a longer --window.")
     return recipe
+
+
+def _changed(base: Recipe, changes: Changes) -> Recipe:
+    """Rectifiers get their own time constants, since a spiking network's would make a poor baseline."""
+    if changes.get("neuron") == "relu" and base.spiking and not {"tau", "network"} & changes.keys():
+        base = non_spiking(base)
+    return base.changed(**changes)
+
+
+def _require_layers(recipe: Recipe, asked: str | Recipe) -> None:
+    if not (given := recipe.network):
+        return
+    if not isinstance(given, GivenNetwork):
+        raise SpikeloopError(f"The recipe only describes its network, {given}. Pass network= as well.")
+    if given.model and asked in ("memory", "non-spiking"):
+        raise SpikeloopError(f"The network sets the layers, so the recipe {asked} cannot. Leave out one.")
 
 
 def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> Recipe:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.convolution import Convolution, Image, Pair, image_of
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.neurons import encoders, neuron_model
-from spikeloop.controller.neurons.base import Neurons
+from spikeloop.controller.neurons.base import Leaky, Neurons
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.neurons.lif import LIF
 from spikeloop.controller.signals import value_count
@@ -137,7 +137,7 @@ def hidden_sizes(world: World, recipe: Recipe) -> list[int]:
 
 def _layers_of(world: World, recipe: Recipe) -> list[Layer]:
     def neurons(shape: Shape) -> Neurons:
-        untrained = neuron_model(recipe.neuron).untrained(np.full(shape[-1], recipe.tau))  # type: ignore[attr-defined]
+        untrained = cast(type[Leaky], neuron_model(recipe.neuron)).untrained(np.full(shape[-1], recipe.tau))
         return replace(untrained, reset=recipe.reset) if isinstance(untrained, LIF) else untrained
 
     stacker, layers = Stacker(world, recipe.feedback), []

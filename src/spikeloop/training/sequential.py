@@ -31,7 +31,8 @@ PLAIN_CONVOLUTION = {"input_dilation": 1, "kernel_dilation": 1, "feature_group_c
 def given_network(model: object, world: World, feedback: bool) -> GivenNetwork:
     if type(model) is not linen.Sequential:
         raise SpikeloopError(f"The network must be a flax.linen.Sequential, not {_name(model)}. {FORM}")
-    stacker, plans, parts = Stacker(world, feedback), [], list(_parts(model))
+    stacker, parts = Stacker(world, feedback), list(_parts(model))
+    plans: list[LayerPlan] = []
     numbered = enumerate(parts, start=1)
     for number, part in numbered:
         last = plans[-1].layer if plans else None
@@ -94,7 +95,7 @@ def _geometry(number: int, conv: Any) -> tuple[Pair, Pair, str | list[Pair]]:
         _refuse(number, conv, "has more than two axes.")
 
     def pair(sizes: Any) -> Pair:
-        *_, rows, columns = 1, *np.broadcast_to(sizes, axes).tolist()
+        rows, columns = [1, *map(int, np.broadcast_to(sizes, axes))][-2:]
         return rows, columns
 
     padding = conv.padding
@@ -158,12 +159,10 @@ def _settings(part: Any) -> object:
     if not isinstance(part, linen.Module):
         return part
     names = [each.name for each in dataclasses.fields(part) if each.name not in ("parent", "name")]
-    code = (
-        (type(part), type(part).step, type(part).rest, part.learned, part.spiking)
-        if isinstance(part, Neuron)
-        else ()
-    )
-    return _name(part), [(name, getattr(part, name)) for name in names], code
+    settings = _name(part), [(name, getattr(part, name)) for name in names]
+    if not isinstance(part, Neuron):
+        return settings
+    return settings, type(part), type(part).step, type(part).rest, part.learned, part.spiking
 
 
 def _name(part: object) -> str:

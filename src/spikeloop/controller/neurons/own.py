@@ -60,4 +60,4 @@ def own_models(network: object) -> list[OwnModel]:
     """Those in an `nn.Sequential`, in order. It goes by attributes, since a controller needs no Flax."""
     if hasattr(network, "layers"):
         return [model for layer in network.layers for model in own_models(layer)]
-    return [network.own_model()] if hasattr(network, "own_model") else []
+    return [model] if hasattr(network, "own_model") and (model := network.own_model()) else []
