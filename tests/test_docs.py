@@ -14,7 +14,15 @@ from spikeloop.cli.flags import RecipeFlags
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW_PAGES = ("tutorial.md", "networks.md", "world-interface.md", "imperfections.md", "scale.md", "events.md", "tracks.md")
+SLOW_PAGES = (
+    "tutorial.md",
+    "networks.md",
+    "world-interface.md",
+    "imperfections.md",
+    "scale.md",
+    "events.md",
+    "tracks.md",
+)
 
 
 def python_of(page):
@@ -37,7 +45,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 
 def test_every_recipe_field_is_described():
     page = "".join(
-        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("training.md", "networks.md", "imperfections.md")
+        (ROOT / "docs" / name).read_text(encoding="utf-8")
+        for name in ("training.md", "networks.md", "imperfections.md")
     )
     flags = [f"`--{field.name.replace('_', '-')}" for field in dataclasses.fields(RecipeFlags)]
     assert [flag for flag in flags if flag not in page] == []

@@ -9,7 +9,7 @@ from toys import HALVING_TAU, PAPER_INPUT, PAPER_READOUT, PAPER_SPIKES
 
 import spikeloop
 from spikeloop import SpikeloopError
-from spikeloop.nn import LI, LIF, CubaLIF
+from spikeloop.nn import ALIF, LI, LIF, CubaLIF, Delta, Population
 
 
 def run(model, inputs, params=None, state=None):
@@ -151,3 +151,47 @@ def test_membranes_cannot_be_dropped_or_broadcast_unnoticed():
     _, state = run(LI(2.0), jnp.zeros((2, 1)))
     with pytest.raises(SpikeloopError, match="shape"):
         run(LI(2.0), jnp.zeros((2, 3)), state=state)
+
+
+def test_an_adaptive_neuron_on_paper(float64):
+    # Each spike adds 1 to the threshold, which halves: it is 1, 2, 1.5, 2.25, 1.625 and 1.3125 in turn.
+    layer = ALIF(HALVING_TAU, HALVING_TAU, adaptation=1.0, reset="zero")
+    spikes, state = run(layer, jnp.array([1.1, 1.1, 1.1, 1.1, 1.0, 0.6])[:, None])
+    assert spikes[:, 0].tolist() == [1, 0, 1, 0, 0, 1]
+    assert state["rise"][0] == pytest.approx(1.15625)
+
+
+def test_a_recurrent_layer_passes_a_spike_round_a_ring():
+    ring = {"recurrent": np.roll(np.eye(3, dtype=np.float32), 1, axis=1)}
+    inputs = jnp.zeros((7, 1, 3)).at[0, 0, 0].set(1)
+    first, state = run(LIF(1.0, recurrent=True), inputs[:2], ring)
+    rest, _ = run(LIF(1.0, recurrent=True), inputs[2:], ring, state)
+    assert np.array_equal(np.concatenate([first, rest])[:, 0], np.eye(3)[np.arange(7) % 3])
+
+
+def test_a_learned_time_constant_is_found_again():
+    inputs, layer = noise(30, 4, 2), LI(3.0, learn_tau=True)
+    wanted, params = run(LI([2.0, 6.0]), inputs)[0], layer.init(jax.random.key(0), inputs)["params"]
+    slope = jax.jit(jax.grad(lambda params: jnp.mean((run(layer, inputs, params)[0] - wanted) ** 2)))
+    for _ in range(200):
+        params = jax.tree.map(lambda value, change: value - 0.2 * change, params, slope(params))
+    np.testing.assert_allclose(np.exp(params["log_tau"]), [2, 6], rtol=1e-3)
+
+
+@given(st.floats(-1.5, 1.5))
+def test_a_population_fires_around_its_value(value):
+    rates = np.asarray(run(Population(size=9, span=4), jnp.full((400, 1, 1), value))[0][:, 0].mean(axis=0))
+    np.testing.assert_allclose(rates, np.exp(-0.5 * (value - np.arange(-4, 5)) ** 2), atol=1 / 399)
+
+
+def test_plain_delta_modulation_sums_to_its_signal():
+    signal = np.sin(np.linspace(0, 9, 300, dtype=np.float32))
+    on, off = np.asarray(run(Delta(0.1, tau=np.inf), signal[:, None, None])[0][:, 0]).T
+    assert np.abs(0.1 * np.cumsum(on - off) - signal).max() <= 0.1
+    assert on.sum() + off.sum() < 60
+
+
+def test_leaky_delta_modulation_keeps_sending_a_steady_value():
+    spikes = run(Delta(0.05, tau=10.0), jnp.broadcast_to(jnp.array([0.2, -0.4]), (500, 1, 2)))[0]
+    on, _, _, off = rates = np.asarray(spikes[100:, 0].mean(axis=0))
+    assert 0.25 < on < off < 0.8 and not rates[1:3].any()

@@ -44,7 +44,9 @@ class ProcessGroup(Distribution):
         self.require_agreement(job.settings, job.identity)
         with ExitStack() as stack:
             opening = super().open_store(job, out, overwrite, tensorboard)
-            yield _SharedStore(self, self.on_the_lead(lambda: stack.enter_context(opening)) or RunStore(), job)
+            yield _SharedStore(
+                self, self.on_the_lead(lambda: stack.enter_context(opening)) or RunStore(), job
+            )
 
     def agreed(self, recipe: ResolvedRecipe) -> ResolvedRecipe:
         return recipe.changed(**_from_all(recipe.model_dump(mode="json", exclude={"network"}))[0])

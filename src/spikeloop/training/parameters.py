@@ -76,7 +76,9 @@ def with_unit_thresholds(start: Network) -> Network:
 
     def scaled(layer: Layer) -> Layer:
         units, values = _units(layer), layer.neurons.parameters()
-        levels: dict[str, Values] = {name: values[name] / units for name in ("threshold", "adaptation") if name in values}
+        levels: dict[str, Values] = {
+            name: values[name] / units for name in ("threshold", "adaptation") if name in values
+        }
         return replace(
             layer,
             weight=layer.weight / units[: layer.weight.shape[1]],
