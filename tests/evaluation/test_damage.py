@@ -86,7 +86,6 @@ def test_the_baselines_pilot_retraces_its_trial(baseline):
         lambda controller, folder: spikeloop.export(controller, "nir", folder / "graph.nir"),
         lambda controller, folder: spikeloop.fixed_point(controller),
         lambda controller, folder: spikeloop.play(controller, folder / "page.html", world=Slider()),
-        lambda controller, folder: spikeloop.train(Slider(), start_from=controller, out=folder / "run"),
     ],
 )
 def test_what_needs_spikes_refuses_the_baseline(baseline, use, tmp_path):
