@@ -24,8 +24,10 @@ def print_header(*titles: str) -> None:
     print_row(*["---"] * len(titles))
 
 
-def print_table(title: str, columns: Sequence[Column], rows: Iterable[tuple[int, Mapping[str, Any]]]) -> int:
-    """A row for each seed, in Markdown. Returns the number of misses."""
+def print_table(
+    title: str, columns: Sequence[Column], rows: Iterable[tuple[object, Mapping[str, Any]]]
+) -> int:
+    """A row for each seed or setting, in Markdown. Returns the number of misses."""
     print_header(title, *(column.title for column in columns))
     signs: dict[object, str] = {operator.le: "≤ ", operator.ge: "≥ "}
     print_row("target", *(signs[c.meets] + c.style.format(c.target) if c.meets else "" for c in columns))
