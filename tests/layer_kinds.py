@@ -8,6 +8,9 @@ from toys import Slider
 
 from spikeloop import Controller, Reading, Recipe
 from spikeloop.controller import Origin, Recording
+from spikeloop.controller.neurons.late_lif import LateLIF
+from spikeloop.controller.neurons.li import LI
+from spikeloop.nn import Neuron
 from spikeloop.training.parameters import as_network, initial_parameters
 
 KINDS = {
@@ -28,6 +31,50 @@ class Lookout(Slider):
     def observe(self, state):
         stripes = jnp.round(jnp.sin(jnp.arange(40.0) + 9 * state)).reshape(4, 5, 2)
         return {"position": state, "eye": stripes, "level": 1 + state**2}
+
+
+class Burster(Neuron):
+    """A user's own model, which fires on two steps in a row."""
+
+    decay: float = 0.7
+
+    def rest(self, zeros):
+        return {"membrane": zeros, "again": zeros}
+
+    def step(self, state, current):
+        charged = self.decay * state["membrane"] + current
+        fired = jnp.where(charged >= 1, 1.0, 0.0)
+        return {"membrane": charged * (1 - fired), "again": fired}, jnp.maximum(fired, state["again"])
+
+
+def with_neurons(controller, *models):
+    """With other neurons in its first hidden layers. Each model is made from its layer."""
+    hidden = controller.network.hidden
+    changed = [replace(layer, neurons=model(layer)) for layer, model in zip(hidden, models, strict=False)]
+    return replace(
+        controller, network=replace(controller.network, hidden=(*changed, *hidden[len(changed) :]))
+    )
+
+
+def mixed(world):
+    """Leaky integrators, both kinds of neurons that reset late, and LIF neurons."""
+    return with_neurons(
+        untrained(world, hidden=(8, 8, 8, 6), recurrent=True),
+        lambda layer: LI(layer.tau / 4, initial=layer.bias),
+        lambda layer: LateLIF(layer.tau, layer.threshold, True, initial=9 * layer.bias),
+        lambda layer: LateLIF(layer.tau, layer.threshold, False),
+    )
+
+
+def with_own_neurons(controller):
+    return with_neurons(controller, lambda layer: Burster().neurons((layer.size,)))
+
+
+def of_kind(world, kind):
+    """`kind` is one of `KINDS`, or "mixed", or "own"."""
+    if kind in KINDS:
+        return untrained(world, **KINDS[kind])
+    return mixed(world) if kind == "mixed" else with_own_neurons(untrained(world))
 
 
 def untrained(world, pruned=0.0, **recipe):

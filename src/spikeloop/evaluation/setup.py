@@ -169,6 +169,13 @@ def _require_same_interface(controller: Controller, world: World) -> None:
                 f"The controller and the world {world.name!r} differ in their {part}: the controller has "
                 f"{ours[part]}, and the world {theirs[part]}."
             )
+    # Only a controller with a convolution has shapes.
+    for own, given in zip(controller.network.readings, world.readings, strict=True):
+        if own.shape and given.shape and own.shape != given.shape:
+            raise SpikeloopError(
+                f"The controller and the world {world.name!r} differ in the shape of {own.name!r}: the "
+                f"controller has {own.shape}, and the world {given.shape}."
+            )
     _require_same_units_and_room(controller.network, world)
 
 

@@ -38,6 +38,8 @@ class TrialRunner:
     def episodes(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
         """`silence` neurons are drawn anew for each episode, from all hidden layers together."""
         episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
+        if not silence:
+            return self.run(network, trial, stream, seed, np.arange(episodes))
         draws = np.random.default_rng(identity_of(trial, stream, seed))
         ranks = draws.random((episodes, sum(network.hidden_sizes))).argsort(axis=1)
         return self.run(network, trial, stream, seed, np.arange(episodes), ranks >= silence)

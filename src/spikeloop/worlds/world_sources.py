@@ -92,7 +92,10 @@ def _read_note(path: Path) -> dict[str, str] | None:
 
 
 def _digest(controller: Controller) -> str:
-    weights = b"".join(layer.weight.tobytes() + layer.bias.tobytes() for layer in controller.network.layers)
+    arrays = (
+        each for layer in controller.network.layers for each in (layer.weight, layer.bias, layer.recurrent)
+    )
+    weights = b"".join(each.tobytes() for each in arrays if each is not None)
     return hashlib.sha256(weights + (controller.origin.world_identity or "").encode()).hexdigest()
 
 
