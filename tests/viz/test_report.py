@@ -11,11 +11,13 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from layer_kinds import Lookout, mixed, of_kind, with_neurons, with_own_neurons
 from toys import Slider, constant_controller, episodes_of, li_layer, proportional_controller, with_memory
 
 import spikeloop
 from spikeloop import Action, Controller, Figure, Score, SpikeloopError, Trial
 from spikeloop.controller import Layer, Network, Origin, Recording
+from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.neurons.rectifier import Rectifier
 
 MARKUP = "<script>$\\nonsense{$ & {{ 1 }}"
@@ -145,12 +147,39 @@ def test_a_controller_with_memory_is_described_and_lesioned(tmp_path):
     controller, page = with_memory(proportional_controller(Slider(), 2.0)), tmp_path / "report.html"
     numbers = spikeloop.report(controller, page, world=Slider(), episodes=2)
     text = " ".join(page.read_text().split())
-    assert "1 reading and the last action → 200 spiking neurons with synaptic currents" in text
+    assert "1 reading and the last action → 200 current-based LIF neurons" in text
     assert "→ a readout of 2 banks → 1 action," in text and "synaptic currents</td><td>200<" in text
     assert numbers["operations"]["dense"] == 2 * 200 + 200 * 2
     worst = numbers["lesions"]["single_neurons"][0]
     (again,) = spikeloop.lesion(controller, [worst["neurons"]], world=Slider(), episodes=2)
     assert worst["penalty"] == again.penalty != numbers["lesions"]["intact"]["penalty"]
+
+
+def test_a_convolution_is_named_and_drawn_and_its_neurons_are_placed(tmp_path):
+    controller, page = of_kind(Lookout(), "convolution"), tmp_path / "report.html"
+    numbers = spikeloop.report(controller, page, world=Lookout(), episodes=2)
+    text, neurons = " ".join(page.read_text().split()), numbers["neurons"]
+    assert "→ 18 convolutional LIF neurons → 4 convolutional LIF neurons → 12 recurrent LIF neurons" in text
+    assert neurons["feature_maps"] == [[2, 3, 3], [1, 2, 2], None, None] and "3 maps of 2 × 3" in text
+    assert "layer 2: convolutional LIF" in (tmp_path / "report-figures/maps.svg").read_text()
+    places = [f"map {channel} ({row}, {column})" for row, column, channel in np.ndindex(2, 3, 3)]
+    listed = re.findall(r'neuron&nbsp;(\d+)</td> <td data-label="layer">1<small[^>]*>([^<]*)', text)
+    assert listed and all(place == places[int(neuron)] for neuron, place in listed)
+
+
+@pytest.mark.slow
+def test_mixed_and_own_neurons_are_named_and_a_negative_output_is_active(tmp_path):
+    controller = with_neurons(
+        with_own_neurons(mixed(Slider())), lambda layer: layer.neurons, lambda layer: LI(layer.tau / 9)
+    )
+    first, second, *rest = controller.network.hidden
+    hidden = first, replace(second, weight=0 * second.weight, bias=-np.ones(8), recurrent=None), *rest
+    controller = replace(controller, network=replace(controller.network, hidden=hidden))
+    numbers = spikeloop.report(controller, tmp_path / "report.html", world=Slider(), episodes=2)
+    assert numbers["neurons"]["kinds"][:2] == ["recurrent Burster", "leaky integrator"]
+    assert numbers["neurons"]["in_the_episode_shown"]["rates"][8:16] == [1] * 8
+    assert any(8 <= each["neurons"][0] < 16 for each in numbers["lesions"]["single_neurons"])
+    assert numbers["operations"]["other_updates"] == 8
 
 
 @pytest.mark.parametrize("outcomes", [np.ones((3, 5), bool), np.array([1.4, 0])])

@@ -1,6 +1,5 @@
 """A page about one controller: its trials, its learning, its neurons, its lesions and its cost."""
 
-import json
 import re
 from os import PathLike
 from pathlib import Path
@@ -15,7 +14,7 @@ from spikeloop.training.folder import log_of_controller
 from spikeloop.viz.report.curves import read_curves
 from spikeloop.viz.report.document import document
 from spikeloop.viz.report.findings import investigate
-from spikeloop.viz.report.numbers import numbers_of
+from spikeloop.viz.report.numbers import as_text, numbers_of
 from spikeloop.viz.report.plots import FILE_NAMES, draw_figures
 from spikeloop.worlds import WorldSource
 
@@ -58,7 +57,7 @@ def report(
     numbers, figures = numbers_of(found), draw_figures(found)
     files = {
         page: document(found, figures).encode(),
-        numbers_file: json.dumps(numbers, indent=1, allow_nan=False).encode(),
+        numbers_file: as_text(numbers).encode(),
     } | {folder / name: svg for name, svg in figures.items()}
     # A figure of the replaced report would pass for one of this.
     write_together(files, overwrite=overwrite, obsolete=[each for each in earlier if each not in files])

@@ -8,14 +8,17 @@ from spikeloop.controller import Network
 from spikeloop.core.trial import Score, Trial
 from spikeloop.evaluation.robustness import score_lesions
 from spikeloop.evaluation.scoring import badness
+from spikeloop.evaluation.synapses import outgoing, synapse_count
 from spikeloop.evaluation.trial_runner import TrialRunner
 
 SHARES = (0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8)
 SETS, MOST_EPISODES = 5, 500
 WORK_PER_SET = 2e9
-"""Weights × steps × episodes, which keeps the report within a minute."""
+"""Synapses × steps × episodes, which keeps the report within a minute."""
 MOST_SCREENED, SHORTLIST = 160, 8
 SCREENING_SHARE = 1 / 8
+SCREENING_WORK = MOST_SCREENED * SCREENING_SHARE * WORK_PER_SET
+"""Where even one episode for each neuron would be more, fewer neurons are screened."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Damage:
 
 
 def study_damage(runner: TrialRunner, network: Network, trial: Trial, activity: np.ndarray) -> Damage:
-    """`activity` is each neuron's mean output."""
-    work = trial.steps(runner.world.dt) * sum(layer.weight.size for layer in network.layers)
+    """`activity` is the mean size of each neuron's output."""
+    work = trial.steps(runner.world.dt) * sum(map(synapse_count, network.layers))
     episodes = min(trial.episodes, MOST_EPISODES, max(1, int(WORK_PER_SET / work)))
 
     def run(lesions: list[tuple[list[int], range]]) -> list[Lesion]:
@@ -60,8 +63,12 @@ def study_damage(runner: TrialRunner, network: Network, trial: Trial, activity: 
             for turn in range(SETS)
         ]
     )
-    reach = activity * np.concatenate([np.linalg.norm(each.weight, axis=1) for each in network.layers[1:]])
-    candidates = [int(each) for each in np.argsort(-reach, kind="stable")[:MOST_SCREENED] if reach[each] > 0]
+    _, onward, recurrent = outgoing(network, power=2)
+    # Weights of different layers cannot be compared, so a neuron's reach is its share of its layer's.
+    by_layer = network.by_layer(activity * np.sqrt(onward + recurrent))
+    reach = np.concatenate([each / (each.sum() or 1) for each in by_layer])
+    most = int(np.clip(SCREENING_WORK / work, SHORTLIST, MOST_SCREENED))
+    candidates = [int(each) for each in np.argsort(-reach, kind="stable")[:most] if reach[each] > 0]
     # Whoever tops a noisy list was partly unlucky, so the figures come from other cases than the choice.
     screening = cases(SETS, max(1, int(SCREENING_SHARE * episodes)))
     shortlist = worst_first(run([([each], screening) for each in candidates]))[:SHORTLIST]

@@ -30,6 +30,11 @@ class Result:
     worst: Episode
 
 
+def is_active(outputs: np.ndarray) -> np.ndarray:
+    """A leaky integrator's output may be negative. One that is NaN does not count."""
+    return np.abs(outputs) > 0
+
+
 @dataclass(frozen=True)
 class Rates:
     """For each neuron, the share of steps on which its output was not 0."""
@@ -38,7 +43,7 @@ class Rates:
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> "Rates":
-        return cls(np.concatenate([each.outputs > 0 for each in episodes]).mean(axis=0))
+        return cls(np.concatenate([is_active(each.outputs) for each in episodes]).mean(axis=0))
 
     @property
     def silent(self) -> list[int]:
@@ -82,7 +87,7 @@ def investigate(setup: Setup, curves: Curves | None, episodes: int | None) -> Fi
 
     results = [result_of(trial) for trial in trials]
     sample = sample_episodes(episode_recorder, network, trials[0])
-    activity = np.nan_to_num(np.concatenate([each.outputs for each in sample]), posinf=0).mean(axis=0)
+    activity = np.nan_to_num(np.concatenate([np.abs(each.outputs) for each in sample]), posinf=0).mean(axis=0)
     damage = study_damage(runner, network, trials[0], activity)
     kept = (number for number, each in enumerate(sample) if each.ending != "lost")
     shown = next(kept, int(np.argmax([len(each.actions) for each in sample])))

@@ -1,16 +1,19 @@
 """A report's numbers, as JSON can hold them."""
 
+import json
+import re
 from dataclasses import asdict
 from typing import Any
 
 from spikeloop._util.json_values import json_ready
 from spikeloop.core.trial import Score
+from spikeloop.viz.layers import maps_of, name_of
 from spikeloop.viz.report.damage import Lesion
 from spikeloop.viz.report.findings import Findings, Rates, Result
 
 
 def numbers_of(found: Findings) -> dict[str, Any]:
-    origin, damage = found.controller.origin, found.damage
+    origin, network, damage = found.controller.origin, found.controller.network, found.damage
     return json_ready(
         {
             "world": found.world.name,
@@ -19,7 +22,9 @@ def numbers_of(found: Findings) -> dict[str, Any]:
             "learning": found.curves and asdict(found.curves),
             "trials": {each.trial.name: _result(each) for each in found.results},
             "neurons": {
-                "layers": found.controller.network.hidden_sizes,
+                "layers": network.hidden_sizes,
+                "kinds": list(map(name_of, network.hidden)),
+                "feature_maps": list(map(maps_of, network.hidden)),
                 "in_the_episode_shown": _rates(found.rates_inside),
                 "in_the_episodes_counted": _rates(found.rates),
             },
@@ -33,6 +38,11 @@ def numbers_of(found: Findings) -> dict[str, Any]:
             "operations": asdict(found.operations),
         }
     )
+
+
+def as_text(numbers: dict[str, Any]) -> str:
+    """Indented, but with each list of numbers on one line, since it may have thousands."""
+    return re.sub(r"\n *(?=[-\d])|(?<=\d)\n *(?=])", "", json.dumps(numbers, indent=1, allow_nan=False))
 
 
 def _result(result: Result) -> dict[str, Any]:

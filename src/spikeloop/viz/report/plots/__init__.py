@@ -4,11 +4,12 @@ from functools import partial
 
 from spikeloop._util.style import WIDTH, as_svg
 from spikeloop.viz.report.findings import Findings
-from spikeloop.viz.report.plots.episodes import plot_inside, plot_worst
+from spikeloop.viz.report.plots.episodes import plot_worst
+from spikeloop.viz.report.plots.inside import plot_inside, plot_maps
 from spikeloop.viz.report.plots.learning import plot_learning
 from spikeloop.viz.report.plots.lesions import plot_lesions
 
-FILE_NAMES = r"(learning|episode-\d+|inside|lesions)\.svg"
+FILE_NAMES = r"(learning|episode-\d+|inside|maps|lesions)\.svg"
 
 
 def draw_figures(found: Findings, width: float = WIDTH) -> dict[str, bytes]:
@@ -21,6 +22,7 @@ def draw_figures(found: Findings, width: float = WIDTH) -> dict[str, bytes]:
         ),
         **{f"episode-{n}": partial(plot_worst, found, each) for n, each in enumerate(found.results, start=1)},
         "inside": partial(plot_inside, found),
+        **({"maps": partial(plot_maps, found)} if found.controller.network.convolutions else {}),
         "lesions": partial(plot_lesions, found.damage, bool(found.world.trials())),
     }
     return {f"{name}.svg": as_svg(plot, width) for name, plot in plots.items()}
