@@ -85,7 +85,6 @@ def test_the_baselines_pilot_retraces_its_trial(baseline):
         lambda controller, folder: spikeloop.export(controller, "c-fixed", folder / "c"),
         lambda controller, folder: spikeloop.export(controller, "nir", folder / "graph.nir"),
         lambda controller, folder: spikeloop.fixed_point(controller),
-        lambda controller, folder: spikeloop.play(controller, folder / "page.html", world=Slider()),
     ],
 )
 def test_what_needs_spikes_refuses_the_baseline(baseline, use, tmp_path):

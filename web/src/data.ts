@@ -24,18 +24,48 @@ export interface Action {
   offset: number;
 }
 
-export interface Layer {
-  /** A row for each input. */
-  weight: Packed;
-  bias: Packed;
-  tau: Packed;
-  /** Only if the input passes through a synapse. */
-  synapse_tau?: Packed;
+type Pair = [rows: number, columns: number];
+export type Image = [rows: number, columns: number, channels: number];
+
+export interface Convolution {
+  image: Image;
+  kernel: Pair;
+  strides: Pair;
+  padding: [top_and_bottom: number[], left_and_right: number[]];
+  positions: Pair;
 }
 
-export interface SpikingLayer extends Layer {
+/** Each neuron's, under the names of the controller file. A layer has those of its kind. */
+export interface NeuronParameters {
+  tau: Packed;
   threshold: Packed;
   reset: "zero" | "subtract";
+  synapse_tau: Packed;
+  adaptation: Packed;
+  adaptation_tau: Packed;
+  fires_late: boolean;
+}
+
+export type Kind = "lif" | "cuba" | "alif" | "late-lif" | "li" | "relu" | "population" | "delta";
+
+export interface Layer extends NeuronParameters {
+  kind: Kind;
+  /** A row for each input, or in a convolution for each value of a patch. */
+  weight: Packed;
+  bias: Packed;
+  recurrent?: Packed;
+  convolution: Convolution | null;
+  /** The membranes at the start, if they are not 0. */
+  initial?: Packed;
+}
+
+/** What it takes to draw a hidden layer. */
+export interface Outline {
+  name: string;
+  size: number;
+  spiking: boolean;
+  /** Of a convolution. Its neurons are in this order, with the channels innermost. */
+  maps: Image | null;
 }
 
 export interface Imperfections {
@@ -69,16 +99,18 @@ interface Common {
   dt: number;
   readings: Reading[];
   actions: Action[];
-  layerSizes: number[];
+  layers: Outline[];
 }
 
 export interface Live extends Common {
   view: "drone" | "racer";
-  hidden: SpikingLayer[];
+  hidden: Layer[];
   /** One or more banks, each with a neuron for every action. */
   readout: Layer;
   /** Whether the first layer also reads the last actions, after the readings, each from −1 to 1. */
   feedback: boolean;
+  /** Which inputs the first layer reads, and which the first dense layer reads after the convolutions. */
+  route: [first: Packed, others: Packed];
   /** Those of the world, where they may differ from the built-in one's. */
   parameters: Record<string, number>;
   imperfections: Imperfections;
@@ -104,7 +136,10 @@ export interface Episode {
   steps: number;
   readings: Packed[];
   actions: Packed;
-  spikes: Packed;
+  /** For each hidden layer, from 0 to 1: a value for each neuron, or for each feature map. */
+  rasters: Packed[];
+  /** Their number, if any layer spikes. */
+  spikes: Packed | null;
   /** Of the quadrotor: its position, then its attitude as a quaternion x, y, z, w. */
   pose: Packed | null;
 }
@@ -115,6 +150,9 @@ export interface Recorded extends Common {
 }
 
 export type Exhibit = Live | Recorded;
+
+export const neuronCount = (layers: readonly Outline[]): number =>
+  layers.reduce((count, { size }) => count + size, 0);
 
 export function unpack({ kind, length, base64 }: Packed): Float64Array {
   const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));

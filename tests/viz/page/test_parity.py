@@ -6,6 +6,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from layer_kinds import untrained
 from toys import (
     PAPER_INPUT,
     PAPER_READOUT,
@@ -200,6 +201,13 @@ def test_a_controller_with_memory_gives_every_spike_on_the_same_step(name, visit
         run = drive(controller, 3, 0.9, steps=60, metres=1)
     page = visit(spikeloop.play(controller, tmp_path / "page.html"), reduced_motion="reduce")
     differing, gap = departure(page, *run)
+    assert differing == 0 and gap <= 1e-9
+
+
+def test_a_convolutional_racer_gives_every_spike_on_the_same_step(visit, tmp_path):
+    racer = untrained(Racer(), conv=(4, 4), neuron="alif", recurrent=True)
+    page = visit(spikeloop.play(racer, tmp_path / "page.html", world="racer"), reduced_motion="reduce")
+    differing, gap = departure(page, *drive(racer, 3, 0.9, steps=60, metres=0.2))
     assert differing == 0 and gap <= 1e-9
 
 

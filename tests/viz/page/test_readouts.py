@@ -63,7 +63,9 @@ def test_a_neuron_has_the_same_number_as_in_python(live):
         for name in ("first upright", "arrived at")
     ]
     assert shown == [str(score.figures[name]) for name in ("upright_s", "arrived_s")]
-    spikes = page.evaluate("spikeloop.views[0].recoveries[0].recovery.moments.map(each => [...each.spikes])")
+    spikes = page.evaluate(
+        "spikeloop.views[0].recoveries[0].recovery.moments.map(each => [...each.activity])"
+    )
     assert np.sum(spikes[:50]) == score["spikes_first_half_second"]
 
 

@@ -1,50 +1,8 @@
 /** The network, step for step as Python's `Pilot`. */
 
-import { type Action, type Layer, type Live, type Packed, unpack } from "../data";
+import { type Action, type Live, neuronCount, unpack } from "../data";
+import { RunningLayer } from "./layer";
 import { clamp, sum } from "./maths";
-
-const decayOf = (tau: Packed): Float64Array => unpack(tau).map((steps) => Math.exp(-1 / steps));
-
-class Neurons {
-  readonly membranes: Float64Array;
-  private readonly weight: Float64Array;
-  private readonly bias: Float64Array;
-  private readonly decay: Float64Array;
-  private readonly synapseDecay: Float64Array;
-  private readonly synapses: Float64Array;
-  private readonly current: Float64Array;
-
-  constructor(layer: Layer) {
-    this.weight = unpack(layer.weight);
-    this.bias = unpack(layer.bias);
-    this.decay = decayOf(layer.tau);
-    // A synapse that keeps nothing passes its input on unchanged.
-    this.synapseDecay = layer.synapse_tau ? decayOf(layer.synapse_tau) : new Float64Array(this.bias.length);
-    this.synapses = new Float64Array(this.bias.length);
-    this.membranes = new Float64Array(this.bias.length);
-    this.current = new Float64Array(this.bias.length);
-  }
-
-  reset(): void {
-    this.synapses.fill(0);
-    this.membranes.fill(0);
-  }
-
-  charge(signal: ArrayLike<number>): void {
-    const { membranes, weight, bias, decay, synapseDecay, synapses, current } = this;
-    const size = current.fill(0).length;
-    for (let input = 0; input < signal.length; input++) {
-      const value = signal[input];
-      if (value === 0) continue;
-      for (let neuron = 0; neuron < size; neuron++) current[neuron] += value * weight[input * size + neuron];
-    }
-    for (let neuron = 0; neuron < size; neuron++) {
-      const kept = synapseDecay[neuron];
-      synapses[neuron] = kept * synapses[neuron] + (1 - kept) * (current[neuron] + bias[neuron]);
-      membranes[neuron] = decay[neuron] * membranes[neuron] + synapses[neuron];
-    }
-  }
-}
 
 /** The action for an output of the readout, from −1 at its low limit to 1 at its high one. */
 function deflection({ gain, offset }: Action, output: number): number {
@@ -57,51 +15,67 @@ export function squash(action: Action, output: number): number {
   return clamp(low + ((high - low) * (1 + deflection(action, output))) / 2, low, high);
 }
 
-export class Pilot {
-  /** Of all LIF layers, side by side. Each step makes a new array, so a caller may keep it. */
-  spikes: Uint8Array;
-  private readonly typical: number[];
-  private readonly hidden: { neurons: Neurons; threshold: Float64Array; toZero: boolean }[];
-  private readonly readout: Neurons;
+function joined(head: Float64Array, tail: Float64Array): Float64Array {
+  const both = new Float64Array(head.length + tail.length);
+  both.set(head);
+  both.set(tail, head.length);
+  return both;
+}
 
-  /** A neuron that is marked in `silenced` sends no spikes. */
+export class Pilot {
+  /** Of all hidden layers, side by side, and 0 in one that does not spike. */
+  readonly spikes: Uint8Array;
+  /** The same neurons' outputs from 0 to 1, to draw. Each step makes a new array, so a caller may keep it. */
+  activity: Float32Array;
+  private readonly typical: number[];
+  private readonly route: Float64Array[];
+  private readonly convolutions: number;
+  private readonly hidden: RunningLayer[];
+  private readonly readout: RunningLayer;
+
+  /** A neuron that is marked in `silenced` sends nothing. */
   constructor(
     private readonly controller: Live,
-    private readonly silenced: Uint8Array = new Uint8Array(sum(controller.layerSizes)),
+    silenced: Uint8Array = new Uint8Array(neuronCount(controller.layers)),
   ) {
     this.typical = controller.readings.flatMap(({ typical, count }) => Array<number>(count).fill(typical));
-    this.hidden = controller.hidden.map((layer) => ({
-      neurons: new Neurons(layer),
-      threshold: unpack(layer.threshold),
-      toZero: layer.reset === "zero",
-    }));
-    this.readout = new Neurons(controller.readout);
+    this.route = controller.route.map(unpack);
+    this.convolutions = controller.hidden.filter((layer) => layer.convolution).length;
+    this.hidden = controller.hidden.map((layer, index) => {
+      const first = neuronCount(controller.layers.slice(0, index));
+      return new RunningLayer(layer, silenced.subarray(first));
+    });
+    this.readout = new RunningLayer(controller.readout);
     this.spikes = new Uint8Array(silenced.length);
+    this.activity = new Float32Array(silenced.length);
   }
 
   reset(): void {
-    for (const { neurons } of this.hidden) neurons.reset();
-    this.readout.reset();
+    for (const layer of [...this.hidden, this.readout]) layer.reset();
   }
 
   step(readings: readonly number[]): number[] {
-    this.spikes = new Uint8Array(this.spikes.length);
     const { actions, feedback } = this.controller;
     const last = feedback ? actions.map((action, index) => deflection(action, this.output(index))) : [];
-    let signal: ArrayLike<number> = readings.map((value, index) => value / this.typical[index]).concat(last);
-    let first = 0;
-    for (const { neurons, threshold, toZero } of this.hidden) {
-      neurons.charge(signal);
-      neurons.membranes.forEach((charged, neuron, membranes) => {
-        if (charged < threshold[neuron]) return;
-        membranes[neuron] = toZero ? 0 : charged - threshold[neuron];
-        this.spikes[first + neuron] = 1 - this.silenced[first + neuron];
-      });
-      signal = this.spikes.subarray(first, first + threshold.length);
-      first += threshold.length;
+    const inputs = readings.map((value, index) => value / this.typical[index]).concat(last);
+    const [first, others] = this.route.map((indices) => indices.map((index) => inputs[index]));
+    let signal: Float64Array = first;
+    for (const [index, layer] of [...this.hidden, this.readout].entries()) {
+      signal = layer.step(index === this.convolutions ? joined(signal, others) : signal);
     }
-    this.readout.charge(signal);
+    this.gatherOutputs();
     return actions.map((action, index) => squash(action, this.output(index)));
+  }
+
+  private gatherOutputs(): void {
+    this.activity = new Float32Array(this.spikes.length);
+    let first = 0;
+    for (const [index, { outputs }] of this.hidden.entries()) {
+      const { spiking } = this.controller.layers[index];
+      if (spiking) this.spikes.set(outputs, first);
+      this.activity.set(spiking ? outputs : outputs.map((value) => 1 - 1 / (1 + Math.abs(value))), first);
+      first += outputs.length;
+    }
   }
 
   /** The sum of one action's membranes, over the banks of the readout. */

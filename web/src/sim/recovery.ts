@@ -23,7 +23,7 @@ export const RECOVERIES: Record<string, DroneState> = {
 
 export interface Moment {
   state: DroneState;
-  spikes: Uint8Array;
+  activity: Float32Array;
   thrust: number[];
   /** The side that the drone hit in this step. Lying against one is no further hit. */
   hit?: Side;
@@ -34,7 +34,12 @@ export function fly(flight: Flight): Moment {
   flight.step();
   const { state, loop } = flight;
   const side = touching(state);
-  return { state, spikes: loop.pilot.spikes, thrust: loop.applied, hit: side === before ? undefined : side };
+  return {
+    state,
+    activity: loop.pilot.activity,
+    thrust: loop.applied,
+    hit: side === before ? undefined : side,
+  };
 }
 
 export const isUpright = ({ angle }: DroneState): boolean => Math.cos(angle) > UPRIGHT_COSINE;

@@ -1,9 +1,10 @@
 /** Values and spikes against time. A chart is `span` steps wide, and fills from the left. */
 
+import type { Outline } from "../data";
 import type { Point } from "../sim/maths";
 import { el } from "./dom";
-import { fill, type Pen, slab, stroke, trace } from "./surface";
-import { type Colour, channels, ink, layerColour } from "./theme";
+import { fill, type Pen, Sheet, slab, stroke, trace } from "./surface";
+import { type Colour, ink, layerColour } from "./theme";
 
 export interface Plot {
   span: number;
@@ -67,38 +68,32 @@ export function timeAxis(seconds: number, marks: number): HTMLElement {
 
 /** A column for each step and a row for each neuron or value, drawn as one picture. */
 export class Raster {
-  private readonly sheet = el("canvas").getContext("2d") as Pen;
-  private picture = new ImageData(1, 1);
+  private sheet?: Sheet;
 
   /** `colours` has one for each row. Values run from 0 for nothing to 1 for the full colour. */
   constructor(private readonly colours: readonly Colour[]) {}
 
-  static ofLayers(sizes: readonly number[]): Raster {
-    return new Raster(sizes.flatMap((size, layer) => Array<Colour>(size).fill(layerColour(layer))));
+  /** A convolution has a row for each feature map. */
+  static ofLayers(layers: readonly Outline[]): Raster {
+    return new Raster(
+      layers.flatMap(({ size, maps }, layer) => Array<Colour>(maps?.[2] ?? size).fill(layerColour(layer))),
+    );
   }
 
   draw(pen: Pen, width: number, height: number, steps: readonly ArrayLike<number>[], span: number): void {
     const rows = this.colours.length;
-    if (this.picture.width !== span || this.picture.height !== rows) {
-      this.picture = new ImageData(span, rows);
-      Object.assign(this.sheet.canvas, { width: span, height: rows });
-    }
-    const bytes = this.picture.data.fill(0);
+    if (this.sheet?.width !== span) this.sheet = new Sheet(span, rows);
+    const { sheet } = this;
+    sheet.clear();
     steps.forEach((values, step) => {
       for (let row = 0; row < rows; row++) {
-        if (!values[row]) continue;
-        const [colour, first] = [channels[this.colours[row]], 4 * (row * span + step)];
-        bytes[first] = colour[0];
-        bytes[first + 1] = colour[1];
-        bytes[first + 2] = colour[2];
-        bytes[first + 3] = 255 * values[row];
+        if (values[row]) sheet.set(row * span + step, this.colours[row], values[row]);
       }
     });
-    this.sheet.putImageData(this.picture, 0, 0);
     // Crisp where there is room. Where there is not, picking pixels would drop whole rows of spikes.
     pen.imageSmoothingEnabled = pen.canvas.width < span || pen.canvas.height < rows;
     pen.imageSmoothingQuality = "medium";
-    pen.drawImage(this.sheet.canvas, 0, 0, width, height);
+    pen.drawImage(sheet.finished(), 0, 0, width, height);
   }
 }
 

@@ -1,33 +1,60 @@
-/** Every neuron as it fires, each a button that silences it. They are numbered as in `spikeloop.lesion`. */
+/** Every neuron as it fires, under buttons that silence them. They are numbered as in `spikeloop.lesion`. */
 
+import { neuronCount, type Outline } from "../data";
 import { clamp, sum } from "../sim/maths";
 import { button, card, el, setText } from "./dom";
-import { fill, outdate, oval, type Pen, Surface, stroke, trace } from "./surface";
-import { ink, layerColour } from "./theme";
+import { dots, featureMaps, type LayerGrid } from "./layers";
+import { outdate, Surface } from "./surface";
+import { layerColour } from "./theme";
 
 const AFTERGLOW = 0.8;
 const MOST_LISTED = 4;
+
+/** One tab stop for a layer, and arrow keys within it. */
+function moveWithArrows(cells: HTMLButtonElement[], { columns }: LayerGrid): void {
+  const moves: Record<string, number> = {
+    ArrowLeft: -1,
+    ArrowRight: 1,
+    ArrowUp: -columns,
+    ArrowDown: columns,
+  };
+  for (const [index, cell] of cells.entries()) {
+    cell.tabIndex = index ? -1 : 0;
+    cell.addEventListener("keydown", (event) => {
+      if (!(event.key in moves)) return;
+      event.preventDefault();
+      cells[clamp(index + moves[event.key], 0, cells.length - 1)].focus();
+    });
+    cell.addEventListener("focus", () => {
+      for (const other of cells) other.tabIndex = other === cell ? 0 : -1;
+    });
+  }
+}
 
 export class NeuronPanel {
   readonly element: HTMLElement;
   readonly silenced: Uint8Array;
   private readonly glow: Float32Array;
-  private readonly cells: HTMLButtonElement[] = [];
+  /** The neurons under each button: one, or those of a feature map. */
+  private readonly cells = new Map<HTMLButtonElement, number[]>();
   private readonly surfaces: Surface[] = [];
   private readonly count = el("span", { role: "status" });
 
   constructor(
-    sizes: readonly number[],
+    outlines: readonly Outline[],
     private readonly changed: () => void = () => {},
   ) {
-    const total = sum(sizes);
+    const total = neuronCount(outlines);
     this.silenced = new Uint8Array(total);
     this.glow = new Float32Array(total);
-    const rows = Math.max(4, Math.floor(Math.sqrt(total / 2)));
-    const layers = sizes.map((size, layer) => this.layer(layer, size, Math.ceil(size / rows)));
+    const rows = Math.max(4, Math.floor(Math.sqrt(neuronCount(outlines.filter(({ maps }) => !maps)) / 2)));
+    const layers = outlines.map((outline, index) =>
+      this.layer(outline, index, neuronCount(outlines.slice(0, index)), rows),
+    );
 
     const limits = { min: "0", max: `${total}`, value: `${Math.ceil(total / 3)}`, required: "" };
     const amount = el("input", { type: "number", "aria-label": "Number of neurons to silence", ...limits });
+    amount.style.setProperty("--digits", `${limits.max.length}`);
     const restore = button("Restore", () => this.silenceAtRandom(0));
     const form = el("form", { class: "row" }, amount, el("button", {}, "Silence at random"), restore);
     form.addEventListener("submit", (event) => {
@@ -38,76 +65,54 @@ export class NeuronPanel {
     this.describe();
   }
 
-  fire(spikes: Uint8Array): void {
-    spikes.forEach((spike, neuron) => {
-      this.glow[neuron] = spike || AFTERGLOW * this.glow[neuron];
+  /** `activity` has a value from 0 to 1 for each neuron. */
+  show(activity: Float32Array): void {
+    activity.forEach((value, neuron) => {
+      this.glow[neuron] = Math.max(value, AFTERGLOW * this.glow[neuron]);
     });
     outdate(this.surfaces);
   }
 
-  private layer(layer: number, size: number, columns: number): HTMLElement {
-    const first = this.cells.length;
-    const surface = new Surface("behind", "", (pen, width) =>
-      this.paint(pen, width / columns, layer, first, size, columns),
-    );
-    const grid = el(
-      "div",
-      { class: "layer", role: "group", "aria-label": `Layer ${layer + 1}` },
-      surface.element,
-    );
-    const moves: Record<string, number> = {
-      ArrowLeft: -1,
-      ArrowRight: 1,
-      ArrowUp: -columns,
-      ArrowDown: columns,
-    };
-    for (let index = 0; index < size; index++) {
-      const cell = button("", () => {
-        this.silenced[first + index] ^= 1;
-        this.update();
-      });
-      cell.title = cell.ariaLabel = `Silence neuron ${first + index}, in layer ${layer + 1}`;
-      // One tab stop for a layer, and arrow keys within it.
-      cell.tabIndex = index ? -1 : 0;
-      cell.addEventListener("keydown", (event) => {
-        if (!(event.key in moves)) return;
-        event.preventDefault();
-        this.cells[first + clamp(index + moves[event.key], 0, size - 1)].focus();
-      });
-      cell.addEventListener("focus", () => {
-        for (const other of this.cells.slice(first, first + size)) other.tabIndex = other === cell ? 0 : -1;
-      });
-      this.cells.push(grid.appendChild(cell));
-    }
+  private layer({ name, size, maps }: Outline, index: number, first: number, rows: number): HTMLElement {
+    const [title, end] = [`layer ${index + 1}`, first + size];
+    const state = { glow: this.glow.subarray(first, end), silenced: this.silenced.subarray(first, end) };
+    const grid = maps ? featureMaps(state, layerColour(index), maps) : dots(state, layerColour(index), rows);
+    const surface = new Surface("behind", "", grid.paint);
     this.surfaces.push(surface);
-    const caption = el(
-      "figcaption",
-      { class: "caption" },
-      `layer ${layer + 1}: ${first}–${first + size - 1}`,
+    const cells = Array.from({ length: grid.cells }, (_, cell) => {
+      const neurons = Array.from({ length: size / grid.cells }, (_, at) => first + cell + at * grid.cells);
+      return this.cell(
+        neurons,
+        `Silence ${maps ? `feature map ${cell}` : `neuron ${first + cell}`}, in ${title}`,
+      );
+    });
+    moveWithArrows(cells, grid);
+    const figure = el(
+      "figure",
+      maps ? { class: "maps" } : {},
+      el(
+        "div",
+        { class: "layer", role: "group", "aria-label": `Layer ${index + 1}` },
+        surface.element,
+        ...cells,
+      ),
+      el("figcaption", { class: "caption" }, `${title}: ${name}, `, el("span", {}, `${first}–${end - 1}`)),
     );
-    const figure = el("figure", {}, grid, caption);
-    figure.style.setProperty("--columns", `${columns}`);
+    figure.style.setProperty("--columns", `${grid.columns}`);
+    figure.style.setProperty("--aspect", `${grid.aspect}`);
     return figure;
   }
 
-  private paint(pen: Pen, pitch: number, layer: number, first: number, size: number, columns: number): void {
-    for (let index = 0; index < size; index++) {
-      const [x, y] = [((index % columns) + 0.5) * pitch, (Math.floor(index / columns) + 0.5) * pitch];
-      const glow = this.glow[first + index];
-      if (this.silenced[first + index]) {
-        const arm = 0.2 * pitch;
-        for (const tilt of [arm, -arm]) {
-          trace(pen, [
-            [x - arm, y - tilt],
-            [x + arm, y + tilt],
-          ]);
-          stroke(pen, ink("pink"), 1.5);
-        }
-      } else {
-        oval(pen, x, y, (0.26 + 0.12 * glow) * pitch);
-        fill(pen, ink(layerColour(layer), 0.16 + 0.84 * glow));
-      }
-    }
+  /** It restores its neurons if all of them are silenced, and else silences them. */
+  private cell(neurons: number[], label: string): HTMLButtonElement {
+    const cell = button("", () => {
+      const silence = neurons.some((neuron) => !this.silenced[neuron]);
+      for (const neuron of neurons) this.silenced[neuron] = Number(silence);
+      this.update();
+    });
+    cell.title = cell.ariaLabel = label;
+    this.cells.set(cell, neurons);
+    return cell;
   }
 
   /** Exactly `amount`, in place of those that were silenced before. */
@@ -126,12 +131,13 @@ export class NeuronPanel {
   }
 
   private describe(): void {
-    this.cells.forEach((cell, neuron) => {
-      cell.ariaPressed = String(this.silenced[neuron] === 1);
-    });
+    for (const [cell, neurons] of this.cells) {
+      const count = sum(neurons.map((neuron) => this.silenced[neuron]));
+      cell.ariaPressed = count && count < neurons.length ? "mixed" : String(count > 0);
+    }
     const silenced = [...this.silenced.keys()].filter((neuron) => this.silenced[neuron]);
     const which = silenced.length <= MOST_LISTED ? `: ${silenced.join(", ")}` : "";
-    const text = `${silenced.length} of ${this.cells.length} silenced${which}`;
+    const text = `${silenced.length} of ${this.silenced.length} silenced${which}`;
     setText(this.count, silenced.length ? text : "Click one to silence it");
   }
 }

@@ -2,6 +2,7 @@
 
 import type { Point } from "../sim/maths";
 import { el } from "./dom";
+import { type Colour, channels } from "./theme";
 
 export type Pen = CanvasRenderingContext2D;
 
@@ -48,6 +49,38 @@ export class Surface {
     pen.font = "11px system-ui, sans-serif";
     this.paint(pen, width, height);
     pen.restore();
+  }
+}
+
+/** A small picture that is set pixel by pixel and then drawn in one go, far quicker than a shape for each. */
+export class Sheet {
+  private readonly picture: ImageData;
+  private readonly pen: Pen;
+
+  constructor(
+    readonly width: number,
+    height: number,
+  ) {
+    this.picture = new ImageData(width, height);
+    this.pen = Object.assign(el("canvas"), { width, height }).getContext("2d") as Pen;
+  }
+
+  clear(): void {
+    this.picture.data.fill(0);
+  }
+
+  /** Pixels are numbered row by row, from the top left. */
+  set(pixel: number, colour: Colour, alpha: number): void {
+    const [bytes, levels, first] = [this.picture.data, channels[colour], 4 * pixel];
+    bytes[first] = levels[0];
+    bytes[first + 1] = levels[1];
+    bytes[first + 2] = levels[2];
+    bytes[first + 3] = 255 * alpha;
+  }
+
+  finished(): HTMLCanvasElement {
+    this.pen.putImageData(this.picture, 0, 0);
+    return this.pen.canvas;
   }
 }
 

@@ -1,5 +1,4 @@
-import type { Exhibit } from "../data";
-import { sum } from "../sim/maths";
+import { type Exhibit, neuronCount } from "../data";
 import { type Child, el } from "../ui/dom";
 
 /** One controller's part of the page. */
@@ -12,6 +11,11 @@ export interface View {
   report(): void;
 }
 
+const allSpike = ({ layers }: Exhibit): boolean => layers.every((layer) => layer.spiking);
+
+/** What a raster of its neurons shows. */
+export const rasterTitle = (exhibit: Exhibit): string => (allSpike(exhibit) ? "Spikes" : "Activity");
+
 /** What goes under a stage. Nothing is laid over one, because the machine can go anywhere in it. */
 export function underStage(...parts: Child[]): HTMLElement {
   return el("div", { class: "under-stage" }, ...parts);
@@ -20,7 +24,8 @@ export function underStage(...parts: Child[]): HTMLElement {
 /** What a view begins with: what it shows, and its own controls. */
 export function heading(exhibit: Exhibit, task: string, ...controls: Child[]): HTMLElement {
   const notes = exhibit.notes.map((note) => el("p", { class: "note" }, note));
-  const title = el("h2", {}, el("b", {}, `${sum(exhibit.layerSizes)} spiking neurons`), ` ${task}`);
+  const neurons = `${neuronCount(exhibit.layers).toLocaleString("en-GB")} ${allSpike(exhibit) ? "spiking " : ""}neurons`;
+  const title = el("h2", {}, el("b", {}, neurons), ` ${task}`);
   return el(
     "div",
     { class: "heading" },

@@ -13,6 +13,7 @@ from spikeloop.controller import Controller
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup
 from spikeloop.evaluation.tracing import Episode
+from spikeloop.viz.layers import raster_of
 from spikeloop.viz.page.views import View, packed
 
 EPISODES, MOST_STEPS = 6, 3000
@@ -60,12 +61,16 @@ def _entry(controller: Controller, title: str, episode: Episode, steps: int) -> 
         title += f" (the first {steps * controller.dt:g} s)"
     elif episode.ending == "lost":
         title += " (lost)"
+    network = controller.network
+    layers = list(zip(network.hidden, network.by_layer(episode.outputs), strict=True))
+    spikes = [outputs.sum(axis=1) for layer, outputs in layers if layer.neurons.spiking]
     return {
         "title": title,
         "steps": steps,
-        "readings": [single(values) for values in controller.network.by_reading(episode.readings)],
+        "readings": [single(values) for values in network.by_reading(episode.readings)],
         "actions": single(episode.actions),
-        "spikes": single(episode.outputs),
+        "rasters": [single(raster_of(layer, outputs)) for layer, outputs in layers],
+        "spikes": single(np.sum(spikes, axis=0)) if spikes else None,
         "pose": None if episode.kept is None else single(episode.kept),
     }
 

@@ -1,7 +1,7 @@
 """What the page is told of one controller, in the shapes of `web/src/data.ts`."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from spikeloop.core.imperfections import (
     describe,
     imperfections_for,
 )
+from spikeloop.viz.layers import maps_of, name_of
 from spikeloop.worlds.cameras import resolution_of
 
 if TYPE_CHECKING:
@@ -28,12 +29,8 @@ View = dict[str, object]
 
 LIVE = ("drone", "racer")
 """The worlds that the page can step itself."""
-PAGE_FIELDS = {
-    "lif": ("tau", "threshold", "reset"),
-    "cuba": ("tau", "threshold", "reset", "synapse_tau"),
-    "li": ("tau",),
-}
-"""The neuron models that the page has, and what it needs of each."""
+LIVE_MODELS = ("lif", "cuba", "alif", "late-lif", "li", "relu", "population", "delta")
+"""The neuron models that it can step, which are the `MODELS` of `web/src/sim/models.ts`."""
 SHAPES = ("resolution", "circuits")
 """The racer's parameters that are not numbers."""
 
@@ -44,11 +41,11 @@ def shipped_views(options: Mapping[str, object]) -> tuple[str, ...]:
 
 
 def view_of(controller: Controller, given: "WorldSource | None", options: Mapping[str, object]) -> View:
-    """A live view if the page can step the world, else recorded episodes."""
+    """A live view if the page can step the world and the neurons, else recorded episodes."""
     origin = controller.origin
-    controller.network.forms_in(PAGE_FIELDS, to_be="played")
+    lacking = [layer.neurons for layer in controller.network.hidden if layer.neurons.kind not in LIVE_MODELS]
     options = {name: each for name, each in options.items() if each is not None}
-    if given is None and not options and origin.built_in and origin.world in LIVE:
+    if given is None and not options and origin.built_in and origin.world in LIVE and not lacking:
         return _live(controller, origin.world, {})
     # Only these need JAX.
     from spikeloop.evaluation.setup import Setup
@@ -59,14 +56,16 @@ def view_of(controller: Controller, given: "WorldSource | None", options: Mappin
         raise SpikeloopError(f"A page has the imperfections of training, so leave out {flaws[0]}.")
     setup = Setup.of(controller, given, options)
     world = setup.world
-    if world.name in LIVE and type(world) is type(find_world(world.name)):
+    steppable = world.name in LIVE and type(world) is type(find_world(world.name))
+    if steppable and not lacking:
         numbers = {name: float(each) for name, each in world.parameters().items() if name not in SHAPES}
         table = getattr(world, "circuits", None)
         return _live(controller, world.name, numbers) | {
             "circuits": list(map(_circuit, table.circuits)) if table else []
         }
-    episodes = recorded_episodes(setup)
-    return _common(controller, setup.imperfections.present()) | {"view": "recorded", "episodes": episodes}
+    notes = [f"The page cannot run {lacking[0].description} live."] if steppable else []
+    common = _common(controller, setup.imperfections.present(), notes)
+    return common | {"view": "recorded", "episodes": recorded_episodes(setup)}
 
 
 def _live(controller: Controller, view: str, parameters: dict[str, float]) -> View:
@@ -79,6 +78,7 @@ def _live(controller: Controller, view: str, parameters: dict[str, float]) -> Vi
         "hidden": [_layer(layer) for layer in network.hidden],
         "readout": _layer(network.readout),
         "feedback": network.feedback,
+        "route": [packed(each.astype(np.float32)) for each in network.route(np.arange(network.input_count))],
         "parameters": parameters,
         "imperfections": flaws,
         "sensors": [
@@ -97,24 +97,32 @@ def _circuit(circuit: "Circuit") -> View:
     return {"name": circuit.name, "points": packed(circuit.points), "halfWidths": packed(circuit.half_widths)}
 
 
-def _common(controller: Controller, flaws: View) -> View:
+def _common(controller: Controller, flaws: View, remarks: Sequence[str] = ()) -> View:
     network, origin = controller.network, controller.origin
     notes = [f"With {describe(flaws)}, as in training."] if flaws else []
     notes += [f"This controller's run did not learn: {origin.failure}."] if origin.failure else []
     return {
         "name": origin.world,
-        "notes": notes,
+        "notes": [*notes, *remarks],
         "dt": controller.dt,
         "readings": [asdict(reading) for reading in network.readings],
         "actions": [asdict(action) for action in network.actions],
-        "layerSizes": network.hidden_sizes,
+        "layers": [
+            {"name": name_of(each), "size": each.size, "spiking": each.neurons.spiking, "maps": maps_of(each)}
+            for each in network.hidden
+        ],
     }
 
 
 def _layer(layer: Layer) -> View:
-    fields = {"weight": layer.weight, "bias": layer.bias}
-    fields |= {name: getattr(layer.neurons, name) for name in PAGE_FIELDS[layer.neurons.kind]}
-    return {name: packed(each) if isinstance(each, np.ndarray) else each for name, each in fields.items()}
+    neurons, convolution = layer.neurons, layer.convolution
+    arrays = {"weight": layer.weight, "bias": layer.bias, "recurrent": layer.recurrent} | neurons.parameters()
+    return {
+        "kind": neurons.kind,
+        "convolution": convolution and asdict(convolution) | {"positions": convolution.positions},
+        **neurons.options(),
+        **{name: packed(each) for name, each in arrays.items() if each is not None},
+    }
 
 
 def packed(values: np.ndarray) -> View:

@@ -8,7 +8,7 @@ import { Raster, remember } from "../../ui/charts";
 import { button, card, el, Readouts, reducedMotion } from "../../ui/dom";
 import { NeuronPanel } from "../../ui/neurons";
 import { outdate, Surface } from "../../ui/surface";
-import { heading, underStage, type View } from "../view";
+import { heading, rasterTitle, underStage, type View } from "../view";
 import { drawThrust, rotorSwatches, type ThrustScale } from "./art";
 import { RecoveryCard } from "./recoveries";
 import { DroneStage } from "./stage";
@@ -38,7 +38,7 @@ export class DroneView implements View {
     controller: Live,
     private readonly play: () => void,
   ) {
-    this.neurons = new NeuronPanel(controller.layerSizes, () => {
+    this.neurons = new NeuronPanel(controller.layers, () => {
       for (const each of this.recoveries) each.flyAgain();
     });
     this.flight = new Flight(controller, this.neurons.silenced);
@@ -49,12 +49,16 @@ export class DroneView implements View {
     this.recoveries = Object.entries(RECOVERIES).map(
       ([title, start]) => new RecoveryCard(title, start, rehearsal, this.thrust, play),
     );
-    const raster = Raster.ofLayers(controller.layerSizes);
+    const raster = Raster.ofLayers(controller.layers);
     this.charts = [
-      new Surface("raster tall", "The latest spikes of every neuron", (pen, width, height) => {
-        const spikes = this.history.map((moment) => moment.spikes);
-        raster.draw(pen, width, height, spikes, span);
-      }),
+      new Surface(
+        "raster tall",
+        `The latest ${rasterTitle(controller).toLowerCase()} of every neuron`,
+        (pen, width, height) => {
+          const activity = this.history.map((moment) => moment.activity);
+          raster.draw(pen, width, height, activity, span);
+        },
+      ),
       new Surface("plot tall", "Each rotor's latest thrust against the hover line", (pen, width, height) =>
         drawThrust(pen, width, height, this.history, this.thrust),
       ),
@@ -76,7 +80,7 @@ export class DroneView implements View {
     this.stage.hand.hold();
     this.stage.step();
     remember(this.history, moment, this.thrust.span);
-    this.neurons.fire(moment.spikes);
+    this.neurons.show(moment.activity);
     for (const each of this.recoveries) each.step();
     outdate(this.charts);
   }
@@ -124,7 +128,11 @@ export class DroneView implements View {
         "div",
         { class: "cards" },
         this.neurons.element,
-        card("Spikes", `A row for each neuron, last ${RECOVERY_SECONDS} s`, this.charts[0].element),
+        card(
+          rasterTitle(controller),
+          `A row for each neuron, last ${RECOVERY_SECONDS} s`,
+          this.charts[0].element,
+        ),
         card("Thrust", el("span", {}, ...rotorSwatches()), this.charts[1].element),
       ),
       el("h2", {}, el("b", {}, "Three recoveries,"), " flown with the neurons as you have left them."),

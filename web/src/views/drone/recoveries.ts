@@ -6,6 +6,7 @@ import { Raster, timeAxis } from "../../ui/charts";
 import { button, card, el, Readouts, seconds, setText } from "../../ui/dom";
 import { outdate, type Pen, Surface, stroke, trace } from "../../ui/surface";
 import { ink } from "../../ui/theme";
+import { rasterTitle } from "../view";
 import {
   drawBox,
   drawDrone,
@@ -36,12 +37,13 @@ export class RecoveryCard {
     private readonly thrust: ThrustScale,
     play: () => void,
   ) {
-    const raster = Raster.ofLayers(flight.controller.layerSizes);
+    const raster = Raster.ofLayers(flight.controller.layers);
+    const shown = rasterTitle(flight.controller).toLowerCase();
     this.surfaces = [
       new Surface("path", `${title}: the path`, (pen, width, height) => this.paintPath(pen, width, height)),
-      new Surface("raster", `${title}: the spikes of every neuron`, (pen, width, height) => {
-        const spikes = this.shown.map((moment) => moment.spikes);
-        raster.draw(pen, width, height, spikes, thrust.span);
+      new Surface("raster", `${title}: the ${shown} of every neuron`, (pen, width, height) => {
+        const activity = this.shown.map((moment) => moment.activity);
+        raster.draw(pen, width, height, activity, thrust.span);
       }),
       new Surface(
         "plot lanes",

@@ -1,13 +1,13 @@
 /** The car and its camera. On the road they are in metres with y up. */
 
 import type { Camera, Pose } from "../../sim/camera";
-import { fill, type Pen, slab, trace } from "../../ui/surface";
+import { fill, type Pen, type Sheet, slab, trace } from "../../ui/surface";
 import { ink } from "../../ui/theme";
 
 /** For each pixel, how lately it fired: towards 1 for ON and −1 for OFF. */
 export type Afterglow = Float32Array;
 
-const eventInk = (glow: number): string => ink(glow > 0 ? "orange" : "blue", Math.abs(glow));
+const FAINTEST = 0.1;
 
 export function enter(pen: Pen, { x, y, heading }: Pose): void {
   pen.save();
@@ -23,12 +23,16 @@ export function drawSight(pen: Pen, { ground, columns }: Camera, pose: Pose, aft
   beam.addColorStop(1, ink("muted", 0));
   trace(pen, [[0, 0], ground[ground.length - columns], ground[ground.length - 1]]);
   fill(pen, beam);
-  ground.forEach(([ahead, left], pixel) => {
-    if (Math.abs(afterglow[pixel]) < 0.1) return;
-    const size = 0.07 + 0.025 * ahead;
-    pen.fillStyle = eventInk(afterglow[pixel]);
-    pen.fillRect(ahead - size / 2, left - size / 2, size, size);
-  });
+  // The colour is set once for each polarity, since reading one costs more than drawing an event.
+  for (const polarity of [1, -1]) {
+    pen.fillStyle = ink(polarity > 0 ? "orange" : "blue");
+    ground.forEach(([ahead, left], pixel) => {
+      if (polarity * afterglow[pixel] < FAINTEST) return;
+      const size = 0.07 + 0.025 * ahead;
+      pen.globalAlpha = Math.abs(afterglow[pixel]);
+      pen.fillRect(ahead - size / 2, left - size / 2, size, size);
+    });
+  }
   pen.restore();
 }
 
@@ -56,16 +60,21 @@ export function drawCar(pen: Pen, pose: Pose, steering: number): void {
 /** As the driver would see them: far rows on top, and the left on the left. */
 export function drawPixels(
   pen: Pen,
-  { columns, rows }: Camera,
+  sheet: Sheet,
   width: number,
   height: number,
   afterglow: Afterglow,
 ): void {
-  const [across, down] = [width / columns, height / rows];
-  const gap = Math.min(1, across / 10, down / 10);
   afterglow.forEach((glow, pixel) => {
-    const [column, row] = [columns - 1 - (pixel % columns), rows - 1 - Math.floor(pixel / columns)];
-    pen.fillStyle = Math.abs(glow) < 0.1 ? ink("muted", 0.1) : eventInk(glow);
-    pen.fillRect(column * across + gap, row * down + gap, across - 2 * gap, down - 2 * gap);
+    const colour = Math.abs(glow) < FAINTEST ? "muted" : glow > 0 ? "orange" : "blue";
+    sheet.set(afterglow.length - 1 - pixel, colour, Math.max(FAINTEST, Math.abs(glow)));
   });
+  const picture = sheet.finished();
+  pen.imageSmoothingEnabled = pen.canvas.width < picture.width;
+  pen.drawImage(picture, 0, 0, width, height);
+  const [across, down] = [width / picture.width, height / picture.height];
+  const gap = Math.min(1, across / 10, down / 10);
+  for (let column = 0; column <= picture.width; column++)
+    pen.clearRect(column * across - gap, 0, 2 * gap, height);
+  for (let row = 0; row <= picture.height; row++) pen.clearRect(0, row * down - gap, width, 2 * gap);
 }

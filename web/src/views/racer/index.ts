@@ -7,7 +7,7 @@ import { trackFromSketch } from "../../sim/sketch";
 import { randomTrack, Track, trackOf } from "../../sim/track";
 import { button, card, el, Readouts, seconds, setText, swatch } from "../../ui/dom";
 import { NeuronPanel } from "../../ui/neurons";
-import { Surface } from "../../ui/surface";
+import { Sheet, Surface } from "../../ui/surface";
 import { heading, underStage, type View } from "../view";
 import { drawPixels } from "./art";
 import { Instruments } from "./instruments";
@@ -34,14 +34,15 @@ export class RacerView implements View {
   private news = { text: "", until: 0 };
 
   constructor(controller: Live) {
-    this.neurons = new NeuronPanel(controller.layerSizes);
+    this.neurons = new NeuronPanel(controller.layers);
     this.drive = new Drive(controller, this.nextTrack(controller), this.neurons.silenced);
     this.marshal = new Marshal(this.drive);
     this.stage = new RacerStage(this.drive, (stroke) => this.useSketch(stroke));
     this.instruments = new Instruments(this.drive);
     const label = `The camera's ${this.drive.camera.columns} by ${this.drive.camera.rows} pixels as they fire, with the far rows on top`;
+    const sheet = new Sheet(this.drive.camera.columns, this.drive.camera.rows);
     this.pixels = new Surface("pixels", label, (pen, width, height) =>
-      drawPixels(pen, this.drive.camera, width, height, this.stage.afterglow),
+      drawPixels(pen, sheet, width, height, this.stage.afterglow),
     );
     const caption = el("p", { class: "hint" }, "Each event is drawn where its pixel looks.");
     const closeUp = el(
@@ -85,7 +86,7 @@ export class RacerView implements View {
     this.drive.step();
     this.stage.step();
     this.instruments.step();
-    this.neurons.fire(this.drive.loop.pilot.spikes);
+    this.neurons.show(this.drive.loop.pilot.activity);
     this.pixels.stale = true;
     const verdict = this.marshal.watch();
     if (verdict === "lap") this.listLaps();

@@ -1,12 +1,12 @@
 /** Any other world: episodes that Python recorded, to play or scrub. */
 
-import { type Recorded, unpackRows } from "../../data";
-import { clamp, sum } from "../../sim/maths";
+import { type Recorded, unpack, unpackRows } from "../../data";
+import { clamp } from "../../sim/maths";
 import { Raster, timeAxis } from "../../ui/charts";
-import { card, el, setText } from "../../ui/dom";
+import { card, el, setText, swatch } from "../../ui/dom";
 import { outdate, Surface } from "../../ui/surface";
-import { SERIES } from "../../ui/theme";
-import { heading, underStage, type View } from "../view";
+import { layerColour, SERIES } from "../../ui/theme";
+import { heading, rasterTitle, underStage, type View } from "../view";
 import { ENLARGED, FlightScene } from "./quadrotor";
 import { listenForScrubbing } from "./scrubbing";
 import { SignalCard, timeline } from "./signal";
@@ -26,7 +26,8 @@ export class RecordedView implements View {
     const throttles = this.record.actions.map(({ high }, rotor) => this.commands[this.now][rotor] / high);
     this.scene?.paintMachine(...on, this.now, throttles);
   });
-  private spikes: Float64Array[] = [];
+  private activity: number[][] = [];
+  private spikes?: Float64Array;
   private commands: Float64Array[] = [];
   private poses?: Float64Array[];
   private scene?: FlightScene;
@@ -41,26 +42,28 @@ export class RecordedView implements View {
       const colours = [SERIES[index % SERIES.length]];
       return new SignalCard({ ...action, count: 1, colours, limits: [action.low, action.high] });
     });
-    const raster = Raster.ofLayers(record.layerSizes);
-    this.raster = new Surface("raster tall", "The spikes of every neuron through the episode", (...on) =>
-      raster.draw(...on, this.spikes, this.spikes.length),
+    const raster = Raster.ofLayers(record.layers);
+    this.raster = new Surface(
+      "raster tall",
+      `The ${rasterTitle(record).toLowerCase()} of every neuron through the episode`,
+      (...on) => raster.draw(...on, this.activity, this.activity.length),
     );
     this.element = this.layOut();
     this.scrubber.addEventListener("input", () => this.seek(this.scrubber.valueAsNumber));
     this.bearing.addEventListener("input", () => this.frameScene());
     for (const chart of this.element.querySelectorAll<HTMLElement>(".timeline, .slider i")) {
-      listenForScrubbing(chart, (share) => this.seek(Math.floor(share * this.spikes.length)));
+      listenForScrubbing(chart, (share) => this.seek(Math.floor(share * this.activity.length)));
     }
     this.open(0);
   }
 
   step(): void {
-    this.now = (this.now + 1) % this.spikes.length;
+    this.now = (this.now + 1) % this.activity.length;
   }
 
   animate(): void {
     this.scrubber.valueAsNumber = this.now;
-    const left = `${(100 * (this.now + 0.5)) / this.spikes.length}%`;
+    const left = `${(100 * (this.now + 0.5)) / this.activity.length}%`;
     for (const cursor of this.element.querySelectorAll<HTMLElement>(".cursor")) cursor.style.left = left;
     this.machine.stale = true;
   }
@@ -70,7 +73,7 @@ export class RecordedView implements View {
     const digits = clamp(Math.ceil(-Math.log10(dt)), 2, 12);
     this.scrubber.ariaValueText = `${(this.now * dt).toFixed(digits)} s`;
     setText(this.time, this.scrubber.ariaValueText);
-    setText(this.firing, `${sum(this.spikes[this.now])} in this step`);
+    setText(this.firing, this.spikes ? `${this.spikes[this.now]} spikes in this step` : "");
     for (const signal of [...this.readings, ...this.actions]) signal.report(this.now);
   }
 
@@ -87,6 +90,9 @@ export class RecordedView implements View {
       el("label", { class: "bearing" }, "Turn the view", this.bearing),
       el("p", { class: "hint" }, `The quadrotor is drawn at ${ENLARGED} times its size.`),
     );
+    const layers = record.layers.map(({ name, maps }, index) =>
+      swatch(layerColour(index), `layer ${index + 1}: ${name}${maps ? ", by feature map" : ""}`),
+    );
     const group = (title: string, signals: SignalCard[]): HTMLElement[] => [
       el("h2", {}, el("b", {}, title)),
       el("div", { class: "cards four" }, ...signals.map((signal) => signal.element)),
@@ -102,15 +108,23 @@ export class RecordedView implements View {
         el("div", { class: "slider" }, this.scrubber, el("i")),
         this.time,
       ),
-      card("Spikes", this.firing, timeline(this.raster), this.axis),
+      card(
+        rasterTitle(record),
+        this.firing,
+        timeline(this.raster),
+        this.axis,
+        el("p", { class: "caption" }, ...layers),
+      ),
       ...group("Readings", this.readings),
       ...group("Actions", this.actions),
     );
   }
 
   private open(index: number): void {
-    const { steps, readings, actions, spikes, pose } = this.record.episodes[index];
-    this.spikes = unpackRows(spikes, steps);
+    const { steps, readings, actions, rasters, spikes, pose } = this.record.episodes[index];
+    const layers = rasters.map((raster) => unpackRows(raster, steps));
+    this.activity = layers[0].map((_, step) => layers.flatMap((rows) => [...rows[step]]));
+    this.spikes = spikes ? unpack(spikes) : undefined;
     this.commands = unpackRows(actions, steps);
     this.poses = pose ? unpackRows(pose, steps) : undefined;
     for (const [reading, signal] of this.readings.entries())
@@ -132,6 +146,6 @@ export class RecordedView implements View {
 
   private seek(step: number): void {
     this.pause();
-    this.now = clamp(step, 0, this.spikes.length - 1);
+    this.now = clamp(step, 0, this.activity.length - 1);
   }
 }
