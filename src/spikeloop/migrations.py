@@ -36,13 +36,15 @@ def recipe_fields(stored: Contents) -> dict[str, Json]:
     A run from another controller also listed that one's time constants.
     """
     fields: dict[str, Json] = {"smoothness": 0.0, **stored}
-    return fields | {"network": FROM_START} if fields.pop("neuron_taus", None) else fields
+    if fields.pop("neuron_taus", None):
+        fields["network"] = FROM_START
+    return fields
 
 
 def checkpoint_contents(contents: Contents) -> dict[str, Json]:
     """With every setting and field of the recipe. One that is newer than the checkpoint has its default."""
     plain = recipe_fields(Recipe().model_dump(mode="json", exclude={"smoothness"}))
-    unsaid = {"start": None, "recipe": None, EARLIER: "world" not in contents}
+    unsaid: dict[str, Json] = {"start": None, "recipe": None, EARLIER: "world" not in contents}
     settings = unsaid | plain | recipe_fields(contents["settings"])
     # Format 1 measured nothing, and so kept no recipe beside its settings.
     recipe = recipe_fields(contents.get("recipe") or {name: settings[name] for name in plain})

@@ -16,7 +16,9 @@ __all__ = ["li_step", "lif_step"]
 
 
 def jax_backend(dtype: DTypeLike, surrogate: Surrogate = NEURON_SURROGATE) -> Backend:
-    return Backend(jnp, partial(jnp.asarray, dtype=dtype), partial(spike, surrogate=surrogate), kept)
+    return Backend(
+        jnp, partial(jnp.asarray, dtype=dtype), partial(spike, surrogate=surrogate), kept, surrogate
+    )
 
 
 def li_step(membrane: Array, current: Array, tau: ArrayLike) -> Array:

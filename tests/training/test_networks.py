@@ -44,8 +44,8 @@ class Tiring(Neuron):
         return {"membrane": zeros, "fatigue": zeros}
 
     def step(self, state, current):
-        charged = jnp.exp(-1 / self.tau) * state["membrane"] + current
-        spikes = spikeloop.spike(charged - 1 - state["fatigue"])
+        charged = jnp.exp(-1 / jnp.asarray(self.tau)) * state["membrane"] + current
+        spikes = self.spike(charged - 1 - state["fatigue"])
         return {"membrane": charged - spikes, "fatigue": 0.5 * state["fatigue"] + self.rise * spikes}, spikes
 
 
@@ -124,6 +124,7 @@ def test_convolutions_are_those_of_flax_and_survive_a_file_and_a_further_run(tmp
             assert 0 < spikes.mean() < 1 and np.array_equal(image.reshape(spikes.shape), spikes)
 
     further = spikeloop.train(Seen(), start_from=controller, learning_rate=1e-12, **BRIEF).controller
+    assert further.origin.recipe["centres"].items() >= centres.items()
     np.testing.assert_allclose(further.network.hidden[0].bias, first.bias, atol=1e-6)
     np.testing.assert_allclose(further.recording.actions, controller.recording.actions, atol=1e-5)
 
@@ -172,6 +173,38 @@ def test_initialisers_are_honoured():
     np.testing.assert_allclose(pilot.membranes[0], 0.3, rtol=1e-5)
 
 
+def test_the_runs_surrogate_and_learned_time_constants_reach_own_neurons():
+    class Plain(Neuron):
+        tau: float = 3.0
+
+        def step(self, state, current):
+            charged = jnp.exp(-1 / self.tau) * state["membrane"] + current
+            spikes = self.spike(charged - 1)
+            return {"membrane": charged - spikes}, spikes
+
+    own, ours = (
+        spikeloop.train(
+            Slider(), network=ending_in(nn.Dense(8), each), surrogate="triangle", learn_tau=True, **BRIEF
+        ).controller.network.hidden[0]
+        for each in (Plain(), LIF(3.0))
+    )
+    assert np.ptp(ours.tau) > 0
+    np.testing.assert_allclose(own.neurons.values["tau"], ours.tau, rtol=1e-4)
+    np.testing.assert_allclose(own.weight, ours.weight, rtol=1e-4)
+
+
+@pytest.mark.parametrize("neurons", [(Tiring(tau=(2.0, 9.0)), LI(3.0)), (LIF(3.0), LI([2.0, 18.0]))])
+def test_unlike_neurons_are_not_mirrored(neurons):
+    network = nn.Sequential([nn.Dense(2), neurons[0], nn.Dense(2), neurons[1]])
+    with pytest.raises(SpikeloopError, match="cannot have constants"):
+        spikeloop.train("drone", network=network, symmetry="mirror")
+
+
+class Direct(Neuron):
+    def step(self, state, current):
+        return state, spikeloop.spike(current)
+
+
 class Forgetful(Tiring):
     def step(self, state, current):
         return {"membrane": current}, current
@@ -204,6 +237,9 @@ class Graded(Neuron):
         ({"network": ending_in(nn.Dense(4), Graded())}, "spiking = False"),
         ({"network": ending_in(nn.Dense(4), LIF(3.0)), "hidden": [8]}, "The network sets hidden"),
         ({"network": ending_in(nn.Dense(4), LIF(3.0)), "recipe": "memory"}, "the recipe memory cannot"),
+        ({"network": ending_in(nn.Dense(4), Direct()), "surrogate": "sigmoid"}, "network sets surrogate"),
+        ({"network": ending_in(*[nn.Dense(4), LIF(3.0)] * 2)}, "Part 3 .* comes twice"),
+        ({"network": ending_in(nn.Dense(5000), LIF(3.0))}, "8 layers of 4,096"),
         ({"conv": [4]}, "needs a reading that has a shape"),
         ({"conv": [4], "encoding": "delta"}, "cannot have an encoding"),
     ],

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from spikeloop.controller.convolution import Convolution
-from spikeloop.controller.neurons.base import NUMPY, OPTION, Backend, Neurons, State, Values
+from spikeloop.controller.neurons.base import NUMPY, OPTION, Backend, Neurons, State, Step, Values
 from spikeloop.controller.neurons.encoders import Code
 
 LayerStep = Callable[[State, Values, Values | None], tuple[State, Values]]
@@ -62,15 +62,24 @@ class Layer:
             backend.array(self.bias),
             self.neurons.stepper(backend),
         )
-        recurrent = None if self.recurrent is None else backend.array(self.recurrent)
+        if self.recurrent is not None:
+            respond = with_recurrence(respond, backend.array(self.recurrent))
 
         def step(state: State, signal: Values, working: Values | None) -> tuple[State, Values]:
-            current = self.weighted(signal, weight, backend.xp) + bias
-            if recurrent is not None:
-                current = current + state["output"] @ recurrent
-            state, output = respond(state, current)
-            if working is not None:
-                output = output * working
-            return (state if recurrent is None else state | {"output": output}), output
+            state, output = respond(state, self.weighted(signal, weight, backend.xp) + bias)
+            if working is None:
+                return state, output
+            # A silenced neuron does not reach its own layer either.
+            return state | ({"output": output * working} if "output" in state else {}), output * working
 
         return step
+
+
+def with_recurrence(respond: Step, weights: Values) -> Step:
+    """The same neurons, which also read the last `output` that the state keeps."""
+
+    def step(state: State, current: Values) -> tuple[State, Values]:
+        state, output = respond(state, current + state["output"] @ weights)
+        return state | {"output": output}, output
+
+    return step

@@ -8,7 +8,8 @@ from pydantic import Field, InstanceOf
 from spikeloop.controller.neurons import TRAINABLE_MODELS, neuron_model
 from spikeloop.core.imperfections import Imperfections
 
-Width = Annotated[int, Field(ge=1, le=4096)]
+MOST_LAYERS, WIDEST = 8, 4096
+Width = Annotated[int, Field(ge=1, le=WIDEST)]
 if TYPE_CHECKING:
     NeuronKind = str
 else:
@@ -36,7 +37,7 @@ class Recipe(Imperfections, frozen=True):
     )
 
     hidden: tuple[Width, ...] = Field(
-        default=(64, 64), min_length=1, max_length=8, description="Neurons in each hidden layer."
+        default=(64, 64), min_length=1, max_length=MOST_LAYERS, description="Neurons in each hidden layer."
     )
     neuron: NeuronKind = Field(
         default="lif",
@@ -54,7 +55,7 @@ class Recipe(Imperfections, frozen=True):
     )
     conv: tuple[Width, ...] = Field(
         default=(),
-        max_length=8,
+        max_length=MOST_LAYERS,
         description="Channels of each convolution. They come first, and see the readings that have a shape.",
     )
     kernel: int = Field(default=4, ge=1, le=16, description="The side of each convolution's kernel.")
@@ -182,6 +183,12 @@ class Recipe(Imperfections, frozen=True):
         le=1000,
         description="Closed-loop tests, spread over the run, that choose the controller.",
     )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _read_stored(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """A released controller's recipe may list the time constants of its start, which its layers hold."""
+        return {name: value for name, value in fields.items() if name != "neuron_taus"}
 
     @pydantic.field_validator("rate_band")
     @classmethod

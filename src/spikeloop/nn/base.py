@@ -10,7 +10,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller.neurons.base import Neurons, State, Values
+from spikeloop.controller.layer import with_recurrence
+from spikeloop.controller.neurons.base import Neurons, Values
 from spikeloop.controller.neurons.own import PREFIX, OwnModel
 from spikeloop.neurons import jax_backend
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
@@ -110,14 +111,9 @@ def run(
             f"The membranes have the shape {held}, but one step of input has {zeros.shape}. "
             'Pass "state": {} to start at rest.'
         )
-    respond = neurons.stepper(backend)
-
-    def step(state: State, current: Array) -> tuple[State, Array]:
-        if recurrent is None:
-            return respond(state, current)
-        state, output = respond(state, current + state["output"] @ recurrent.astype(current.dtype))
-        return state | {"output": output}, output
-
+    step = neurons.stepper(backend)
+    if recurrent is not None:
+        step = with_recurrence(step, recurrent.astype(currents.dtype))
     state = {name: variable.value.astype(currents.dtype) for name, variable in variables.items()}
     after, outputs = jax.lax.scan(step, state, currents)
     # `init` gives membranes at rest: its example input must leave no trace.

@@ -15,20 +15,32 @@ from spikeloop._util.user_errors import user_errors
 from spikeloop.controller.neurons.base import NUMPY, Backend, Neurons, State, Step, Values
 from spikeloop.controller.neurons.own import Own
 from spikeloop.nn.base import NeuronLayer, Shape, constant
+from spikeloop.surrogate import NEURON_SURROGATE, Surrogate, spike
 
 
-class Neuron(NeuronLayer):
+class Neuron(NeuronLayer, kw_only=True):
     """Subclass this for a neuron model of your own. Give it fields for its constants, and a `step`.
 
     Attributes:
         learned: A class attribute: the fields that are trained, with a value for each neuron.
         spiking: A class attribute: whether the output is spikes, each 0 or 1.
+        surrogate: The derivative that the method `spike` has in the gradient.
         recurrent: Whether each neuron also reads the layer's last output.
         learn_tau: Whether the fields whose names end in `tau` are trained too.
     """
 
     learned: ClassVar[tuple[str, ...]] = ()
     spiking: ClassVar[bool] = True
+
+    surrogate: Surrogate = NEURON_SURROGATE
+
+    def spike(self, x: Array) -> Array:
+        """1 from 0 up, else 0, with the layer's surrogate or the run's.
+
+        Args:
+            x: The distance above a threshold.
+        """
+        return spike(x, self.surrogate)
 
     def rest(self, zeros: Array) -> dict[str, Array]:
         """The state at the start of an episode, by name. It must have a `membrane`.
@@ -52,7 +64,7 @@ class Neuron(NeuronLayer):
 
     @linen.nowrap
     def neurons(self, shape: Shape) -> Neurons:
-        fields = [each.name for each in dataclasses.fields(self) if each.name not in dir(NeuronLayer)]
+        fields = [each.name for each in dataclasses.fields(self) if each.name not in dir(Neuron)]
         names = [self.learned] if isinstance(self.learned, str) else list(self.learned)
         require_known(names, fields, f"{type(self).__name__} field")
         names += [name for name in fields if self.learn_tau and name.endswith("tau")]
@@ -88,7 +100,7 @@ class _Model:
 
     def stepper(self, values: dict[str, Values], backend: Backend) -> Step:
         if backend is not NUMPY:
-            return partial(self._step, values)
+            return partial(self._step, values, surrogate=backend.surrogate)
         compiled = jax.jit(self._step)
 
         def step(state: State, current: Values) -> tuple[State, Values]:
@@ -103,9 +115,9 @@ class _Model:
 
         return step
 
-    def _with(self, values: dict[str, Values], like: Array) -> Neuron:
+    def _with(self, values: dict[str, Values], like: Array, surrogate: Surrogate | None = None) -> Neuron:
         arrays: dict[str, Values] = {name: jnp.asarray(each, like.dtype) for name, each in values.items()}
-        return self._layer.clone(parent=None, **arrays)
+        return self._layer.clone(parent=None, surrogate=surrogate or self._layer.surrogate, **arrays)
 
     def _rest(self, values: dict[str, Values], zeros: Array) -> State:
         with user_errors(f"{self.name}.rest"):
@@ -114,10 +126,12 @@ class _Model:
             raise SpikeloopError(f'{self.name}.rest must give a "membrane", and nothing called "output".')
         return state
 
-    def _step(self, values: dict[str, Values], state: State, current: Array) -> tuple[State, Array]:
+    def _step(
+        self, values: dict[str, Values], state: State, current: Array, surrogate: Surrogate | None = None
+    ) -> tuple[State, Array]:
         own = {name: each for name, each in state.items() if name != "output"}
         with user_errors(f"{self.name}.step"):
-            result = self._with(values, current).step(dict(own), current)
+            result = self._with(values, current, surrogate).step(dict(own), current)
         shapes = partial(jax.tree.map, jnp.shape)
         if not isinstance(result, tuple) or shapes(result) != shapes((own, current)):
             raise SpikeloopError(

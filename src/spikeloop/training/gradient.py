@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
 from typing import NamedTuple, Protocol
 
 import jax
@@ -16,6 +15,7 @@ from spikeloop.core.world import World, total_cost
 from spikeloop.training.adjoint import usual_size
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.estimates import Estimates, cost_after, fit_critic
+from spikeloop.training.layer_plans import layer_plans
 from spikeloop.training.loss import (
     CONCAVE_SPREAD,
     CostRange,
@@ -133,9 +133,10 @@ def backpropagate(
     gauges = dict(at_each(world.gauges)(run.states))
     (loss, _, rates), (terms, gauges) = mesh.mean((means, jax.tree.map(jnp.mean, (costs.terms, gauges))))
     # The penalty on firing is of the whole batch's rates, so it is taken after the devices have pooled them.
-    # An encoder has no parameters, and so no say in its rates.
+    # An encoder has no say in its rates.
+    first = int(layer_plans(world, recipe)[0].layer.neurons.encodes)
     (firing, rate_penalty), slopes = jax.value_and_grad(
-        lambda rates: firing_penalty(list(compress(rates, parameters)), weights, recipe.spiking), has_aux=True
+        lambda rates: firing_penalty(rates[first:], weights, recipe.spiking), has_aux=True
     )(rates)
     gradient, sizes = way_back((jnp.ones(()), jnp.ones(()), slopes))
     if usual is not None:

@@ -19,7 +19,7 @@ from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for
-from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, non_spiking, without_goal
+from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, without_goal
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
@@ -93,8 +93,8 @@ def resolve_job(
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
     if start and recipe == "memory" and not start.has_memory:
         raise SpikeloopError(
-            "The controller to start from has no memory, and its layers are kept, so --recipe memory cannot "
-            "give it one. Leave out --start-from or --recipe memory."
+            "The controller to start from has no memory of the kind that --recipe memory gives, and its "
+            "layers are kept. Leave out --start-from or --recipe memory."
         )
     identity, file = identify(source, plain, world, saved=out is not None)
     return TrainingJob(
@@ -128,9 +128,17 @@ def choose_recipe(
     check_declarations(world)
     base = _base_recipe(world, recipe)
     require_known(changes, Recipe.model_fields, "recipe field")
-    asked, recipe = recipe, _changed(base, changes)
+    # The time constants and rates of a spiking network would make a poor baseline.
+    if (
+        recipe == "default"
+        and base.spiking
+        and changes.get("neuron") == "relu"
+        and not changes.get("network")
+    ):
+        base = _base_recipe(world, recipe := "non-spiking")
+    asked, recipe = recipe, base.changed(**changes)
     if recipe.guide or ("guide" in recipe.measure and needs_guide(world, recipe, narrow)):
-        recipe = _changed(_base_recipe(world, asked, with_guide=True), changes)
+        recipe = _base_recipe(world, asked, with_guide=True).changed(**changes)
         recipe = recipe.changed(guide=recipe.guide or guided(AUTOMATIC).guide)
     _require_layers(recipe, asked)
     if any(plan.layer.convolution for plan in layer_plans(world, recipe)):
@@ -160,13 +168,6 @@ def choose_recipe(
     if longest <= round(recipe.action_delay / world.dt, 6):
         raise SpikeloopError(f"No action arrives within a window of {longest} steps. Give a longer --window.")
     return recipe
-
-
-def _changed(base: Recipe, changes: Changes) -> Recipe:
-    """Rectifiers get their own time constants, since a spiking network's would make a poor baseline."""
-    if changes.get("neuron") == "relu" and base.spiking and not {"tau", "network"} & changes.keys():
-        base = non_spiking(base)
-    return base.changed(**changes)
 
 
 def _require_layers(recipe: Recipe, asked: str | Recipe) -> None:
@@ -207,7 +208,7 @@ def _load_start(source: Source, world: World, out: Path | None) -> Controller:
 
 def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[str, Json]:
     """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
-    kept, before = fields_for_start(start.network, changes), start.origin.recipe
+    kept, before = fields_for_start(start, changes), start.origin.recipe
     task = imperfections_for(before).present() | {"weights": before.get("weights", {})} if same_task else {}
     merged = {name: task[name] | each for name, each in changes.items() if isinstance(task.get(name), dict)}
     return {**kept, **task, **changes, **merged}

@@ -42,6 +42,10 @@ class LayerPlan:
     draw_weight: Draw | None = None
     """None for the recipe's `init`."""
     draw_bias: Draw | None = None
+    takes_surrogate: bool = True
+    """Whether the recipe's surrogate would be that of its spikes, if it has any."""
+    interchangeable: bool = True
+    """Whether its neurons differ only in what they learn, so that a mirror may pair them."""
 
 
 class GivenNetwork(str):

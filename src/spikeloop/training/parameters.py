@@ -54,7 +54,10 @@ def initial_parameters(
     parameters = symmetric(world, recipe, _encoded(world, recipe, matrices, layers))
     # The mean of two draws has half their variance.
     widening = 1.0 if recipe.symmetry == "none" else math.sqrt(2)
-    return [each and each | {AFFINE: widening * each[AFFINE]} for each in parameters]
+    return [
+        {name: widening * values if name == AFFINE else values for name, values in each.items()}
+        for each in parameters
+    ]
 
 
 def _first_matrix(
@@ -94,7 +97,7 @@ def parameters_of(start: Network, world: World, recipe: Recipe) -> Parameters:
     """The same network in the recipe's scales and centres."""
     start = with_unit_thresholds(start)
     weights = start.weights_for(typical_sizes(scaled_readings(world.readings, recipe)))
-    layers = start.shifted(_input_centres(world, recipe), weights).layers
+    layers = start.shifted(input_centres(world, recipe), weights).layers
     matrices = [
         np.vstack([weight, each.bias[: weight.shape[1]]])
         for weight, each in zip(weights, layers, strict=True)
@@ -105,7 +108,7 @@ def parameters_of(start: Network, world: World, recipe: Recipe) -> Parameters:
 def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
     xp, plans, layers = parameters[-1][AFFINE].__array_namespace__(), layer_plans(world, recipe), []
     for plan, each in zip(plans, parameters, strict=True):
-        if not each:
+        if plan.layer.neurons.encodes:
             layers.append(plan.layer)
             continue
         matrix = each[AFFINE]
@@ -128,7 +131,7 @@ def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
     if not recipe.centres:
         return network
     # The biases take the centres in, so that whatever runs a controller needs to know none.
-    return network.shifted(-_input_centres(world, recipe), [layer.weight for layer in layers], xp)
+    return network.shifted(-input_centres(world, recipe), [layer.weight for layer in layers], xp)
 
 
 def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: Sequence[Layer]) -> Parameters:
@@ -144,7 +147,7 @@ def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: S
             each[RECURRENT] = layer.recurrent / RECURRENT_RATE
         parameters.append({} if layer.neurons.encodes else {AFFINE: matrix} | each)
     parameters[-1][AFFINE] = matrices[-1] / _bank_gains(world, matrices[-1])
-    if recipe.learn_gain and parameters[0]:
+    if recipe.learn_gain and not layers[0].neurons.encodes:
         # Precision takes weights in the hundreds, which steps of the learning rate would never reach.
         parameters[0] |= {AFFINE: np.arcsinh(matrices[0]), GAIN: np.zeros(len(matrices[0]))}
     return [{name: values.astype(np.float32) for name, values in each.items()} for each in parameters]
@@ -162,9 +165,9 @@ def _bank_gains(world: World, readout: Values) -> np.ndarray | float:
     return gains[None].astype(readout.dtype)
 
 
-def _input_centres(world: World, recipe: Recipe) -> np.ndarray:
+def input_centres(owner: World | Network, recipe: Recipe) -> np.ndarray:
     """For each input of the network, in typical sizes."""
-    return np.pad(scaled_centres(world.readings, recipe), (0, recipe.feedback * len(world.actions)))
+    return np.pad(scaled_centres(owner.readings, recipe), (0, recipe.feedback * len(owner.actions)))
 
 
 def symmetric(world: World, recipe: Recipe, parameters: Parameters) -> Parameters:

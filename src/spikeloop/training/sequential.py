@@ -2,20 +2,26 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from functools import partial
+from numbers import Number
 from typing import Any, NoReturn
 
 import flax.linen as linen
 import jax
 import numpy as np
+from jax import Array
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.streams import Stream
 from spikeloop.controller.convolution import Pair
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.neurons.base import NUMPY, Neurons
+from spikeloop.controller.neurons.own import Own
 from spikeloop.controller.neurons.rectifier import Rectifier
 from spikeloop.core.identity.code import CodeDigest
+from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
+from spikeloop.neurons import jax_backend
 from spikeloop.nn import ALIF, LI, LIF, CubaLIF, Flatten, Neuron
 from spikeloop.nn.base import NeuronLayer
 from spikeloop.nn.encoders import Encoder
@@ -28,10 +34,11 @@ NO_MEMORY = 1e-3
 PLAIN_CONVOLUTION = {"input_dilation": 1, "kernel_dilation": 1, "feature_group_count": 1, "mask": None}
 
 
-def given_network(model: object, world: World, feedback: bool) -> GivenNetwork:
+def given_network(model: object, world: World, recipe: Recipe) -> GivenNetwork:
+    """Of the recipe, only `feedback` and `learn_tau` count."""
     if type(model) is not linen.Sequential:
         raise SpikeloopError(f"The network must be a flax.linen.Sequential, not {_name(model)}. {FORM}")
-    stacker, parts = Stacker(world, feedback), list(_parts(model))
+    stacker, parts = Stacker(world, recipe.feedback), list(_parts(model))
     plans: list[LayerPlan] = []
     numbered = enumerate(parts, start=1)
     for number, part in numbered:
@@ -39,11 +46,18 @@ def given_network(model: object, world: World, feedback: bool) -> GivenNetwork:
         if isinstance(part, Encoder):
             plans.append(LayerPlan(stacker.encoder(*part.code())))
         elif type(part) in (linen.Dense, linen.Conv):
-            plans.append(_plan(stacker, number, part, next(numbered, (0, None))[1]))
+            if any(part is earlier for earlier in parts[: number - 1]):
+                _refuse(number, part, "comes twice, and a controller's layers cannot share weights.")
+            after = next(numbered, (0, None))[1]
+            if recipe.learn_tau and isinstance(after, Neuron):
+                after = after.clone(learn_tau=True)
+            plans.append(
+                _plan(stacker, number, part, after, len(world.actions) if number == len(parts) - 1 else 0)
+            )
         elif not (last and last.convolution and _flattens(part, last)):
             _refuse(number, part, f"cannot be there. {FORM}")
     _require_readout(plans, parts, len(world.actions))
-    return GivenNetwork.of(_description(parts, plans, world), plans, model)
+    return GivenNetwork.of(_description(parts, world), plans, model)
 
 
 def _parts(model: Any) -> Iterator[Any]:
@@ -51,7 +65,8 @@ def _parts(model: Any) -> Iterator[Any]:
         yield from _parts(part) if type(part) is linen.Sequential else [part]
 
 
-def _plan(stacker: Stacker, number: int, weights: Any, after: Any) -> LayerPlan:
+def _plan(stacker: Stacker, number: int, weights: Any, after: Any, actions: int) -> LayerPlan:
+    """`actions` is 0 unless this is the readout."""
     neurons: Callable[[Shape], Neurons]
     if after is linen.relu:
         neurons = lambda shape: Rectifier(NO_MEMORY)  # noqa: E731
@@ -76,14 +91,46 @@ def _plan(stacker: Stacker, number: int, weights: Any, after: Any) -> LayerPlan:
     # A mistake in a user's own step is found here, before anything compiles.
     layer.neurons.stepper(NUMPY)(layer.neurons.rest(NUMPY, zeros := np.zeros(layer.size)), zeros)
     surrogate = getattr(after, "surrogate", NEURON_SURROGATE)
+    draws = _draw(weights, "kernel_init", number, shape), _draw(weights, "bias_init", number, None)
     return LayerPlan(
         layer,
         learned=() if after is linen.relu else tuple(after.learned_names(layer.neurons)),
         surrogate=None if surrogate is NEURON_SURROGATE else surrogate,
         biased=weights.use_bias,
-        draw_weight=_draw(weights, "kernel_init", number, shape),
-        draw_bias=_draw(weights, "bias_init", number, None),
+        draw_weight=draws[0],
+        draw_bias=draws[1],
+        takes_surrogate=surrogate is NEURON_SURROGATE and _spikes_through_backend(layer),
+        interchangeable=not any(draws) and _has_shared_constants(after, actions),
     )
+
+
+def _spikes_through_backend(layer: Layer) -> bool:
+    """A user's own `step` may call `spikeloop.spike`, which no recipe can reach."""
+    if not (isinstance(layer.neurons, Own) and layer.neurons.spiking):
+        return True
+    calls: list[Array] = []
+
+    def surrogate(distance: Array) -> Array:
+        calls.append(distance)
+        return distance
+
+    backend, zeros = jax_backend(np.float32, surrogate), np.zeros(layer.size, np.float32)
+    step = partial(layer.neurons.stepper(backend), layer.neurons.rest(backend, zeros))
+    jax.eval_shape(lambda: jax.jvp(step, [zeros], [zeros]))
+    return bool(calls)
+
+
+def _has_shared_constants(neurons: Any, actions: int) -> bool:
+    """Each bank of a readout may have its own."""
+    fields = dataclasses.fields(neurons) if isinstance(neurons, linen.Module) else ()
+    values = (getattr(neurons, each.name) for each in fields)
+    listed = [
+        np.ravel(each) for each in values if isinstance(each, list | tuple | range | np.ndarray | Array)
+    ]
+    banks = (
+        each.reshape(-1, actions) if actions and not each.size % actions else each[None] for each in listed
+    )
+    return all((each == each[:, :1]).all() for each in banks)
 
 
 def _geometry(number: int, conv: Any) -> tuple[Pair, Pair, str | list[Pair]]:
@@ -147,11 +194,24 @@ def _require_readout(plans: list[LayerPlan], parts: list[Any], actions: int) -> 
         raise SpikeloopError("The network needs a hidden layer of neurons before its readout.")
 
 
-def _description(parts: list[Any], plans: list[LayerPlan], world: World) -> str:
+def _description(parts: list[Any], world: World) -> str:
     """It ends in a digest of all settings and code, so that a changed network cannot resume a run."""
-    sizes = iter(plan.layer.weight.shape[1] for plan in plans if not plan.layer.neurons.encodes)
-    names = [f"{_name(each)}({next(sizes)})" if hasattr(each, "features") else _name(each) for each in parts]
-    return f"{', '.join(names)} [{CodeDigest(list(map(_settings, parts)), world).exact()[:12]}]"
+    return (
+        f"{', '.join(map(_summary, parts))} [{CodeDigest(list(map(_settings, parts)), world).exact()[:12]}]"
+    )
+
+
+def _summary(part: Any) -> str:
+    """With the numbers and the switches that are not the default."""
+    fields = dataclasses.fields(part) if isinstance(part, linen.Module) else ()
+    shown = [
+        f"{each.name}={value}"
+        for each in fields
+        if isinstance(value := getattr(part, each.name), Number | str)
+        and value != each.default
+        and each.name != "name"
+    ]
+    return f"{_name(part)}({', '.join(shown)})"
 
 
 def _settings(part: Any) -> object:

@@ -31,6 +31,8 @@ class Backend(NamedTuple):
     """1 from 0 up, else 0. In JAX it has the surrogate gradient."""
     keep: Callable[[Values], Values]
     """Marks what the gradient stores. It works out the rest of a step again."""
+    surrogate: Callable[[Values], Values] | None = None
+    """That of `spike`."""
 
 
 NUMPY = Backend(
