@@ -57,12 +57,15 @@ def with_neurons(controller, *models):
 
 
 def mixed(world):
-    """Leaky integrators, both kinds of neurons that reset late, and LIF neurons."""
+    """Leaky integrators, neurons that reset late in each way and with a synapse, and LIF neurons."""
     return with_neurons(
-        untrained(world, hidden=(8, 8, 8, 6), recurrent=True),
+        untrained(world, hidden=(8, 8, 8, 7, 5, 6), recurrent=True),
         lambda layer: LI(layer.tau / 4, initial=layer.bias),
         lambda layer: LateLIF(layer.tau, layer.threshold, True, initial=9 * layer.bias),
         lambda layer: LateLIF(layer.tau, layer.threshold, False),
+        lambda layer: LateLIF(layer.tau, layer.threshold, False, "zero", layer.tau / 2),
+        # This reset differs from a plain one only after an input of more than the threshold.
+        lambda layer: LateLIF(layer.tau, layer.threshold / 3, False, "subtract-at-once"),
     )
 
 

@@ -10,6 +10,7 @@ import spikeloop
 from spikeloop import Controller, Reading
 from spikeloop.controller import Layer, Network, Origin, Recording
 from spikeloop.controller.neurons.cuba import CubaLIF
+from spikeloop.controller.neurons.late_lif import LateLIF
 from spikeloop.controller.neurons.rectifier import Rectifier
 from spikeloop.evaluation.operation_counts import count_operations
 from spikeloop.evaluation.tracing import Episode
@@ -59,6 +60,15 @@ def test_memory_costs_its_synapses_its_further_inputs_and_its_banks():
     assert found.multiply_accumulates == pytest.approx(2 + 2 * 499 / 500)
     assert (found.membrane_updates, found.synapse_updates) == (5, 3)
     assert found.footprint_bytes == 4 * (18 + 3 * 6 + 2 * 3)
+
+
+def test_a_late_reset_to_zero_loses_every_other_step_and_its_synapses_count():
+    # Each neuron is driven above its threshold on every step.
+    neurons = LateLIF(FORGETFUL, np.ones(3), False, "zero", FORGETFUL)
+    found = counted(Layer(0 * WEIGHT, np.full(3, 2.0), neurons))
+    assert (found.accumulates, found.activation_sparsity) == (0.5 * 2, 0.5)
+    assert (found.membrane_updates, found.synapse_updates, found.other_updates) == (4, 3, 0)
+    assert found.footprint_bytes == 4 * (12 + 3 * 6 + 3)
 
 
 def test_a_rectifiers_output_multiplies():

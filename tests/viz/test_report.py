@@ -179,7 +179,8 @@ def test_mixed_and_own_neurons_are_named_and_a_negative_output_is_active(tmp_pat
     assert numbers["neurons"]["kinds"][:2] == ["recurrent Burster", "leaky integrator"]
     assert numbers["neurons"]["in_the_episode_shown"]["rates"][8:16] == [1] * 8
     assert any(8 <= each["neurons"][0] < 16 for each in numbers["lesions"]["single_neurons"])
-    assert numbers["operations"]["other_updates"] == 8
+    assert numbers["neurons"]["kinds"][2:5] == ["recurrent late-reset LIF"] * 3
+    assert (numbers["operations"]["synapse_updates"], numbers["operations"]["other_updates"]) == (7, 8)
 
 
 @pytest.mark.parametrize("outcomes", [np.ones((3, 5), bool), np.array([1.4, 0])])

@@ -39,8 +39,8 @@ export interface Convolution {
 export interface NeuronParameters {
   tau: Packed;
   threshold: Packed;
-  reset: "zero" | "subtract";
-  synapse_tau: Packed;
+  reset: "zero" | "subtract" | "subtract-at-once";
+  synapse_tau?: Packed;
   adaptation: Packed;
   adaptation_tau: Packed;
   fires_late: boolean;

@@ -34,14 +34,18 @@ function lif(parameters: NeuronParameters, membranes: Float64Array, rise = membr
   };
 }
 
-const cuba: Model = (parameters, membranes) => {
-  const [fire, decay] = [lif(parameters, membranes), decayOf(parameters.synapse_tau)];
-  const synapses = membranes.map(() => 0);
-  return (neuron, current) => {
-    synapses[neuron] = decay[neuron] * synapses[neuron] + (1 - decay[neuron]) * current;
-    return fire(neuron, synapses[neuron]);
+/** The same neurons behind a synapse, if the layer has one. */
+function withSynapse(model: Model): Model {
+  return (parameters, membranes) => {
+    const fire = model(parameters, membranes);
+    if (!parameters.synapse_tau) return fire;
+    const [decay, synapses] = [decayOf(parameters.synapse_tau), membranes.map(() => 0)];
+    return (neuron, current) => {
+      synapses[neuron] = decay[neuron] * synapses[neuron] + (1 - decay[neuron]) * current;
+      return fire(neuron, synapses[neuron]);
+    };
   };
-};
+}
 
 const alif: Model = (parameters, membranes) => {
   const [adaptation, sinking] = [unpack(parameters.adaptation), decayOf(parameters.adaptation_tau)];
@@ -55,11 +59,15 @@ const alif: Model = (parameters, membranes) => {
 };
 
 const lateLif: Model = (parameters, membranes) => {
+  const { reset, fires_late } = parameters;
   const [charge, threshold] = [li(parameters, membranes), unpack(parameters.threshold)];
   return (neuron, current) => {
     const crossed = spike(membranes[neuron] - threshold[neuron]);
-    membranes[neuron] = charge(neuron, current) - crossed * threshold[neuron];
-    return parameters.fires_late ? crossed : spike(membranes[neuron] - threshold[neuron]);
+    const charged = charge(neuron, current);
+    const membrane = reset === "zero" ? charged * (1 - crossed) : charged - crossed * threshold[neuron];
+    const fired = fires_late ? crossed : spike(membrane - threshold[neuron]);
+    membranes[neuron] = reset === "subtract-at-once" ? charged - fired * threshold[neuron] : membrane;
+    return fired;
   };
 };
 
@@ -82,9 +90,9 @@ const delta: Model = ({ tau }, membranes) => {
 
 export const MODELS: Record<Kind, Model> = {
   lif,
-  cuba,
+  cuba: withSynapse(lif),
   alif,
-  "late-lif": lateLif,
+  "late-lif": withSynapse(lateLif),
   li,
   relu,
   population,
