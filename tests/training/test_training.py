@@ -1,6 +1,7 @@
 import json
 from dataclasses import dataclass
 
+import flax.linen as linen
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from toys import Log, Slider
 
 import spikeloop
-from spikeloop import Figure, Reading, Score, SpikeloopError, Trial
+from spikeloop import Figure, Reading, Score, SpikeloopError, Trial, nn
 
 
 def weights_of(run):
@@ -136,16 +137,28 @@ def test_a_changed_world_is_never_scored_as_the_built_in_of_its_name(tmp_path):
         spikeloop.evaluate(tmp_path)
 
 
-def test_only_a_layer_that_stays_silent_is_named():
-    class Faint(Slider):
-        readings = (Reading("position", typical=1e6),)
+class Faint(Slider):
+    readings = (Reading("position", typical=1e6),)
 
+
+def test_only_a_layer_that_stays_silent_is_named():
     stuck, waking = Log(), Log()
     spikeloop.train(Faint(), updates=40, learning_rate=1e-9, watcher=stuck)
     (warning,) = (message for message in stuck.messages if "silent" in message)
-    assert warning.startswith("At update 30, LIF layer 1 is silent")
+    assert warning.startswith("At update 30, layer 1 is silent")
     spikeloop.train(Faint(), updates=40, learning_rate=0.1, watcher=waking)
     assert waking.metrics[0]["firing_rates"] == [0] and not any("silent" in each for each in waking.messages)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("given", [False, True])
+def test_a_silent_encoder_is_not_named_but_the_layer_after_it_is(given):
+    network = linen.Sequential([nn.Delta(), linen.Dense(4), nn.LIF(3.0), linen.Dense(1), nn.LI(4.0)])
+    log, layers = Log(), {"network": network} if given else {"encoding": "delta", "hidden": (4,)}
+    spikeloop.train(Faint(), updates=2, learning_rate=1e-9, watcher=log, **layers)
+    assert log.metrics[-1]["firing_rates"] == [0, 0]
+    (warning,) = (message for message in log.messages if "silent" in message)
+    assert warning.startswith("At update 2, layer 2 is silent")
 
 
 @dataclass(frozen=True)

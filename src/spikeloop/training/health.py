@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from spikeloop.core.recipe import Recipe
+from spikeloop.training.layer_plans import GivenNetwork
 
 MOST_SKIPPED_IN_A_ROW = 20
 PATIENCE = 30
@@ -14,7 +15,7 @@ class LayerWatch:
     """A healthy layer may be silent until the rate penalty wakes it, so only one that stays so is named."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._spiking, self._patience = recipe.spiking, min(PATIENCE, recipe.updates)
+        self._watched, self._patience = _watched_layers(recipe), min(PATIENCE, recipe.updates)
         self._streaks: dict[tuple[int, str], int] = {}
         self._named: set[tuple[int, str]] = set()
 
@@ -23,16 +24,25 @@ class LayerWatch:
         found = [
             (number, "silent" if rate < SILENT else "saturated")
             for number, rate in enumerate(firing_rates, start=1)
-            if rate < SILENT or (self._spiking and rate > SATURATED)
+            if number in self._watched and (rate < SILENT or (self._watched[number] and rate > SATURATED))
         ]
         self._streaks = {each: self._streaks.get(each, 0) + 1 for each in found}
         for number, trouble in found:
             if self._streaks[number, trouble] >= self._patience and (number, trouble) not in self._named:
                 self._named.add((number, trouble))
                 yield (
-                    f"{'LIF' if self._spiking else 'hidden'} layer {number} is {trouble}, and has stayed so. "
+                    f"layer {number} is {trouble}, and has stayed so. "
                     "Check the readings' typical sizes, or lower the learning rate."
                 )
+
+
+def _watched_layers(recipe: Recipe) -> dict[int, bool]:
+    """Whether each hidden layer spikes, by number. An encoder is left out: training cannot change it."""
+    if isinstance(recipe.network, GivenNetwork):
+        hidden = enumerate((plan.layer.neurons for plan in recipe.network.plans[:-1]), start=1)
+        return {number: neurons.spiking for number, neurons in hidden if not neurons.encodes}
+    first = 1 if recipe.encoding == "direct" else 2
+    return dict.fromkeys(range(first, first + len(recipe.conv) + len(recipe.hidden)), recipe.spiking)
 
 
 def growth_warning(readings: Sequence[str]) -> str:
