@@ -12,7 +12,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.convolution import Convolution, Image, Pair, image_of
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.neurons import encoders, neuron_model
-from spikeloop.controller.neurons.base import Leaky, Neurons
+from spikeloop.controller.neurons.base import LEAKLESS, Leaky, Neurons
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.neurons.lif import LIF
 from spikeloop.controller.signals import value_count
@@ -22,8 +22,6 @@ from spikeloop.surrogate import SURROGATES, Surrogate
 
 MOST_ENCODING, MOST_NEURONS, MOST_WEIGHTS = 4096, 2**17, 2**25
 """In one layer."""
-LONGEST_TAU = 1e30
-"""It leaks nothing, even in float64, and unlike infinity it can be stored."""
 
 Shape = tuple[int, ...]
 Draw = Callable[[int, Shape], np.ndarray]
@@ -171,7 +169,7 @@ def _spread(neurons: Neurons, shape: Shape) -> Neurons:
     """With a value of every parameter for each neuron, in the order of a vector."""
     values = {name: np.broadcast_to(each, shape).ravel() for name, each in neurons.parameters().items()}
     return neurons.with_parameters(
-        {name: np.minimum(each, LONGEST_TAU, dtype=float) for name, each in values.items()}
+        {name: np.minimum(each, LEAKLESS, dtype=float) for name, each in values.items()}
     )
 
 

@@ -15,7 +15,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.streams import Stream
 from spikeloop.controller.convolution import Pair
 from spikeloop.controller.layer import Layer
-from spikeloop.controller.neurons.base import NUMPY, Neurons
+from spikeloop.controller.neurons.base import FORGETFUL, NUMPY, Neurons
 from spikeloop.controller.neurons.own import Own
 from spikeloop.controller.neurons.rectifier import Rectifier
 from spikeloop.core.identity.code import CodeDigest
@@ -29,8 +29,6 @@ from spikeloop.surrogate import NEURON_SURROGATE
 from spikeloop.training.layer_plans import Draw, GivenNetwork, LayerPlan, Shape, Stacker
 
 FORM = "A network is pairs of an nn.Dense or nn.Conv and a layer of neurons, and ends with nn.Dense and LI."
-NO_MEMORY = 1e-3
-"""A time constant with which nothing of a membrane is left after a step."""
 PLAIN_CONVOLUTION = {"input_dilation": 1, "kernel_dilation": 1, "feature_group_count": 1, "mask": None}
 
 
@@ -69,7 +67,7 @@ def _plan(stacker: Stacker, number: int, weights: Any, after: Any, actions: int)
     """`actions` is 0 unless this is the readout."""
     neurons: Callable[[Shape], Neurons]
     if after is linen.relu:
-        neurons = lambda shape: Rectifier(NO_MEMORY)  # noqa: E731
+        neurons = lambda shape: Rectifier(FORGETFUL)  # noqa: E731
     elif (
         isinstance(after, LIF | CubaLIF | ALIF | LI | Neuron) and type(after).__call__ is NeuronLayer.__call__
     ):

@@ -1,28 +1,9 @@
-"""What the report and the page call a hidden layer, and how they show its outputs over time."""
+"""How the report and the page show a hidden layer's outputs over time."""
 
 import numpy as np
 
 from spikeloop.controller import Layer
 from spikeloop.controller.convolution import Image
-from spikeloop.controller.neurons.own import Own
-
-MODEL_NAMES = {
-    "lif": "LIF",
-    "cuba": "current-based LIF",
-    "alif": "adaptive LIF",
-    "late-lif": "late-reset LIF",
-    "li": "leaky integrator",
-    "relu": "rectifier",
-    "population": "population encoder",
-    "delta": "delta encoder",
-}
-
-
-def name_of(layer: Layer) -> str:
-    """It goes before the word "neurons", as "recurrent LIF" does."""
-    neurons = layer.neurons
-    model = neurons.model.name if isinstance(neurons, Own) else MODEL_NAMES.get(neurons.kind, neurons.kind)
-    return "recurrent " * (layer.recurrent is not None) + "convolutional " * bool(layer.convolution) + model
 
 
 def maps_of(layer: Layer) -> Image | None:

@@ -96,6 +96,14 @@ def test_own_neurons_are_recorded_even_in_a_live_world(visit, inked, tmp_path):
     assert inked(page.locator(".raster"))[0] > 0.01
 
 
+def test_a_narrow_view_is_recorded_since_the_pages_camera_sees_the_whole_line():
+    racer = untrained(Racer(resolution=(4, 2)))
+    assert view_of(racer, Racer(resolution=(4, 2)), {})["view"] == "racer"
+    view = view_of(racer, Racer(resolution=(4, 2), narrow_view=1), {})
+    assert view["view"] == "recorded"
+    assert view["notes"] == ["The page cannot run the camera's narrow view live."]
+
+
 def test_a_recorded_convolution_has_a_row_for_each_feature_map():
     view = view_of(of_kind(Lookout(), "convolution"), Lookout(), {})
     episode = view["episodes"][0]

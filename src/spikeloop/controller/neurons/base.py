@@ -19,6 +19,23 @@ Step = Callable[[State, Values], tuple[State, Values]]
 OPTION = {"static": True}
 """The metadata of a field that is a choice, such as a kind of reset, and not a value for each neuron."""
 
+FORGETFUL = 1e-3
+"""A time constant, in steps, with which exactly nothing is left after a step."""
+LEAKLESS = 1e18
+"""A time constant, in steps, with which exactly nothing is lost. Unlike infinity, it can be stored."""
+
+MODEL_NAMES = {
+    "lif": "LIF",
+    "cuba": "current-based LIF",
+    "alif": "adaptive LIF",
+    "late-lif": "late-reset LIF",
+    "li": "leaky integrator",
+    "relu": "rectifier",
+    "population": "population encoder",
+    "delta": "delta encoder",
+}
+"""What reports, pages and C call each kind."""
+
 
 class Backend(NamedTuple):
     """The arithmetic in which a model is stepped, so that each is written once."""
@@ -40,6 +57,11 @@ NUMPY = Backend(
 )
 
 
+def decay_of(tau: Values, backend: Backend) -> Values:
+    """The share that is left after one step, with this time constant."""
+    return backend.xp.exp(-1 / backend.array(tau))
+
+
 @dataclass(frozen=True, eq=False)
 class Neurons(ABC):
     """The neurons of one layer. A subclass's fields are its parameters, which the controller file stores."""
@@ -54,6 +76,11 @@ class Neurons(ABC):
 
     initial: Values | None = field(default=None, kw_only=True)
     """The membranes at the start of an episode, if they are not 0."""
+
+    @property
+    def name(self) -> str:
+        """It goes before the word "neurons"."""
+        return MODEL_NAMES.get(self.kind, self.kind)
 
     @abstractmethod
     def stepper(self, backend: Backend) -> Step:
@@ -103,4 +130,4 @@ class Leaky(Neurons):
 
     def decay(self, backend: Backend = NUMPY) -> Values:
         """The share of a membrane that is left after one step."""
-        return backend.xp.exp(-1 / backend.array(self.tau))
+        return decay_of(self.tau, backend)

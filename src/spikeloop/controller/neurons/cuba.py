@@ -5,11 +5,23 @@ from typing import Self
 
 import numpy as np
 
-from spikeloop.controller.neurons.base import NUMPY, Backend, State, Step, Values
+from spikeloop.controller.neurons.base import NUMPY, Backend, State, Step, Values, decay_of
 from spikeloop.controller.neurons.lif import LIF
 
 QUICK, SLOWEST = 0.3, 20.0
 """Time constants of untrained synapses, in steps."""
+
+
+def behind_synapse(fire: Step, tau: Values, backend: Backend) -> Step:
+    """The step `fire`, with its input passed through a synapse, whose current is the state's `synapse`."""
+    decay = decay_of(tau, backend)
+
+    def step(state: State, current: Values) -> tuple[State, Values]:
+        synapse = backend.keep(decay * state["synapse"] + (1 - decay) * current)
+        after, spikes = fire(state, synapse)
+        return after | {"synapse": synapse}, spikes
+
+    return step
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,21 +32,14 @@ class CubaLIF(LIF):
     """The synaptic current's time constant, in steps. A steady input passes unchanged."""
 
     def stepper(self, backend: Backend) -> Step:
-        fire, decay = super().stepper(backend), self.synapse_decay(backend)
-
-        def step(state: State, current: Values) -> tuple[State, Values]:
-            synapse = backend.keep(decay * state["synapse"] + (1 - decay) * current)
-            after, spikes = fire(state, synapse)
-            return after | {"synapse": synapse}, spikes
-
-        return step
+        return behind_synapse(super().stepper(backend), self.synapse_tau, backend)
 
     def rest(self, backend: Backend, zeros: Values) -> State:
         return super().rest(backend, zeros) | {"synapse": zeros}
 
     def synapse_decay(self, backend: Backend = NUMPY) -> Values:
         """The share of a synaptic current that is left after one step."""
-        return backend.xp.exp(-1 / backend.array(self.synapse_tau))
+        return decay_of(self.synapse_tau, backend)
 
     @classmethod
     def untrained(cls, tau: np.ndarray) -> Self:

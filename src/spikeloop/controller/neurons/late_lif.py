@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from spikeloop._util.errors import require_known
 from spikeloop.controller.neurons.base import OPTION, Backend, Leaky, State, Step, Values
+from spikeloop.controller.neurons.cuba import behind_synapse
 
 LateReset = Literal["subtract", "zero", "subtract-at-once"]
 
@@ -27,21 +28,17 @@ class LateLIF(Leaky):
 
     def stepper(self, backend: Backend) -> Step:
         decay, threshold = self.decay(backend), backend.array(self.threshold)
-        held = None if self.synapse_tau is None else backend.xp.exp(-1 / backend.array(self.synapse_tau))
 
         def step(state: State, current: Values) -> tuple[State, Values]:
-            if held is not None:
-                current = held * state["synapse"] + (1 - held) * current
-                state = state | {"synapse": current}
             crossed = backend.spike(state["membrane"] - threshold)
             charged = decay * state["membrane"] + current
             membrane = charged * (1 - crossed) if self.reset == "zero" else charged - crossed * threshold
             spikes = crossed if self.fires_late else backend.spike(membrane - threshold)
             if self.reset == "subtract-at-once":
                 membrane = charged - spikes * threshold
-            return state | {"membrane": membrane}, spikes
+            return {"membrane": membrane}, spikes
 
-        return step
+        return step if self.synapse_tau is None else behind_synapse(step, self.synapse_tau, backend)
 
     def rest(self, backend: Backend, zeros: Values) -> State:
         return super().rest(backend, zeros) | ({} if self.synapse_tau is None else {"synapse": zeros})

@@ -9,20 +9,13 @@ import numpy as np
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Layer, Network
 from spikeloop.controller.fixed.numbers import LayerNumbers
+from spikeloop.controller.names import name_of
 from spikeloop.interop.c.connections import connections
 from spikeloop.interop.c.state import element_type, part, state_arrays
 from spikeloop.interop.c.text import filled, listed, literal
 
-MODELS = {
-    "lif": "LIF",
-    "cuba": "current-based LIF",
-    "alif": "adaptive LIF",
-    "li": "LI",
-    "relu": "ReLU",
-    "population": "population code",
-    "delta": "delta modulation",
-}
-"""The neuron models that the float C has, and what its comments call each."""
+MODELS = ("lif", "cuba", "alif", "li", "relu", "population", "delta")
+"""The neuron models that the float C has."""
 LEVELS = ("bias", "threshold", "adaptation")
 """The constants that are in a membrane's unit. The others multiply."""
 INPUTS = ("readings", "last_actions")
@@ -34,8 +27,7 @@ class LayerCode(NamedTuple):
 
 
 def describe(layer: Layer) -> str:
-    wiring = "convolutional " * bool(layer.convolution) + "recurrent " * (layer.recurrent is not None)
-    return f"{layer.size} {wiring}{MODELS[layer.neurons.kind]}"
+    return f"{layer.size} {name_of(layer)}"
 
 
 def layer_code(network: Network, index: int, numbers: LayerNumbers, name: str) -> LayerCode:

@@ -9,11 +9,12 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Layer, Network
+from spikeloop.controller.neurons.base import FORGETFUL
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.signals import Action, Reading, summarise, value_count
 from spikeloop.interop.nir.facts import facts_of
 from spikeloop.interop.nir.graph import MOST_NUMBERS, WEIGHTS, Link, chain_of, field_of
-from spikeloop.interop.nir.neurons import FORGETFUL, Weights, leaky_layer, spiking_layer, tidy
+from spikeloop.interop.nir.neurons import Weights, leaky_layer, spiking_layer, tidy
 from spikeloop.interop.nir.stepping import Stepping
 from spikeloop.interop.nir.tools import TOOLS
 

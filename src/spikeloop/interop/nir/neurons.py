@@ -7,7 +7,7 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Layer
-from spikeloop.controller.neurons.base import Neurons
+from spikeloop.controller.neurons.base import FORGETFUL, LEAKLESS, Neurons
 from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.neurons.late_lif import LateLIF, LateReset
 from spikeloop.controller.neurons.li import LI
@@ -15,11 +15,6 @@ from spikeloop.controller.neurons.lif import LIF
 from spikeloop.interop.nir.graph import Link, field_of
 from spikeloop.interop.nir.stepping import Stepping
 from spikeloop.interop.nir.tools import TOOLS, Reset, Tool
-
-FORGETFUL = 1e-3
-"""A time constant, in steps, after which exactly nothing is left."""
-LEAKLESS = 1e18
-"""A time constant, in steps, with which exactly nothing is lost."""
 
 
 class Weights(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Layer
+from spikeloop.controller.names import name_of
 from spikeloop.core.imperfections import (
     ACTUATOR_FLAWS,
     SENSOR_FLAWS,
@@ -17,7 +18,7 @@ from spikeloop.core.imperfections import (
     describe,
     imperfections_for,
 )
-from spikeloop.viz.layers import maps_of, name_of
+from spikeloop.viz.layers import maps_of
 from spikeloop.worlds.cameras import resolution_of
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def shipped_views(options: Mapping[str, object]) -> tuple[str, ...]:
 def view_of(controller: Controller, given: "WorldSource | None", options: Mapping[str, object]) -> View:
     """A live view if the page can step the world and the neurons, else recorded episodes."""
     origin = controller.origin
-    lacking = [layer.neurons for layer in controller.network.hidden if layer.neurons.kind not in LIVE_MODELS]
+    models = [layer.neurons for layer in controller.network.hidden]
+    lacking = [each.description for each in models if each.kind not in LIVE_MODELS]
     options = {name: each for name, each in options.items() if each is not None}
     if given is None and not options and origin.built_in and origin.world in LIVE and not lacking:
         return _live(controller, origin.world, {})
@@ -57,13 +59,16 @@ def view_of(controller: Controller, given: "WorldSource | None", options: Mappin
     setup = Setup.of(controller, given, options)
     world = setup.world
     steppable = world.name in LIVE and type(world) is type(find_world(world.name))
+    table = getattr(world, "circuits", None)
+    # A circuit from a file is always seen whole.
+    if steppable and world.parameters().get("narrow_view") and not table:
+        lacking.append("the camera's narrow view")
     if steppable and not lacking:
         numbers = {name: float(each) for name, each in world.parameters().items() if name not in SHAPES}
-        table = getattr(world, "circuits", None)
         return _live(controller, world.name, numbers) | {
             "circuits": list(map(_circuit, table.circuits)) if table else []
         }
-    notes = [f"The page cannot run {lacking[0].description} live."] if steppable else []
+    notes = [f"The page cannot run {lacking[0]} live."] if steppable else []
     common = _common(controller, setup.imperfections.present(), notes)
     return common | {"view": "recorded", "episodes": recorded_episodes(setup)}
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from spikeloop._util.style import PHONE_WIDTH
 from spikeloop.controller.convolution import Image
+from spikeloop.controller.names import name_of
 from spikeloop.core.imperfections import describe
 from spikeloop.core.trial import Figure
 from spikeloop.training.health import SATURATED
-from spikeloop.viz.layers import maps_of, name_of
+from spikeloop.viz.layers import maps_of
 from spikeloop.viz.report.damage import SETS
 from spikeloop.viz.report.findings import Findings, Rates
 from spikeloop.viz.report.plots import draw_figures

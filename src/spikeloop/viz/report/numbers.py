@@ -6,8 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from spikeloop._util.json_values import json_ready
+from spikeloop.controller.names import name_of
 from spikeloop.core.trial import Score
-from spikeloop.viz.layers import maps_of, name_of
+from spikeloop.viz.layers import maps_of
 from spikeloop.viz.report.damage import Lesion
 from spikeloop.viz.report.findings import Findings, Rates, Result
 

@@ -11,8 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from spikeloop._util.style import BLUE, COLOURS, INK, LINE, MUTED, PINK, literal
 from spikeloop.controller import Layer
+from spikeloop.controller.names import name_of
 from spikeloop.controller.signals import with_unit
-from spikeloop.viz.layers import by_row, maps_of, name_of, raster_of
+from spikeloop.viz.layers import by_row, maps_of, raster_of
 from spikeloop.viz.report.findings import Findings, Rates, is_active
 from spikeloop.viz.report.plots.episodes import MOST_ACTIONS, plot_action, times_of
 from spikeloop.viz.report.plots.panels import is_narrow
