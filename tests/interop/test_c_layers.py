@@ -241,12 +241,12 @@ def test_a_convolution_works_only_for_its_events(program, tmp_path):
 @pytest.mark.parametrize(
     ("layers", "cause"),
     [
-        ((PLAIN, "population", "lif", "li"), "Layer 1 .* has a population code"),
-        ((PLAIN, "delta", "lif", "li"), "Layer 1 .* has delta modulation"),
+        ((PLAIN, "population", "lif", "li"), "Layer 1 .* has population encoder neurons"),
+        ((PLAIN, "delta", "lif", "li"), "Layer 1 .* has delta encoder neurons"),
         ((IMAGES, "lif same", "li"), "Layer 1 .* has a convolution"),
         ((PLAIN, "lif", "relu", "li"), "Layer 2 .* has the rectifiers"),
-        ((PLAIN, "lif", "li", "li"), "Layer 2 .* has leaky integrators"),
-        ((PLAIN, "lif", "li recurrent"), "Layer 2 .* has leaky integrators"),
+        ((PLAIN, "lif", "li", "li"), "Layer 2 .* has leaky integrator neurons"),
+        ((PLAIN, "lif", "li recurrent"), "Layer 2 .* has leaky integrator neurons"),
     ],
 )
 def test_fixed_point_refuses_the_rest_by_name(layers, cause, tmp_path):

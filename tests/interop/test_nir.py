@@ -117,8 +117,8 @@ def test_a_membrane_exactly_on_the_threshold_fires(tmp_path):
     [
         ({"neuron": "alif"}, "adaptive LIF neurons"),
         (KINDS["rectifiers"], "the rectifiers"),
-        (KINDS["population"], "a population code"),
-        (KINDS["delta"], "delta modulation"),
+        (KINDS["population"], "population encoder neurons"),
+        (KINDS["delta"], "delta encoder neurons"),
         (KINDS["convolution"], "a convolution"),
     ],
 )

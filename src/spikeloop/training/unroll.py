@@ -56,7 +56,7 @@ def unroll(
             held = lost | ran_away(loop.state, activity.action)
             after = after._replace(state=optax.tree.where(held, loop.state, after.state))
         fired = [
-            each if layer.neurons.spiking else (each > 0).astype(each.dtype)
+            each if layer.neurons.spiking else (each != 0).astype(each.dtype)
             for layer, each in zip(network.hidden, activity.outputs, strict=True)
         ]
         kept = after.state, activity.action, after.neurons[-1]["membrane"]

@@ -14,7 +14,7 @@ ADAPTATION, ADAPTATION_TAU = 0.1, 20.0
 
 @dataclass(frozen=True, eq=False)
 class ALIF(LIF):
-    kind, description = "alif", "adaptive LIF neurons"
+    kind = "alif"
 
     adaptation: Values
     """What one spike adds to the threshold."""

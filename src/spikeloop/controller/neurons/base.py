@@ -34,7 +34,7 @@ MODEL_NAMES = {
     "population": "population encoder",
     "delta": "delta encoder",
 }
-"""What reports, pages and C call each kind."""
+"""What messages, reports, pages and C call each kind."""
 
 
 class Backend(NamedTuple):
@@ -68,8 +68,6 @@ class Neurons(ABC):
 
     kind: ClassVar[str]
     """Its name in `NEURON_MODELS`."""
-    description: ClassVar[str]
-    """For a message, as in "it has ..."."""
     spiking: ClassVar[bool] = False
     encodes: ClassVar[bool] = False
     """Whether they turn readings into spikes, through weights that are never trained."""
@@ -81,6 +79,11 @@ class Neurons(ABC):
     def name(self) -> str:
         """It goes before the word "neurons"."""
         return MODEL_NAMES.get(self.kind, self.kind)
+
+    @property
+    def description(self) -> str:
+        """For a message, as in "it has ..."."""
+        return f"{self.name} neurons"
 
     @abstractmethod
     def stepper(self, backend: Backend) -> Step:

@@ -26,7 +26,7 @@ def behind_synapse(fire: Step, tau: Values, backend: Backend) -> Step:
 
 @dataclass(frozen=True, eq=False)
 class CubaLIF(LIF):
-    kind, description = "cuba", "current-based LIF neurons"
+    kind = "cuba"
 
     synapse_tau: Values
     """The synaptic current's time constant, in steps. A steady input passes unchanged."""

@@ -21,7 +21,7 @@ THRESHOLDS, LEVEL_TAU = (0.02, 0.06, 0.18, 0.54), 3.0
 class Tuned(Neurons):
     """They fire at a rate that is a Gaussian of their current, as in PopSAN (Tang and others, 2020)."""
 
-    kind, description, spiking, encodes = "population", "a population code", True, True
+    kind, spiking, encodes = "population", True, True
 
     def stepper(self, backend: Backend) -> Step:
         def step(state: State, current: Values) -> tuple[State, Values]:
@@ -36,7 +36,7 @@ class Tuned(Neurons):
 class Delta(Leaky):
     """They fire when their current is 1 above a level, which their membrane holds and which then follows."""
 
-    kind, description, spiking, encodes = "delta", "delta modulation", True, True
+    kind, spiking, encodes = "delta", True, True
 
     def stepper(self, backend: Backend) -> Step:
         decay = self.decay(backend)

@@ -12,7 +12,7 @@ LateReset = Literal["subtract", "zero", "subtract-at-once"]
 
 @dataclass(frozen=True, eq=False)
 class LateLIF(Leaky):
-    kind, description, spiking = "late-lif", "neurons that reset as snnTorch's or Spyx's do", True
+    kind, spiking = "late-lif", True
 
     threshold: Values
     fires_late: bool = field(metadata=OPTION)

@@ -7,7 +7,7 @@ from spikeloop.controller.neurons.base import Backend, Leaky, State, Step, Value
 
 @dataclass(frozen=True, eq=False)
 class LI(Leaky):
-    kind, description = "li", "leaky integrators"
+    kind = "li"
 
     def stepper(self, backend: Backend) -> Step:
         decay = self.decay(backend)

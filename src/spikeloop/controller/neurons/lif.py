@@ -13,7 +13,7 @@ Reset = Literal["subtract", "zero"]
 
 @dataclass(frozen=True, eq=False)
 class LIF(Leaky):
-    kind, description, spiking = "lif", "LIF neurons", True
+    kind, spiking = "lif", True
 
     threshold: Values
     reset: Reset = field(metadata=OPTION)

@@ -32,7 +32,7 @@ class Own(Neurons):
     model: OwnModel = field(metadata=OPTION)
 
     @property
-    def description(self) -> str:  # type: ignore[override]
+    def description(self) -> str:
         return f"your own {self.model.name} neurons"
 
     @property
