@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -77,3 +78,11 @@ main(["train", "--help"])
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "--learning-rate" in result.stdout
+
+
+def test_a_pickled_pilot_carries_on_from_its_state():
+    controller = spikeloop.load("drone")
+    pilot, (*first, last) = controller.start(), controller.recording.readings
+    for readings in first:
+        pilot.step(readings)
+    assert np.array_equal(pickle.loads(pickle.dumps(pilot)).step(last), pilot.step(last))

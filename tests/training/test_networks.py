@@ -200,6 +200,30 @@ def test_unlike_neurons_are_not_mirrored(neurons):
         spikeloop.train("drone", network=network, symmetry="mirror")
 
 
+class Noisy(Neuron):
+    def step(self, state, current):
+        return {"membrane": current + np.random.default_rng().normal()}, self.spike(current)
+
+
+class Hard(Neuron):
+    def step(self, state, current):
+        return state, (current > 1).astype(current.dtype)
+
+
+class Complex(Neuron):
+    def step(self, state, current):
+        return {"membrane": jax.lax.complex(current, current)}, self.spike(current)
+
+
+class Parametrised(Neuron):
+    def step(self, state, current):
+        return state, self.spike(current - self.param("threshold", nn.initializers.ones, ()))
+
+
+class Stepping(LIF):
+    step = Tiring.step
+
+
 class Direct(Neuron):
     def step(self, state, current):
         return state, spikeloop.spike(current)
@@ -240,6 +264,13 @@ class Graded(Neuron):
         ({"network": ending_in(nn.Dense(4), Direct()), "surrogate": "sigmoid"}, "network sets surrogate"),
         ({"network": ending_in(*[nn.Dense(4), LIF(3.0)] * 2)}, "Part 3 .* comes twice"),
         ({"network": ending_in(nn.Dense(5000), LIF(3.0))}, "8 layers of 4,096"),
+        ({"network": ending_in(nn.Dense(4), Noisy())}, "Noisy gives other results each time"),
+        ({"network": ending_in(nn.Dense(4), Hard())}, "No gradient passes .* Hard.step"),
+        ({"network": ending_in(nn.Dense(4), Complex())}, "Complex has complex values"),
+        ({"network": ending_in(nn.Dense(4), Parametrised())}, "Parametrised calls self.param"),
+        ({"network": ending_in(nn.Dense(4), Stepping(3.0))}, "subclass spikeloop.nn.Neuron"),
+        ({"network": ending_in(nn.Dense(4), LIF(3.0, surrogate="atan"))}, "surrogate is a function"),
+        ({"network": ending_in(nn.Dense(4.0), LIF(3.0))}, "not a whole number"),
         ({"conv": [4]}, "needs a reading that has a shape"),
         ({"conv": [4], "encoding": "delta"}, "cannot have an encoding"),
     ],

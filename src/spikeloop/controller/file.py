@@ -19,7 +19,7 @@ from spikeloop.controller.convolution import Convolution, image_of
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.network import Network
 from spikeloop.controller.neurons import NEURON_MODELS, neuron_model
-from spikeloop.controller.neurons.base import Neurons
+from spikeloop.controller.neurons.base import Neurons, is_time_constant
 from spikeloop.controller.neurons.own import PREFIX, Own, OwnModel
 from spikeloop.controller.signals import Action, Reading, value_count
 
@@ -152,7 +152,7 @@ class _Tensors(dict[str, np.ndarray]):
             )
         if not np.isfinite(tensor).all():
             raise SpikeloopError(f"The tensor {name} is not finite.")
-        if name.endswith("tau") and (tensor <= 0).any():
+        if is_time_constant(name) and (tensor <= 0).any():
             raise SpikeloopError(f"The tensor {name} is not positive.")
         return tensor
 

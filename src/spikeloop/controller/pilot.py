@@ -35,6 +35,10 @@ class Pilot:
         self._spiking = [layer.neurons.spiking for layer in network.hidden]
         self.reset()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # The step is a closure, which cannot be pickled and is made again.
+        return Pilot, (self._network,), {name: each for name, each in vars(self).items() if name != "_step"}
+
     @property
     def membranes(self) -> tuple[np.ndarray, ...]:
         """For each layer after the last step, the readout last."""

@@ -190,6 +190,13 @@ class Recipe(Imperfections, frozen=True):
         """A released controller's recipe may list the time constants of its start, which its layers hold."""
         return {name: value for name, value in fields.items() if name != "neuron_taus"}
 
+    @pydantic.field_validator("network", mode="before")
+    @classmethod
+    def _check_network(cls, network: object) -> object:
+        if not isinstance(network, str | None):
+            raise ValueError("is only described here, so give it to train as network=")
+        return network
+
     @pydantic.field_validator("rate_band")
     @classmethod
     def _check_band(cls, band: tuple[float, float]) -> tuple[float, float]:

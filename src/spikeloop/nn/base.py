@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.layer import with_recurrence
-from spikeloop.controller.neurons.base import Neurons, Values
+from spikeloop.controller.neurons.base import Neurons, Values, is_time_constant
 from spikeloop.controller.neurons.own import PREFIX, OwnModel
 from spikeloop.neurons import jax_backend
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
@@ -58,15 +58,24 @@ class NeuronLayer(linen.Module, kw_only=True):
             name: jnp.broadcast_to(jnp.asarray(each, currents.dtype), shape) for name, each in values.items()
         }
         weights = self.param("recurrent", linen.initializers.zeros, (size, size)) if self.recurrent else None
-        surrogate = getattr(self, "surrogate", NEURON_SURROGATE)
-        return run(self, neurons.with_parameters(spread), currents, surrogate, weights)
+        return run(self, neurons.with_parameters(spread), currents, surrogate_of(self), weights)
 
     def _parameter(self, name: str, first: Values, size: int) -> Array:
-        """A time constant is learned as its logarithm, which keeps it positive."""
+        """What starts positive is learned as its logarithm, and so stays positive."""
+        positive = is_time_constant(name) or (isinstance(first, np.ndarray) and (first > 0).all())
         first = jnp.broadcast_to(jnp.asarray(first, float), (size,))
-        if name.endswith("tau"):
+        if positive:
             return jnp.exp(self.param(f"log_{name}", lambda key: jnp.log(first)))
         return self.param(name, lambda key: first)
+
+
+def surrogate_of(layer: object) -> Surrogate:
+    surrogate = getattr(layer, "surrogate", NEURON_SURROGATE)
+    if isinstance(surrogate, type) or not callable(surrogate):
+        raise SpikeloopError(
+            f"A layer's surrogate is a function, such as spikeloop.surrogate.ATan(), and not {surrogate!r}."
+        )
+    return surrogate
 
 
 def as_sequence(currents: ArrayLike) -> Array:

@@ -1,8 +1,10 @@
 """The built-in neuron models as Flax layers."""
 
 import flax.linen as linen
+import numpy as np
 from jax import Array
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.neurons import alif, cuba, li, lif
 from spikeloop.controller.neurons.base import Neurons
 from spikeloop.nn.base import NeuronLayer, PerNeuron, Shape, constant
@@ -78,8 +80,11 @@ class ALIF(NeuronLayer):
 
     @linen.nowrap
     def neurons(self, shape: Shape) -> Neurons:
-        constants = _constants(self, shape, "tau", "adaptation_tau", "adaptation", "threshold")
-        return alif.ALIF(reset=self.reset, **constants)
+        adaptation = constant("adaptation", self.adaptation, shape, positive=False)
+        if isinstance(adaptation, np.ndarray) and not (adaptation >= 0).all():
+            raise SpikeloopError(f"adaptation must be 0 or more, not {self.adaptation}.")
+        constants = _constants(self, shape, "tau", "adaptation_tau", "threshold")
+        return alif.ALIF(reset=self.reset, adaptation=adaptation, **constants)
 
 
 class LI(NeuronLayer):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as linen
 import jax
@@ -10,12 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.user_errors import user_errors
-from spikeloop.controller.neurons.base import NUMPY, Backend, Neurons, State, Step, Values
+from spikeloop.controller.neurons.base import NUMPY, Backend, Neurons, State, Step, Values, is_time_constant
 from spikeloop.controller.neurons.own import Own
 from spikeloop.nn.base import NeuronLayer, Shape, constant
 from spikeloop.surrogate import NEURON_SURROGATE, Surrogate, spike
+
+FIELDS_ALONE = "A neuron model keeps its constants in fields, and names those to train in `learned`."
 
 
 class Neuron(NeuronLayer, kw_only=True):
@@ -26,7 +28,7 @@ class Neuron(NeuronLayer, kw_only=True):
         spiking: A class attribute: whether the output is spikes, each 0 or 1.
         surrogate: The derivative that the method `spike` has in the gradient.
         recurrent: Whether each neuron also reads the layer's last output.
-        learn_tau: Whether the fields whose names end in `tau` are trained too.
+        learn_tau: Whether the fields with names such as `tau` and `tau_mem` are trained too.
     """
 
     learned: ClassVar[tuple[str, ...]] = ()
@@ -66,10 +68,28 @@ class Neuron(NeuronLayer, kw_only=True):
     def neurons(self, shape: Shape) -> Neurons:
         fields = [each.name for each in dataclasses.fields(self) if each.name not in dir(Neuron)]
         names = [self.learned] if isinstance(self.learned, str) else list(self.learned)
-        require_known(names, fields, f"{type(self).__name__} field")
-        names += [name for name in fields if self.learn_tau and name.endswith("tau")]
-        values = {name: constant(name, getattr(self, name), shape, name.endswith("tau")) for name in names}
+        if unknown := [name for name in names if name not in fields]:
+            raise SpikeloopError(
+                f"{type(self).__name__} has no field {unknown[0]} to learn. A field needs an annotation, "
+                f"as in {unknown[0]}: float = 1.0."
+            )
+        if type(self).setup is not Neuron.setup:
+            raise SpikeloopError(f"{type(self).__name__} has a setup method. {FIELDS_ALONE}")
+        taus = list(filter(is_time_constant, fields))
+        if self.learn_tau and not taus:
+            raise SpikeloopError(
+                f"For learn_tau, {type(self).__name__} needs a field such as tau or tau_mem."
+            )
+        names += taus if self.learn_tau else []
+        values = {name: constant(name, getattr(self, name), shape, name in taus) for name in names}
         return Own(values, self.own_model())
+
+    @linen.nowrap
+    def param(self, *arguments: Any, **keywords: Any) -> Any:
+        # A step runs unbound, where Flax would fail with no message.
+        if self.scope is None:
+            raise SpikeloopError(f"{type(self).__name__} calls self.param. {FIELDS_ALONE}")
+        return super().param(*arguments, **keywords)
 
     @linen.nowrap
     def learned_names(self, neurons: Neurons) -> list[str]:
@@ -137,5 +157,9 @@ class _Model:
             raise SpikeloopError(
                 f"{self.name}.step must return the next state, which has {', '.join(own)}, and the output. "
                 "Each needs a value for every neuron."
+            )
+        if any(map(jnp.iscomplexobj, jax.tree.leaves(result))):
+            raise SpikeloopError(
+                f"{self.name} has complex values. Keep their real and imaginary parts apart."
             )
         return jax.tree.map(lambda each: jnp.asarray(each, current.dtype), result)

@@ -48,13 +48,19 @@ def _plan_from(layer: Layer) -> LayerPlan:
     return LayerPlan(layer, tuple(layer.neurons.parameters()) if isinstance(layer.neurons, Own) else ())
 
 
-def fields_for_sequential(model: object, world: World, changes: Mapping[str, Json]) -> dict[str, Json]:
+def fields_for_sequential(
+    model: object, world: World, recipe: str | Recipe, changes: Mapping[str, Json]
+) -> dict[str, Json]:
     # Flax is slow to import, and most runs need none of it.
     from spikeloop.training.sequential import given_network
 
     _refuse_any(changes, ARCHITECTURE, "The network")
-    # The recipe must not make it another network than the user wrote.
-    switches = {name: changes.get(name, False) for name in ("feedback", "learn_tau", "learn_synapse_tau")}
+    # A recipe that was only named must not make it another network than the user wrote.
+    stated = recipe if isinstance(recipe, Recipe) else Recipe()
+    switches = {
+        name: changes.get(name, getattr(stated, name))
+        for name in ("feedback", "learn_tau", "learn_synapse_tau")
+    }
     given = given_network(model, world, Recipe(**switches))
     fields = _fields(given) | switches
     if not all(plan.takes_surrogate for plan in given.plans):

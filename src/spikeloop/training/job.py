@@ -15,6 +15,7 @@ from spikeloop._util.user_errors import user_errors
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller import Controller, Network, Source, load
 from spikeloop.controller.locate import FILE_NAME
+from spikeloop.controller.neurons.own import own_models
 from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
@@ -85,9 +86,11 @@ def resolve_job(
     world, changes = open_world(plain, keywords)
     changes = {name: each for name, each in changes.items() if name != "network" or each is not None}
     if start_from is not None:
-        earlier = _load_start(start_from, world, out)
+        # Beside a start, a network only gives the code of the user's own neurons.
+        code = changes.pop("network") if own_models(changes.get("network")) else None
+        earlier = _load_start(start_from, code, world, out)
         start, changes = earlier.network, _with_start(changes, earlier, same_task=recipe == "default")
-    changes = with_network(world, changes)
+    changes = with_network(world, recipe, changes)
     chosen = choose_recipe(world, recipe, changes)
     if start and start.spiking and not _base_recipe(world, recipe).spiking:
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
@@ -111,11 +114,11 @@ def identify(
     return identity, world_file(source, lambda: identity if world is plain else identity_of(plain))
 
 
-def with_network(world: World, changes: Changes) -> dict[str, Json]:
+def with_network(world: World, recipe: str | Recipe, changes: Changes) -> dict[str, Json]:
     """`changes`, with an `nn.Sequential` among them turned into fields of a recipe."""
     if isinstance(model := changes.get("network"), GivenNetwork | None):
         return dict(changes)
-    return {**changes, **fields_for_sequential(model, world, changes)}
+    return {**changes, **fields_for_sequential(model, world, recipe, changes)}
 
 
 def choose_recipe(
@@ -195,8 +198,8 @@ def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> 
     return recipes[name] if name in recipes else variants[name](recipes["default"])
 
 
-def _load_start(source: Source, world: World, out: Path | None) -> Controller:
-    controller = load(source)
+def _load_start(source: Source, network: object, world: World, out: Path | None) -> Controller:
+    controller = load(source, network=network)
     path = None if isinstance(source, Controller) else Path(source).resolve()
     if out and path in (out.resolve(), (out / FILE_NAME).resolve()):
         raise SpikeloopError(f"The run would replace {source}, which it starts from. Choose another --out.")

@@ -11,7 +11,7 @@ import numpy as np
 from spikeloop._util.streams import Stream
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.network import Network
-from spikeloop.controller.neurons.base import Values
+from spikeloop.controller.neurons.base import Values, is_time_constant
 from spikeloop.controller.signals import scaled_centres, scaled_readings, typical_sizes
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.symmetry import Reflection, reflections_of
@@ -117,8 +117,7 @@ def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
         if plan is plans[-1]:
             matrix = matrix * _bank_gains(world, matrix)
         learned = {
-            name: xp.exp(TAU_RATE * each[name]) if name.endswith("tau") else each[name]
-            for name in plan.learned
+            name: xp.exp(rate * each[name]) if rate else each[name] for name, rate in _log_rates(plan).items()
         }
         bias = matrix[-1] if plan.biased else xp.zeros_like(matrix[-1])
         if plan.layer.convolution:
@@ -138,10 +137,10 @@ def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: S
     """What `as_network` turns into these matrices, and into the rest of these layers."""
     parameters: Parameters = []
     for plan, matrix, layer in zip(layer_plans(world, recipe), matrices, layers, strict=True):
-        values = {name: layer.neurons.parameters()[name] for name in plan.learned}
+        values = layer.neurons.parameters()
         each = {
-            name: np.log(value) / TAU_RATE if name.endswith("tau") else value
-            for name, value in values.items()
+            name: np.log(values[name]) / rate if rate else values[name]
+            for name, rate in _log_rates(plan).items()
         }
         if layer.recurrent is not None:
             each[RECURRENT] = layer.recurrent / RECURRENT_RATE
@@ -151,6 +150,14 @@ def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: S
         # Precision takes weights in the hundreds, which steps of the learning rate would never reach.
         parameters[0] |= {AFFINE: np.arcsinh(matrices[0]), GAIN: np.zeros(len(matrices[0]))}
     return [{name: values.astype(np.float32) for name, values in each.items()} for each in parameters]
+
+
+def _log_rates(plan: LayerPlan) -> dict[str, float]:
+    """What starts positive is learned as a logarithm, so that its unit does not matter. The rest have 0."""
+    first = plan.layer.neurons.parameters()
+    return {
+        name: TAU_RATE if is_time_constant(name) else float((first[name] > 0).all()) for name in plan.learned
+    }
 
 
 def _units(layer: Layer) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Reads a user's `nn.Sequential` as the layers of a controller. What does not fit is refused by name."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
-from functools import partial
 from numbers import Number
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 import flax.linen as linen
 import jax
@@ -13,17 +13,17 @@ from jax import Array
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.streams import Stream
+from spikeloop.checks.own_neurons import check_neurons, takes_surrogate
 from spikeloop.controller.convolution import Pair
 from spikeloop.controller.layer import Layer
-from spikeloop.controller.neurons.base import FORGETFUL, NUMPY, Neurons
+from spikeloop.controller.neurons.base import FORGETFUL, Neurons
 from spikeloop.controller.neurons.own import Own
 from spikeloop.controller.neurons.rectifier import Rectifier
 from spikeloop.core.identity.code import CodeDigest
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
-from spikeloop.neurons import jax_backend
-from spikeloop.nn import ALIF, LI, LIF, CubaLIF, Flatten, Neuron
-from spikeloop.nn.base import NeuronLayer
+from spikeloop.nn import LI, Flatten, Neuron
+from spikeloop.nn.base import NeuronLayer, surrogate_of
 from spikeloop.nn.encoders import Encoder
 from spikeloop.surrogate import NEURON_SURROGATE
 from spikeloop.training.layer_plans import Draw, GivenNetwork, LayerPlan, Shape, Stacker
@@ -68,9 +68,7 @@ def _plan(stacker: Stacker, number: int, weights: Any, after: Any, actions: int)
     neurons: Callable[[Shape], Neurons]
     if after is linen.relu:
         neurons = lambda shape: Rectifier(FORGETFUL)  # noqa: E731
-    elif (
-        isinstance(after, LIF | CubaLIF | ALIF | LI | Neuron) and type(after).__call__ is NeuronLayer.__call__
-    ):
+    elif _is_neurons(after):
         neurons = after.neurons
     elif after is None:
         _refuse(number, weights, f"has no neurons after it. {FORM}")
@@ -79,16 +77,20 @@ def _plan(stacker: Stacker, number: int, weights: Any, after: Any, actions: int)
             number + 1, after, f"is no layer of neurons. {FORM} For your own, subclass spikeloop.nn.Neuron."
         )
     recurrent = getattr(after, "recurrent", False)
+    if not isinstance(weights.features, int | np.integer):
+        _refuse(number, weights, f"has {weights.features!r} features, which is not a whole number.")
+    features = int(weights.features)
     if isinstance(weights, linen.Dense):
-        layer, shape = stacker.dense(weights.features, neurons, recurrent), None
+        layer, shape = stacker.dense(features, neurons, recurrent), None
     elif recurrent:
         _refuse(number + 1, after, "is recurrent after a convolution, and only a dense layer can be.")
     else:
-        layer = stacker.convolution(weights.features, *_geometry(number, weights), neurons)
-        shape = *np.atleast_1d(weights.kernel_size).tolist(), -1, weights.features
-    # A mistake in a user's own step is found here, before anything compiles.
-    layer.neurons.stepper(NUMPY)(layer.neurons.rest(NUMPY, zeros := np.zeros(layer.size)), zeros)
-    surrogate = getattr(after, "surrogate", NEURON_SURROGATE)
+        layer = stacker.convolution(features, *_geometry(number, weights), neurons)
+        shape = *np.atleast_1d(weights.kernel_size).tolist(), -1, features
+    own = layer.neurons if isinstance(layer.neurons, Own) else None
+    if own:
+        check_neurons(own, layer.size)
+    surrogate = surrogate_of(after)
     draws = _draw(weights, "kernel_init", number, shape), _draw(weights, "bias_init", number, None)
     return LayerPlan(
         layer,
@@ -97,25 +99,15 @@ def _plan(stacker: Stacker, number: int, weights: Any, after: Any, actions: int)
         biased=weights.use_bias,
         draw_weight=draws[0],
         draw_bias=draws[1],
-        takes_surrogate=surrogate is NEURON_SURROGATE and _spikes_through_backend(layer),
+        takes_surrogate=surrogate is NEURON_SURROGATE and (not own or takes_surrogate(own, layer.size)),
         interchangeable=not any(draws) and _has_shared_constants(after, actions),
     )
 
 
-def _spikes_through_backend(layer: Layer) -> bool:
-    """A user's own `step` may call `spikeloop.spike`, which no recipe can reach."""
-    if not (isinstance(layer.neurons, Own) and layer.neurons.spiking):
-        return True
-    calls: list[Array] = []
-
-    def surrogate(distance: Array) -> Array:
-        calls.append(distance)
-        return distance
-
-    backend, zeros = jax_backend(np.float32, surrogate), np.zeros(layer.size, np.float32)
-    step = partial(layer.neurons.stepper(backend), layer.neurons.rest(backend, zeros))
-    jax.eval_shape(lambda: jax.jvp(step, [zeros], [zeros]))
-    return bool(calls)
+def _is_neurons(part: object) -> TypeGuard[NeuronLayer]:
+    """Only a `Neuron` has a say in its step, so a subclass of ours may not seem to."""
+    ours = isinstance(part, NeuronLayer) and type(part).__call__ is NeuronLayer.__call__
+    return ours and (isinstance(part, Neuron) or not hasattr(part, "step"))
 
 
 def _has_shared_constants(neurons: Any, actions: int) -> bool:
@@ -139,6 +131,9 @@ def _geometry(number: int, conv: Any) -> tuple[Pair, Pair, str | list[Pair]]:
     if (axes := np.size(conv.kernel_size)) > 2:
         _refuse(number, conv, "has more than two axes.")
 
+    if np.size(conv.strides or 1) not in (1, axes):
+        _refuse(number, conv, "has more strides than its kernel has axes.")
+
     def pair(sizes: Any) -> Pair:
         rows, columns = [1, *map(int, np.broadcast_to(sizes, axes))][-2:]
         return rows, columns
@@ -147,7 +142,7 @@ def _geometry(number: int, conv: Any) -> tuple[Pair, Pair, str | list[Pair]]:
     if isinstance(padding, str) and padding.upper() not in ("SAME", "VALID"):
         _refuse(number, conv, f"has {padding} padding, and a controller's convolution pads with zeros.")
     if not isinstance(padding, str):
-        by_axis = [padding] * axes if isinstance(padding, int) else padding
+        by_axis: Any = [padding] * axes if np.isscalar(padding) else padding
         padding = [(0, 0), *(tuple(np.broadcast_to(each, 2)) for each in by_axis)][-2:]
     return pair(conv.kernel_size), pair(conv.strides or 1), padding
 
@@ -170,11 +165,13 @@ def _flattens(part: Any, layer: Layer) -> bool:
     if isinstance(part, linen.Module):
         return isinstance(part, Flatten)
     assert layer.convolution
-    numbers = np.arange(layer.size, dtype=np.float32)
-    try:
-        return np.array_equal(part(numbers.reshape(1, 1, *layer.convolution.positions, -1)), [[numbers]])
-    except (TypeError, ValueError):
-        return False
+    numbers, (rows, columns) = np.arange(layer.size, dtype=np.float32), layer.convolution.positions
+    # One row may have come from a convolution over one axis.
+    for image in [(rows, columns), *[(columns,)] * (rows == 1)]:
+        with contextlib.suppress(TypeError, ValueError, IndexError):
+            if np.array_equal(part(numbers.reshape(1, 1, *image, -1)), [[numbers]]):
+                return True
+    return False
 
 
 def _require_readout(plans: list[LayerPlan], parts: list[Any], actions: int) -> None:

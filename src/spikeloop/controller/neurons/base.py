@@ -1,6 +1,7 @@
 """What every neuron model gives: its parameters, its state at rest, and one step in NumPy or JAX."""
 
 import dataclasses
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -62,6 +63,11 @@ def decay_of(tau: Values, backend: Backend) -> Values:
     return backend.xp.exp(-1 / backend.array(tau))
 
 
+def is_time_constant(name: str) -> bool:
+    """Of a parameter, such as `tau`, `synapse_tau` or a user's `tau_mem`."""
+    return "tau" in re.split("[._]", name)
+
+
 @dataclass(frozen=True, eq=False)
 class Neurons(ABC):
     """The neurons of one layer. A subclass's fields are its parameters, which the controller file stores."""
@@ -106,7 +112,7 @@ class Neurons(ABC):
         return {name: values for name, values in named.items() if values is not None}
 
     def time_constants(self) -> list[str]:
-        return [name for name in self.parameters() if name.endswith("tau")]
+        return [name for name in self.parameters() if is_time_constant(name)]
 
     def with_parameters(self, parameters: dict[str, Values]) -> Self:
         return dataclasses.replace(self, **parameters)

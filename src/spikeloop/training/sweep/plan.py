@@ -72,7 +72,7 @@ def plan(
     narrow: dict[str, bool] = {}
     for values in product(*grid.values()):
         given = dict(zip(grid, values, strict=True))
-        stated = with_network(world, _merged(changes, given))
+        stated = with_network(world, recipe, _merged(changes, given))
         chosen = choose_recipe(world, recipe, stated, narrow)
         setting = ",".join(f"{name}={_shown(chosen, name, given[name])}" for name in sorted(grid))
         if len(quote(setting, safe="=,+")) > LONGEST_NAME:

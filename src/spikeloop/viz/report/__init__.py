@@ -26,6 +26,7 @@ def report(
     out: str | PathLike[str],
     *,
     world: WorldSource | None = None,
+    network: object = None,
     episodes: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -35,13 +36,14 @@ def report(
         controller: As for `evaluate`. A run's folder adds the learning curves.
         out: The page. Its numbers go into NAME.json beside it, and its figures into NAME-figures/.
         world: The world to run it in, in place of its own. Give it if training was passed an object.
+        network: As for `load`, to open a run that has a neuron model of your own.
         episodes: The most that any trial or lesion runs, for a world that is slow.
         overwrite: Replace files that exist.
 
     Returns:
         The numbers, as the JSON file has them.
     """
-    page, loaded = Path(out), load(controller)
+    page, loaded = Path(out), load(controller, network=network)
     require_page_name(page)
     numbers_file, folder = files_beside(page)
     if folder.exists() and not folder.is_dir():
