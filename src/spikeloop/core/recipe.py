@@ -309,6 +309,11 @@ def without_goal(default: Recipe) -> Recipe:
     )
 
 
+def without_synapses(default: Recipe) -> Recipe:
+    """For spiking neurons whose membranes are all that they remember with."""
+    return default.changed(tau=8)
+
+
 def guided(default: Recipe) -> Recipe:
     """For a narrow balance, which takes quick neurons and quick actions, and which exploring only upsets."""
     return default.changed(

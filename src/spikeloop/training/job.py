@@ -20,7 +20,7 @@ from spikeloop.controller.signals import action_map
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for
-from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, without_goal
+from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, without_goal, without_synapses
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
@@ -129,7 +129,7 @@ def choose_recipe(
     `narrow` keeps what `needs_guide` found, for further calls with the same world.
     """
     check_declarations(world)
-    base = _base_recipe(world, recipe)
+    base = _base_recipe(world, recipe, neuron=changes.get("neuron"))
     require_known(changes, Recipe.model_fields, "recipe field")
     # The time constants and rates of a spiking network would make a poor baseline.
     if (
@@ -182,7 +182,7 @@ def _require_layers(recipe: Recipe, asked: str | Recipe) -> None:
         raise SpikeloopError(f"The network sets the layers, so the recipe {asked} cannot. Leave out one.")
 
 
-def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> Recipe:
+def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False, neuron: Json = None) -> Recipe:
     """Only the automatic recipe is suited to the world, and a variant is made from the result."""
     if not isinstance(name, str):
         return name
@@ -193,6 +193,8 @@ def _base_recipe(world: World, name: str | Recipe, with_guide: bool = False) -> 
         raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
     if recipes.get("default") == AUTOMATIC and (with_guide or not has_goal(world)):
         recipes = {**recipes, "default": (guided if with_guide else without_goal)(AUTOMATIC)}
+    elif recipes.get("default") == AUTOMATIC and neuron in ("lif", "alif"):
+        recipes = {**recipes, "default": without_synapses(AUTOMATIC)}
     variants = VARIANTS if "default" in recipes else {}
     require_known([name], {**recipes, **variants}, f"{world.name} recipe")
     return recipes[name] if name in recipes else variants[name](recipes["default"])
