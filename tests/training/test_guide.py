@@ -13,7 +13,7 @@ import spikeloop
 from spikeloop import Recipe, SpikeloopError
 from spikeloop.evaluation.lqr.design import Design
 from spikeloop.training.guide import guide_for
-from spikeloop.training.job import choose_recipe
+from spikeloop.training.recipes import choose_recipe
 from spikeloop.training.sweep.plan import plan
 
 

@@ -12,7 +12,7 @@ from toys import Bare, Log, Slider
 import spikeloop
 from spikeloop import Reading, SpikeloopError
 from spikeloop.core.recipe import AUTOMATIC
-from spikeloop.training.job import choose_recipe
+from spikeloop.training.recipes import choose_recipe
 
 SMALL = {"hidden": (16,), "batch": 8, "optimiser": "adam"}
 

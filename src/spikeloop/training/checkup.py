@@ -14,10 +14,10 @@ from spikeloop.checks.reach import poor_starts
 from spikeloop.controller.signals import scaled_readings
 from spikeloop.core.recipe import WINDOWS, Recipe
 from spikeloop.training.devices import DeviceMesh
-from spikeloop.training.job import choose_recipe
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.parameters import initial_parameters
 from spikeloop.training.programs import ProgramCache
+from spikeloop.training.recipes import choose_recipe
 from spikeloop.training.scales import extent, misdeclared_readings, scripted_growth
 from spikeloop.training.schedule import Schedule
 from spikeloop.training.screening import Screening

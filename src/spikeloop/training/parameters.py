@@ -1,4 +1,4 @@
-"""The trained numbers, and the network that they make."""
+"""The trained numbers, the network that they make, and their mirror image."""
 
 import math
 from collections.abc import Mapping, Sequence

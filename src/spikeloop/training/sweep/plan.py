@@ -22,9 +22,9 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.autotune import settled_fields
 from spikeloop.training.folder import LOG_NAME, is_finished
-from spikeloop.training.job import Changes, choose_recipe, with_network
 from spikeloop.training.layer_plans import GivenNetwork
 from spikeloop.training.programs import ProgramCache
+from spikeloop.training.recipes import Changes, choose_recipe, with_network
 from spikeloop.worlds import is_built_in
 
 MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
