@@ -3,17 +3,15 @@
 from study import Job, each_seed, run_all
 from targets import print_header, print_row
 
+import spikeloop
+from spikeloop.worlds import Racer
+
 LAST = {"validations": 1}
-RACERS = {
-    "seed 1": (Job("racer", 1, "published", LAST), "200"),
-    "seed 1, 1,500 updates": (Job("racer", 1, "published", LAST | {"updates": 1500}), "187"),
-    "seed 2": (Job("racer", 2, "published", LAST), "2"),
-    "seed 3, batch 64": (Job("racer", 3, "published", LAST | {"batch": 64}), "2"),
-    "seed 1, learning rate 0.0007": (Job("racer", 1, "published", LAST | {"learning_rate": 0.0007}), "0"),
-}
+RACER_SEEDS = range(10)
 RACER_COLUMNS = {
-    "laps here": ("standard.finished", "{:.0f}"),
-    "off the road": ("standard.off_road", "{:.2%}"),
+    "laps of 200": ("standard.finished", "{:.0f}"),
+    "with the narrow view": ("narrow_finished", "{:.0f}"),
+    "off the road": ("standard.off_road", "{:.1%}"),
     "events a step": ("standard.events_per_step", "{:.0f}"),
     "spikes a step": ("standard.spikes_per_step", "{:.1f}"),
     "median gradient": ("median_gradient", "{:.1e}"),
@@ -26,11 +24,15 @@ DRONE_ROWS = {
 }
 
 if __name__ == "__main__":
-    *racers, drone = run_all([*(job for job, _ in RACERS.values()), Job("drone", 0, "published", LAST)])
+    print_header("racer seed", *RACER_COLUMNS)
+    racers = run_all(Job("racer", seed, "published", LAST) for seed in RACER_SEEDS)
+    for seed, result in zip(RACER_SEEDS, racers, strict=True):
+        # Its authors scored their racer through the camera that it trained with.
+        narrow = spikeloop.evaluate(result["folder"], "standard", world=Racer(narrow_view=1))
+        result["narrow_finished"] = narrow["standard"].as_json()["finished"]
+        print_row(seed, *(each_seed([result], *column) for column in RACER_COLUMNS.values()))
+    print()
+    drones = run_all([Job("drone", 0, "published", LAST)])
     print_header("drone", "published", "here, seed 0")
     for name, (published, *column) in DRONE_ROWS.items():
-        print_row(name, published, each_seed([drone], *column))
-    print()
-    print_header("racer", "laps published", *RACER_COLUMNS)
-    for (name, (_, laps)), result in zip(RACERS.items(), racers, strict=True):
-        print_row(name, laps, *(each_seed([result], *column) for column in RACER_COLUMNS.values()))
+        print_row(name, published, each_seed(drones, *column))
