@@ -309,9 +309,11 @@ def without_goal(default: Recipe) -> Recipe:
     )
 
 
-def without_synapses(default: Recipe) -> Recipe:
-    """For spiking neurons whose membranes are all that they remember with."""
-    return default.changed(tau=8)
+BY_NEURON: dict[str, dict[str, Any]] = {
+    "lif": {"learn_tau": True, "learning_rate": 0.005},
+    "alif": {"tau": 8},
+}
+"""Changes for a world with a goal. With no synapse, these neurons must remember with their membranes."""
 
 
 def guided(default: Recipe) -> Recipe:
@@ -337,8 +339,10 @@ def tough(default: Recipe) -> Recipe:
 
 
 def non_spiking(default: Recipe) -> Recipe:
-    # With no reset, a long time constant only makes a neuron late. Those that need memory learn to have it.
-    return default.changed(neuron="relu", tau=0.3, learn_tau=True, sparsity=0)
+    # With no reset, a long time constant only makes a neuron late. So the time constants are learned.
+    changed = default.changed(neuron="relu", tau=0.3, learn_tau=True, sparsity=0)
+    # Nothing bounds a rectifier's output, so the long runs that pay for precision need smaller steps.
+    return changed.changed(learning_rate=0.3 * default.learning_rate) if default.horizon else changed
 
 
 VARIANTS = {"memory": memory, "tough": tough, "non-spiking": non_spiking}

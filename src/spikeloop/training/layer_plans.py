@@ -13,6 +13,7 @@ from spikeloop.controller.convolution import Convolution, Image, Pair, image_of
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.neurons import encoders, neuron_model
 from spikeloop.controller.neurons.base import LEAKLESS, Leaky, Neurons
+from spikeloop.controller.neurons.cuba import mixed_taus
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.neurons.lif import LIF
 from spikeloop.controller.signals import value_count
@@ -139,7 +140,10 @@ def hidden_sizes(world: World, recipe: Recipe) -> list[int]:
 
 def _layers_of(world: World, recipe: Recipe) -> list[Layer]:
     def neurons(shape: Shape) -> Neurons:
-        untrained = cast(type[Leaky], neuron_model(recipe.neuron)).untrained(np.full(shape[-1], recipe.tau))
+        # Rectifiers have no other memory, and a time constant that starts short is slow to grow.
+        mixed = recipe.learn_tau and not recipe.spiking
+        tau = mixed_taus(shape[-1], recipe.tau) if mixed else np.full(shape[-1], recipe.tau)
+        untrained = cast(type[Leaky], neuron_model(recipe.neuron)).untrained(tau)
         return replace(untrained, reset=recipe.reset) if isinstance(untrained, LIF) else untrained
 
     stacker, layers = Stacker(world, recipe.feedback), []

@@ -7,7 +7,7 @@ from spikeloop._util.types import Json
 from spikeloop._util.user_errors import user_errors
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.core.imperfect_world import with_imperfections
-from spikeloop.core.recipe import AUTOMATIC, VARIANTS, WINDOWS, Recipe, guided, without_goal, without_synapses
+from spikeloop.core.recipe import AUTOMATIC, BY_NEURON, VARIANTS, WINDOWS, Recipe, guided, without_goal
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
@@ -98,8 +98,8 @@ def base_recipe(world: World, name: str | Recipe, with_guide: bool = False, neur
         raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
     if recipes.get("default") == AUTOMATIC and (with_guide or not has_goal(world)):
         recipes = {**recipes, "default": (guided if with_guide else without_goal)(AUTOMATIC)}
-    elif recipes.get("default") == AUTOMATIC and neuron in ("lif", "alif"):
-        recipes = {**recipes, "default": without_synapses(AUTOMATIC)}
+    elif recipes.get("default") == AUTOMATIC and str(neuron) in BY_NEURON:
+        recipes = {**recipes, "default": AUTOMATIC.changed(**BY_NEURON[neuron])}
     variants = VARIANTS if "default" in recipes else {}
     require_known([name], {**recipes, **variants}, f"{world.name} recipe")
     return recipes[name] if name in recipes else variants[name](recipes["default"])

@@ -43,7 +43,10 @@ class CubaLIF(LIF):
 
     @classmethod
     def untrained(cls, tau: np.ndarray) -> Self:
-        """Every other synapse is quick. The two halves are alike, since a mirror pairs them."""
-        half = max(1, len(tau) // 2)
-        synapse_tau = np.where(np.arange(half) % 2, np.geomspace(1, SLOWEST, half), QUICK)
-        return cls(tau, np.ones(tau.shape), "zero", np.resize(synapse_tau, len(tau)))
+        return cls(tau, np.ones(tau.shape), "zero", mixed_taus(len(tau)))
+
+
+def mixed_taus(neurons: int, quick: float = QUICK) -> np.ndarray:
+    """Every other one is quick, and the rest ever slower. The halves are alike, since a mirror pairs them."""
+    half = max(1, neurons // 2)
+    return np.resize(np.where(np.arange(half) % 2, np.geomspace(1, SLOWEST, half), quick), neurons)
