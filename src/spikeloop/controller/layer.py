@@ -69,8 +69,9 @@ class Layer:
             state, output = respond(state, self.weighted(signal, weight, backend.xp) + bias)
             if working is None:
                 return state, output
+            output = output * working
             # A silenced neuron does not reach its own layer either.
-            return state | ({"output": output * working} if "output" in state else {}), output * working
+            return (state if self.recurrent is None else state | {"output": output}), output
 
         return step
 

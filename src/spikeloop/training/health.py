@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from spikeloop.core.recipe import Recipe
-from spikeloop.training.layer_plans import GivenNetwork
+from spikeloop.core.world import World
+from spikeloop.training.layer_plans import layer_plans
 
 MOST_SKIPPED_IN_A_ROW = 20
 PATIENCE = 30
@@ -14,8 +15,11 @@ SILENT, SATURATED = 1e-3, 0.9
 class LayerWatch:
     """A healthy layer may be silent until the rate penalty wakes it, so only one that stays so is named."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._watched, self._patience = _watched_layers(recipe), min(PATIENCE, recipe.updates)
+    def __init__(self, world: World, recipe: Recipe) -> None:
+        hidden = enumerate((plan.layer.neurons for plan in layer_plans(world, recipe)[:-1]), start=1)
+        self._watched = {number: neurons.spiking for number, neurons in hidden if not neurons.encodes}
+        """Whether each hidden layer spikes, by number. An encoder is left out: training cannot change it."""
+        self._patience = min(PATIENCE, recipe.updates)
         self._streaks: dict[tuple[int, str], int] = {}
         self._named: set[tuple[int, str]] = set()
 
@@ -34,15 +38,6 @@ class LayerWatch:
                     f"layer {number} is {trouble}, and has stayed so. "
                     "Check the readings' typical sizes, or lower the learning rate."
                 )
-
-
-def _watched_layers(recipe: Recipe) -> dict[int, bool]:
-    """Whether each hidden layer spikes, by number. An encoder is left out: training cannot change it."""
-    if isinstance(recipe.network, GivenNetwork):
-        hidden = enumerate((plan.layer.neurons for plan in recipe.network.plans[:-1]), start=1)
-        return {number: neurons.spiking for number, neurons in hidden if not neurons.encodes}
-    first = 1 if recipe.encoding == "direct" else 2
-    return dict.fromkeys(range(first, first + len(recipe.conv) + len(recipe.hidden)), recipe.spiking)
 
 
 def growth_warning(readings: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from spikeloop._util.json_values import json_ready
 from spikeloop.training.checkpoint import Progress
 from spikeloop.training.folder import RunStore
 from spikeloop.training.health import LayerWatch
+from spikeloop.training.job import TrainingJob
 from spikeloop.training.schedule import Schedule
 from spikeloop.training.step import TrainStep
 from spikeloop.training.validation import Validator, total_penalty
@@ -16,11 +17,16 @@ from spikeloop.training.watcher import Watcher
 
 
 def run_updates(
-    progress: Progress, seed: int, step: TrainStep, validator: Validator, store: RunStore, watcher: Watcher
+    progress: Progress,
+    job: TrainingJob,
+    step: TrainStep,
+    validator: Validator,
+    store: RunStore,
+    watcher: Watcher,
 ) -> None:
     """Move `progress` on until the recipe's updates are done, or the run has diverged."""
     recipe, tally = progress.recipe, progress.tally
-    schedule, layers = Schedule(recipe, seed), LayerWatch(recipe)
+    schedule, layers = Schedule(recipe, job.seed), LayerWatch(job.world, recipe)
     validate_at = {
         math.ceil(recipe.updates * (1 + n) / recipe.validations) for n in range(recipe.validations)
     }

@@ -84,7 +84,7 @@ def with_unit_thresholds(start: Network) -> Network:
         }
         return replace(
             layer,
-            weight=layer.weight / units[: layer.weight.shape[1]],
+            weight=layer.weight / units,
             bias=layer.bias / units,
             recurrent=None if layer.recurrent is None else layer.recurrent / units,
             neurons=layer.neurons.with_parameters(levels),

@@ -112,8 +112,7 @@ def _is_neurons(part: object) -> TypeGuard[NeuronLayer]:
 
 def _has_shared_constants(neurons: Any, actions: int) -> bool:
     """Each bank of a readout may have its own."""
-    fields = dataclasses.fields(neurons) if isinstance(neurons, linen.Module) else ()
-    values = (getattr(neurons, each.name) for each in fields)
+    values = (getattr(neurons, each.name) for each in _own_fields(neurons))
     listed = [
         np.ravel(each) for each in values if isinstance(each, list | tuple | range | np.ndarray | Array)
     ]
@@ -198,13 +197,10 @@ def _description(parts: list[Any], world: World) -> str:
 
 def _summary(part: Any) -> str:
     """With the numbers and the switches that are not the default."""
-    fields = dataclasses.fields(part) if isinstance(part, linen.Module) else ()
     shown = [
         f"{each.name}={value}"
-        for each in fields
-        if isinstance(value := getattr(part, each.name), Number | str)
-        and value != each.default
-        and each.name != "name"
+        for each in _own_fields(part)
+        if isinstance(value := getattr(part, each.name), Number | str) and value != each.default
     ]
     return f"{_name(part)}({', '.join(shown)})"
 
@@ -213,11 +209,16 @@ def _settings(part: Any) -> object:
     """Without the identity that Flax gives each module."""
     if not isinstance(part, linen.Module):
         return part
-    names = [each.name for each in dataclasses.fields(part) if each.name not in ("parent", "name")]
-    settings = _name(part), [(name, getattr(part, name)) for name in names]
+    settings = _name(part), [(each.name, getattr(part, each.name)) for each in _own_fields(part)]
     if not isinstance(part, Neuron):
         return settings
     return settings, type(part), type(part).step, type(part).rest, part.learned, part.spiking
+
+
+def _own_fields(part: Any) -> list[dataclasses.Field[Any]]:
+    """A module's, without the two that place it in a Flax model. A function has none."""
+    fields = dataclasses.fields(part) if isinstance(part, linen.Module) else ()
+    return [each for each in fields if each.name not in ("parent", "name")]
 
 
 def _name(part: object) -> str:

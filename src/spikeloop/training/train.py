@@ -138,7 +138,7 @@ def run_job(
         state, schedule = step.first_state(start.parameters), Schedule(recipe, job.seed)
         fresh = Progress(recipe, state, start.best, Tally(best_penalty=start.best_penalty))
         progress = store.begin(fresh, lambda: step.window(schedule, step.place(state), 0))
-        run_updates(progress, job.seed, step, validator, store, watcher)
+        run_updates(progress, job, step, validator, store, watcher)
 
         run = _try_the_best(job, progress, validator, watcher, with_lqr)
         store.finish(run.controller)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from spikeloop.controller.neurons.base import NUMPY, Backend, State, Step, Values
+from spikeloop.controller.neurons.base import NUMPY, Backend, State, Step, Values, decay_of
 from spikeloop.controller.neurons.lif import LIF
 
 ADAPTATION, ADAPTATION_TAU = 0.1, 20.0
@@ -40,7 +40,7 @@ class ALIF(LIF):
 
     def adaptation_decay(self, backend: Backend = NUMPY) -> Values:
         """The share of a threshold's rise that is left after one step."""
-        return backend.xp.exp(-1 / backend.array(self.adaptation_tau))
+        return decay_of(self.adaptation_tau, backend)
 
     @classmethod
     def untrained(cls, tau: np.ndarray) -> Self:
