@@ -1,0 +1,40 @@
+"""A world that another simulator steps. JAX calls that back, and so has no gradient through it."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from spikeloop.core.world import State, World
+
+
+@dataclass(frozen=True)
+class SimulatedWorld(World[State]):
+    """Its real numbers are those that a model of it learns. What only the simulator needs is kept as integers.
+
+    Attributes:
+        simulator: What messages call the simulator.
+    """
+
+    simulator: ClassVar[str]
+
+    def model_inputs(self, state: State) -> State:
+        """The state with zeros for what the last step only reported, and the next does not depend on."""
+        return state
+
+    def as_applied(self, action: Array) -> Array:
+        """The action as the simulator takes it, with a slope even where that is a choice."""
+        return action
+
+    def terminated(self, state: State) -> Array:
+        """Whether the episode is over and costs nothing more. Unlike `lost`, that may be a success."""
+        return jnp.asarray(False)
+
+    def truncated(self, state: State) -> Array:
+        """Whether the episode is over for a reason that says nothing of the state, such as a time limit."""
+        return jnp.asarray(False)
+
+    def faulted(self, state: State) -> Array:
+        """Whether the simulator could not take the last step, so that nothing may be learned from it."""
+        return jnp.asarray(False)
