@@ -5,7 +5,7 @@ import re
 import site
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
@@ -62,12 +62,16 @@ def is_library(file: str) -> bool:
 
 def place_of(trace: TracebackType | None) -> str:
     """The innermost line that is the user's, as in ` at plant.py:12, `x = y``. Empty if there is none."""
-    for frame in reversed(traceback.extract_tb(trace)):
-        path = Path(frame.filename)
-        if not (frame.filename.startswith("<") or is_library(frame.filename)):
-            linecache.checkcache(frame.filename)
-            line = linecache.getline(frame.filename, frame.lineno or 0).strip()
-            return f" at {path.name}:{frame.lineno}" + (f" (`{line}`)" if line else "")
+    return place_among([(frame.filename, frame.lineno) for frame in traceback.extract_tb(trace)])
+
+
+def place_among(lines: Sequence[tuple[str, int | None]]) -> str:
+    """As `place_of`, from the file and the line of each call."""
+    for file, number in reversed(lines):
+        if not (file.startswith("<") or is_library(file)):
+            linecache.checkcache(file)
+            line = linecache.getline(file, number or 0).strip()
+            return f" at {Path(file).name}:{number}" + (f" (`{line}`)" if line else "")
     return ""
 
 

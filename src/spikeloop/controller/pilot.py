@@ -54,7 +54,8 @@ class Pilot:
         """Take one time step. Bad readings raise `SpikeloopError`, and leave the pilot as it was.
 
         Args:
-            readings: In their own units, as a vector in the world's order or by name.
+            readings: In their own units, as a vector in the world's order or by name. The only reading of
+                a world may come in any shape.
 
         Returns:
             The actions, in order and in their own units.
@@ -97,6 +98,8 @@ def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[st
         vector = np.asarray(readings, float)
     except (TypeError, ValueError) as error:
         raise unexpected(f"something else: {error}") from None
+    if len(declared) == 1 and vector.size == declared[0].count:
+        vector = vector.ravel()
     if vector.shape != (value_count(declared),):
         raise unexpected(f"the shape {vector.shape}")
     if not (finite := np.isfinite(vector)).all():

@@ -1,12 +1,21 @@
 """A world that another simulator steps. JAX calls that back, and so has no gradient through it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from spikeloop.core.world import State, World
+
+
+class Faults(NamedTuple):
+    """The episodes that a simulator could not go on with."""
+
+    episodes: int = 0
+    first: str | None = None
+    """The cause of the first, as a sentence."""
 
 
 @dataclass(frozen=True)
@@ -15,9 +24,11 @@ class SimulatedWorld(World[State]):
 
     Attributes:
         simulator: What messages call the simulator.
+        replayable: Whether the state is all there is, so that it can be stepped twice.
     """
 
     simulator: ClassVar[str]
+    replayable: ClassVar[bool] = True
 
     def model_inputs(self, state: State) -> State:
         """The state with zeros for what the last step only reported, and the next does not depend on."""
@@ -38,3 +49,14 @@ class SimulatedWorld(World[State]):
     def faulted(self, state: State) -> Array:
         """Whether the simulator could not take the last step, so that nothing may be learned from it."""
         return jnp.asarray(False)
+
+    def faults(self) -> Faults:
+        """Those so far, in every use of this world."""
+        return Faults()
+
+    def release(self, states: State) -> None:
+        """Tell the simulator, outside JAX, that these states will not be stepped again."""
+
+    def definition(self) -> Mapping[str, object]:
+        """What decides the simulator's results, by name. It is a part of the world's identity."""
+        return {}

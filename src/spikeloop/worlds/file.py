@@ -4,12 +4,16 @@ import contextlib
 import inspect
 import runpy
 import sys
+import warnings
+from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jax
 
-from spikeloop._util.errors import SpikeloopError, require_known
+from spikeloop._util.errors import SpikeloopError, import_needing, require_known
 from spikeloop._util.user_errors import user_errors
 from spikeloop.core.world import World
 
@@ -25,25 +29,56 @@ def split_reference(reference: str) -> tuple[Path, str]:
 
 
 def read_world(reference: str) -> World:
-    """Run the file, and give the world that is named: else the one called `world`, or its only one."""
+    """Run the file, and give the world that is named: else the one called `world`, or its only one.
+
+    A file with no such world may define a Gymnasium environment.
+    """
     path, name = split_reference(reference)
     if not path.is_file():
         raise SpikeloopError(f"There is no world file at {path}. `spikeloop new {path}` writes one.")
-    names = _run(path)
-    worlds = {
-        key: value for key, value in names.items() if isinstance(value, World) or _is_world_class(value)
+    uses_gymnasium = b"gymnasium" in path.read_bytes() and find_spec("gymnasium")
+    registry = dict(gymnasium_module("sources").gymnasium.registry) if uses_gymnasium else None
+    with _as_script(path):
+        with user_errors(str(path)):
+            names = runpy.run_path(str(path.absolute()), run_name=MODULE_NAME)
+        worlds = {
+            key: each for key, each in names.items() if isinstance(each, World) or _is_world_class(each)
+        }
+        has_world = name in worlds if name else bool(_own(worlds))
+        if not has_world and "gymnasium" in sys.modules:
+            source = gymnasium_module("sources").defined_in(path, name, names, registry)
+            if source is not None:
+                return gymnasium_module("world").GymnasiumWorld.of(source)
+    return _choose(worlds, name, path)
+
+
+def gymnasium_module(name: str) -> ModuleType:
+    """One of `worlds.gymnasium`, which needs the extra."""
+    import_needing("gymnasium", "gymnasium", "gymnasium")
+    return import_needing(f"spikeloop.worlds.gymnasium.{name}", "cloudpickle", "gymnasium")
+
+
+def _own(worlds: dict[str, Any]) -> dict[str, Any]:
+    """Those that the file did not just import."""
+    return {
+        key: each
+        for key, each in worlds.items()
+        if key == "world" or isinstance(each, World) or each.__module__ == MODULE_NAME
     }
+
+
+def _choose(worlds: dict[str, Any], name: str, path: Path) -> World:
     if name:
         require_known([name], worlds, f"world in {path}:")
         return _instance(worlds[name], path)
     if "world" in worlds:
         return _instance(worlds["world"], path)
-    own = {key: value for key, value in worlds.items() if getattr(value, "__module__", "") == MODULE_NAME}
-    own |= {key: value for key, value in worlds.items() if isinstance(value, World)}
+    own = _own(worlds)
     whole = {key: value for key, value in own.items() if not inspect.isabstract(value)} or own
     if not whole:
         raise SpikeloopError(
-            f"{path} defines no subclass of spikeloop.World. `spikeloop new` writes an example."
+            f"{path} defines no subclass of spikeloop.World, and no Gymnasium environment. "
+            "`spikeloop new` writes an example."
         )
     if len(whole) > 1:
         raise SpikeloopError(
@@ -52,7 +87,8 @@ def read_world(reference: str) -> World:
     return _instance(next(iter(whole.values())), path)
 
 
-def _run(path: Path) -> dict[str, Any]:
+@contextlib.contextmanager
+def _as_script(path: Path) -> Iterator[None]:
     # As for a script, its neighbours can be imported. What it prints must not end up among the results.
     folder, loaded = path.resolve().parent, set(sys.modules)
     sys.path.insert(0, str(folder))
@@ -60,8 +96,10 @@ def _run(path: Path) -> dict[str, Any]:
     writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         # Its arrays have the precision of training, whichever command runs it.
-        with user_errors(str(path)), contextlib.redirect_stdout(sys.stderr), jax.enable_x64(False):
-            return runpy.run_path(str(path.absolute()), run_name=MODULE_NAME)
+        with contextlib.redirect_stdout(sys.stderr), jax.enable_x64(False), warnings.catch_warnings():
+            # A file that registers an environment does so again each time that it is read.
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+            yield
     finally:
         sys.dont_write_bytecode = writing
         # Forget the neighbours, or another world's `params.py`, or an edited one, would get these.

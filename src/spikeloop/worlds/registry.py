@@ -2,34 +2,49 @@
 
 import ast
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 from spikeloop import worlds
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.core.world import World
-from spikeloop.worlds.file import read_world, split_reference
+from spikeloop.worlds.file import gymnasium_module, read_world, split_reference
 from spikeloop.worlds.options import OPTIONS
 
-WorldSource = World | str | PathLike[str]
+if TYPE_CHECKING:
+    import gymnasium
+
+WorldSource = Union[World, str, PathLike[str], "gymnasium.Env", Callable[[], "gymnasium.Env"]]
+
+GYMNASIUM_ID = re.compile(r"[\w:./-]+-v\d+")
 
 
 def find_world(world: WorldSource) -> World:
-    """The built-in world of that name, the one in that Python file, or the world itself."""
+    """The built-in world of that name, the one in that Python file, or that of a Gymnasium environment."""
     if isinstance(world, World):
         return world
-    if isinstance(world, type):
+    if isinstance(world, type) and issubclass(world, World):
         raise SpikeloopError(f"Give a world, not its class: {world.__name__}().")
     if reference := file_of(world):
         return read_world(reference)
-    if world not in worlds.BUILT_IN:
-        raise SpikeloopError(
-            f"Unknown world {world!r}. Choose from: {', '.join(worlds.BUILT_IN)}, or a .py file."
-        )
-    return _built_in(str(world))
+    if not isinstance(world, str | PathLike):
+        return gymnasium_module("world").GymnasiumWorld.of(world)
+    if (name := os.fspath(world)) in worlds.BUILT_IN:
+        return _built_in(name)
+    similar = []
+    if find_spec("gymnasium") or GYMNASIUM_ID.fullmatch(name):
+        if spec := gymnasium_module("sources").registered(name):
+            return gymnasium_module("world").GymnasiumWorld.of(spec)
+        similar = gymnasium_module("sources").similar_ids(name)
+    choices = f"Choose from: {', '.join(worlds.BUILT_IN)}, a .py file, or the id of a Gymnasium environment."
+    raise SpikeloopError(
+        f"Unknown world {name!r}. " + (f"Did you mean {' or '.join(similar)}?" if similar else choices)
+    )
 
 
 def open_world(source: WorldSource, keywords: Mapping[str, Any]) -> tuple[World, dict[str, Any]]:

@@ -16,6 +16,7 @@ from spikeloop._util.user_errors import user_errors
 from spikeloop.core.identity.code import CodeDigest
 from spikeloop.core.identity.program import digest_of, program_digest
 from spikeloop.core.identity.scores import probe_score
+from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.world import World
 
 
@@ -37,6 +38,7 @@ class WorldIdentity:
             programs, measured = _programs(world)
         parts = {f"parameter {name}": value for name, value in world.parameters().items()}
         parts |= {name: getattr(world, name) for name in _MEMBERS} | {"trials": world.trials()}
+        parts |= world.definition() if isinstance(world, SimulatedWorld) else {}
         exact, portable = {}, {}
         for name, part in parts.items():
             digest = CodeDigest(part, owner=world)
