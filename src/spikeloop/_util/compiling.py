@@ -50,9 +50,20 @@ def cores() -> int:
 
 
 @contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Ctrl-C may arrive while a program has called Python back. JAX then raises an error of its own."""
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "CpuCallback error" in str(error) and "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
+@contextlib.contextmanager
 def training_context() -> Iterator[None]:
     """Float32 whatever the caller has set, and one BLAS thread: idle ones spin on cores that XLA needs."""
-    with cached_programs(), jax.enable_x64(False), threadpool_limits(1, user_api="blas"):
+    with cached_programs(), jax.enable_x64(False), threadpool_limits(1, user_api="blas"), interruptible():
         yield
 
 
@@ -77,7 +88,7 @@ def _for_a_thread(function: Callable[..., Result], float64: bool) -> Callable[..
     device = jax.config.jax_default_device  # type: ignore[attr-defined, unused-ignore]
 
     def run(*arguments: Any) -> Result:
-        with jax.enable_x64(float64), jax.default_device(device):
+        with jax.enable_x64(float64), jax.default_device(device), interruptible():
             return function(*arguments)
 
     return run

@@ -16,7 +16,7 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.worlds import BUILT_IN
 from spikeloop.worlds.options import OPTIONS, TaskOptions, WorldOptions
 
-WORLD = arg(metavar="WORLD", help=f"{', '.join(BUILT_IN)} or a Python file.")
+WORLD = arg(metavar="WORLD", help=f"{', '.join(BUILT_IN)}, a Python file, or a Gymnasium id.")
 WorldName = Annotated[Positional[str], WORLD]
 ControllerName = Annotated[Positional[str], arg(metavar="CONTROLLER")]
 OwnWorld = Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")]

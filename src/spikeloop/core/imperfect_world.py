@@ -28,6 +28,7 @@ from spikeloop.core.camera_flaws import (
 )
 from spikeloop.core.imperfections import ACTUATOR_FLAWS, CAMERA_FLAWS, SENSOR_FLAWS, TIMES, Imperfections
 from spikeloop.core.signal_flaws import SensorDraws, Sensors, actuated, require_movable
+from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.trial import Trial
 from spikeloop.core.world import World, require_parameters
 
@@ -219,6 +220,18 @@ def _flawed_cameras(world: World, flaws: Imperfections) -> tuple[tuple[int, ...]
 def own_state(state: PyTree) -> PyTree:
     """The world's own, whether or not it has imperfections."""
     return state.inner if isinstance(state, ImperfectState) else state
+
+
+def simulated_in(world: World) -> SimulatedWorld | None:
+    """The world without its imperfections, if another simulator steps it."""
+    own = world.world if isinstance(world, ImperfectWorld) else world
+    return own if isinstance(own, SimulatedWorld) else None
+
+
+def release(world: World, states: PyTree) -> None:
+    """Tell the world's simulator, if it has one, that these states will not be stepped again."""
+    if simulated := simulated_in(world):
+        simulated.release(own_state(states))
 
 
 def _push(queue: Array, value: Array) -> Array:

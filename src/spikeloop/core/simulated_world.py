@@ -20,15 +20,17 @@ class Faults(NamedTuple):
 
 @dataclass(frozen=True)
 class SimulatedWorld(World[State]):
-    """Its real numbers are those that a model of it learns. What only the simulator needs is kept as integers.
+    """Its real numbers are those that a model of it learns. What only the simulator needs is integers.
 
     Attributes:
         simulator: What messages call the simulator.
         replayable: Whether the state is all there is, so that it can be stepped twice.
+        scored_by_return: Whether its trial gives a return, and no episode is said to succeed or fail.
     """
 
     simulator: ClassVar[str]
     replayable: ClassVar[bool] = True
+    scored_by_return: ClassVar[bool] = False
 
     def model_inputs(self, state: State) -> State:
         """The state with zeros for what the last step only reported, and the next does not depend on."""
@@ -60,3 +62,7 @@ class SimulatedWorld(World[State]):
     def definition(self) -> Mapping[str, object]:
         """What decides the simulator's results, by name. It is a part of the world's identity."""
         return {}
+
+
+def is_scored_by_return(world: World) -> bool:
+    return isinstance(world, SimulatedWorld) and world.scored_by_return

@@ -48,6 +48,11 @@ def chatter_of_actions(taken: np.ndarray, actions: Sequence[Action]) -> float:
     return chatter_of(action_change(taken[:-1], taken[1:], actions))
 
 
+def chatter_of_choices(chosen: np.ndarray) -> float:
+    """One episode's, from the number of its choice in each step. Every switch spans the whole range."""
+    return chatter_of(np.diff(chosen) != 0)
+
+
 @dataclass(frozen=True)
 class Episodes:
     """What happened in a trial. Arrays are `[episode, step]`, taken at the end of the step.

@@ -16,6 +16,7 @@ from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.controller.signals import value_names
+from spikeloop.core.imperfect_world import simulated_in
 from spikeloop.core.trial import Episodes, Trial
 from spikeloop.core.world import World, total_cost, weighted_sum
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Measure, Trace, run_block, step_case, trace_of
@@ -61,10 +62,18 @@ class Endurance:
         self._runner, self._world = runner, runner.world
         self._advance = jit(partial(_advance, self._world), effort=1, static_argnums=(0, 1))
 
+    @property
+    def applies(self) -> bool:
+        """A live environment ends at its own time limit, and its state is hidden."""
+        simulated = simulated_in(self._world)
+        return not simulated or simulated.replayable
+
     def verdict(
         self, network: Network, untrained: Network | None, trial: Trial, weights: Mapping[str, float]
     ) -> Verdict:
         """With no `untrained` network to compare with, it only names the readings that grow."""
+        if not self.applies:
+            return Verdict([], None)
         steps = LENGTHS * trial.steps(self._world.dt)
         review = _Review(
             self._world.under(trial.conditions),

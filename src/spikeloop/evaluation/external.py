@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from spikeloop._util.compile_cache import cached_programs
-from spikeloop._util.compiling import jit
+from spikeloop._util.compiling import interruptible, jit
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.state_values import rows_of
 from spikeloop._util.streams import Stream
@@ -32,7 +31,7 @@ from spikeloop.evaluation.programs import (
     variants_of,
 )
 from spikeloop.evaluation.setup import Setup
-from spikeloop.evaluation.trial_runner import as_episodes, blank_trace, put_rows
+from spikeloop.evaluation.trial_runner import as_episodes, blank_trace, idle, put_rows
 
 SUCCESS_SLACK = 0.02
 """The success may fall by this much beyond two standard errors."""
@@ -78,6 +77,7 @@ def score_outside(world: World, trial: Trial, network: Network, steer: Steer) ->
 
 
 @cached_programs()
+@interruptible()
 def score_rounded(controller: Controller, fixed: FixedNetwork, world: World) -> dict[str, Score]:
     """Both forms' results in the trials that validate, or an error if the fixed one's are clearly worse."""
     setup, network = Setup.of(controller, world), controller.network
@@ -95,7 +95,7 @@ def score_rounded(controller: Controller, fixed: FixedNetwork, world: World) -> 
                 f"it succeeds on {after.success:.1%} of the {trial.name} trial, against {before.success:.1%}"
             )
         elif math.isfinite(before.penalty) and not rise <= PENALTY_SLACK * abs(before.penalty):
-            learned = runner.score(_idle(network), trial, Stream.TRIAL).penalty - before.penalty
+            learned = runner.score(idle(network), trial, Stream.TRIAL).penalty - before.penalty
             if math.isfinite(learned) and rise <= LEARNED_SLACK * learned:
                 continue
             loss = (
@@ -118,8 +118,3 @@ def _steering(fixed: FixedNetwork) -> Steer:
         return actions, np.asarray(np.hstack(pilot.spikes).sum(axis=1))
 
     return steer
-
-
-def _idle(network: Network) -> Network:
-    readout = network.readout
-    return replace(network, readout=replace(readout, weight=0 * readout.weight, bias=0 * readout.bias))

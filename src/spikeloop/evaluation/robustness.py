@@ -11,10 +11,11 @@ from spikeloop._util.streams import Stream, checked_seed
 from spikeloop.controller import Controller, Network, Source, load
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import ACTUATOR_FLAWS, CHANCES, SENSOR_FLAWS, TIMES, size_of
+from spikeloop.core.simulated_world import is_scored_by_return
 from spikeloop.core.trial import PASS_MARK, Score, Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup, SetupKeywords
-from spikeloop.evaluation.trial_runner import TrialRunner
+from spikeloop.evaluation.trial_runner import TrialRunner, idle
 from spikeloop.worlds import WorldSource
 
 STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -31,6 +32,8 @@ MOST_VALUES = 100
 EPISODES_AT_ONCE = 2048
 COST_SLACK = 1.0
 """With only a cost to go by, a controller also breaks once that has risen by this share of itself."""
+RETURN_SLACK = 0.1
+"""With only a return to go by, it breaks once it has lost this share of its gain over doing nothing."""
 
 
 @dataclass(frozen=True)
@@ -129,15 +132,23 @@ def stress_points(
             break
         setups[value] = changed
 
-    highest_cost = None
+    highest_cost = least_return = None
     if not world.trials():
         usual = scores(setup)["cost"]["cost_per_step"]
         highest_cost = usual + COST_SLACK * abs(usual)
+    elif is_scored_by_return(world):
+        # A return has no natural zero, so it is measured from that of doing nothing.
+        usual, nothing = (
+            setup.runner.score(each, chosen[0], Stream.TRIAL, checked_seed(seed), silence)["mean_return"]
+            for each in (setup.controller.network, idle(setup.controller.network))
+        )
+        least_return = usual - RETURN_SLACK * abs(usual - nothing)
 
     def point_at(value: float, changed: Setup) -> Point:
         found = scores(changed)
         holds = all(found[trial.name].success >= (trial.pass_mark or PASS_MARK) for trial in chosen)
         holds = holds and (highest_cost is None or found["cost"]["cost_per_step"] <= highest_cost)
+        holds = holds and (least_return is None or found[chosen[0].name]["mean_return"] >= least_return)
         return Point(value, found, holds)
 
     points: list[Point] = []

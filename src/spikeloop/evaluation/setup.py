@@ -1,5 +1,6 @@
 """Where a controller is scored: its world, its imperfections and its trials."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from spikeloop._util.streams import Stream, checked_seed
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller import Controller, Network, Source, load
 from spikeloop.controller.signals import Action, Reading, summarise
-from spikeloop.core.imperfect_world import with_imperfections
+from spikeloop.core.imperfect_world import simulated_in, with_imperfections
 from spikeloop.core.imperfections import ImperfectionKeywords, Imperfections, imperfections_for
 from spikeloop.core.trial import Score, Trial
 from spikeloop.core.world import World
@@ -131,12 +132,16 @@ class Setup:
         seed, network, scores = checked_seed(seed), self.controller.network, {}
         if not 0 <= silence <= (neurons := sum(network.hidden_sizes)):
             raise SpikeloopError(f"Cannot silence {silence} neurons: choose from 0 to {neurons}.")
+        simulated = simulated_in(self.world)
+        earlier = simulated and simulated.faults()
         for trial in self.trials(trials, episodes):
             run = self.runner.episodes(network, trial, Stream.TRIAL, seed, silence)
             scores[trial.name] = trial.result(run)
             if (count := len(trial.variants)) > 1:
                 for number, name in zip(range(trial.episodes), trial.variants, strict=False):
                     scores[f"{trial.name}: {name}"] = trial.result(run.only(np.s_[number::count]))
+        if simulated and (faults := simulated.faults()) != earlier:
+            warnings.warn(f"Some episodes faulted. {faults.first}", stacklevel=3)
         return scores
 
     def lqr(self, trials: str | Sequence[str], *, seed: int, episodes: int | None) -> dict[str, Score]:

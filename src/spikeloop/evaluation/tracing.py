@@ -14,7 +14,7 @@ from spikeloop._util.compiling import jit
 from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
-from spikeloop.core.imperfect_world import own_state
+from spikeloop.core.imperfect_world import own_state, release
 from spikeloop.core.trial import Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, run_block, step_case
@@ -62,6 +62,7 @@ class EpisodeRecorder:
             blocks.append(((*rows, keep(states)), running, lost))
             if cases.ended.all():
                 break
+        release(self._runner.world, cases.loop.state)
         rows, running, lost = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1)[:, :steps], *blocks)
 
         def one(index: int) -> Episode:

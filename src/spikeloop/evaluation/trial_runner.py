@@ -1,6 +1,8 @@
 """Runs trials, in blocks of one shape: one program then serves them all, and ended episodes drop out."""
 
+import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -13,6 +15,7 @@ from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.controller.signals import value_count
+from spikeloop.core.imperfect_world import release, simulated_in
 from spikeloop.core.trial import Episodes, Score, Trial, chatter_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of, variants_of
@@ -20,6 +23,8 @@ from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, beg
 # Episodes in a block: many where a step is light, few where a camera makes it heavy.
 BLOCK_READINGS = 2048
 SMALLEST_BLOCK, LARGEST_BLOCK = 16, 128
+LIVE_EPISODES = 64
+"""The most that run at once, where each needs an instance of a simulator."""
 
 
 class TrialRunner:
@@ -29,6 +34,11 @@ class TrialRunner:
         self.world = world
         readings = value_count(world.readings)
         self._block = int(np.clip(BLOCK_READINGS // readings, SMALLEST_BLOCK, LARGEST_BLOCK))
+        self._at_once = sys.maxsize
+        if simulated := simulated_in(world):
+            # The rows that fill up a block cost a simulator as much as the others.
+            self._block = SMALLEST_BLOCK
+            self._at_once = sys.maxsize if simulated.replayable else LIVE_EPISODES
         self._begin = jit_once(partial(begin, world), static_argnums=(0, 1))
         self._advance = jit(partial(advance, world), static_argnums=(0, 1))
 
@@ -56,10 +66,18 @@ class TrialRunner:
     ) -> Episodes:
         """The cases of these numbers. `working` is `[episode, neuron]`, and false for a silenced one."""
         masks = network.by_layer(np.ones((len(numbers), sum(network.hidden_sizes))) * working)
-        given, cases, at_start = self.begin(network, trial, stream, seed, numbers)
-        cases = cases._replace(loop=cases.loop._replace(working=tuple(masks)))
-        advance_block = partial(self._advance, trial.finished, trial.measure, *given)
-        return self.run_to_the_end(trial, advance_block, at_start, cases)
+
+        def run_group(rows: slice) -> Episodes:
+            given, cases, at_start = self.begin(network, trial, stream, seed, numbers[rows])
+            cases = cases._replace(loop=cases.loop._replace(working=rows_of(tuple(masks), rows)))
+            advance_block = partial(self._advance, trial.finished, trial.measure, *given)
+            try:
+                return self.run_to_the_end(trial, advance_block, at_start, cases)
+            finally:
+                release(self.world, cases.loop.state)
+
+        firsts = range(0, len(numbers), self._at_once)
+        return _joined([run_group(slice(first, first + self._at_once)) for first in firsts])
 
     def run_to_the_end(
         self,
@@ -95,8 +113,11 @@ class TrialRunner:
         start = partial(
             self._begin, trial.start, trial.measure, *given, variants_of(self.world, trial), identity
         )
-        cases, at_start = in_blocks(start, (numbers.astype(np.uint32),), self._block, trial.float64)
-        return given, cases, at_start
+        # The last block is filled up here, since a simulator must be told of the starts that are dropped.
+        count, filled = len(numbers), np.pad(numbers, (0, -len(numbers) % self._block), mode="edge")
+        begun = in_blocks(start, (filled.astype(np.uint32),), self._block, trial.float64)
+        release(self.world, rows_of(begun[0].loop.state, np.s_[count:]))
+        return given, *rows_of(begun, np.s_[:count])
 
     def _conditions(self, trial: Trial) -> dict[str, float]:
         """This trial's value of every parameter that any trial sets, so that all share their programs."""
@@ -104,6 +125,12 @@ class TrialRunner:
         return {
             name: float(values[name]) for each in (trial, *self.world.trials()) for name in each.conditions
         }
+
+
+def idle(network: Network) -> Network:
+    """With a readout of zeros, so that it does nothing."""
+    readout = network.readout
+    return replace(network, readout=replace(readout, weight=0 * readout.weight, bias=0 * readout.bias))
 
 
 def in_blocks(program: Callable[..., PyTree], rows: tuple[PyTree, ...], size: int, float64: bool) -> PyTree:
@@ -131,6 +158,13 @@ def as_episodes(dt: float, whole: Trace, at_start: Mapping[str, np.ndarray]) -> 
     changes = zip(whole.action_change, whole.running.sum(axis=1), strict=True)
     chatter = np.array([chatter_of(each[1:steps]) for each, steps in changes])
     return Episodes(dt, held, at_start, whole.spikes * whole.running, whole.running, chatter)
+
+
+def _joined(groups: list[Episodes]) -> Episodes:
+    if len(groups) == 1:
+        return groups[0]
+    arrays = ((each.measured, each.at_start, each.spikes, each.running, each.chatter) for each in groups)
+    return Episodes(groups[0].dt, *joined_rows(*arrays))
 
 
 def put_rows(tree: PyTree, index: PyTree, values: PyTree) -> None:

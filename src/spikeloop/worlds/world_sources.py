@@ -1,4 +1,4 @@
-"""Remembers, for this user, which world file each controller was trained from.
+"""Remembers, for this user, which world file or Gymnasium id each controller was trained from.
 
 The note is not kept in the controller or its folder: those get shared, and a file from someone else
 must never decide what code runs.
@@ -19,11 +19,12 @@ from spikeloop import migrations
 from spikeloop._util.errors import SpikeloopError, WorldNotFound
 from spikeloop._util.files import write_atomically
 from spikeloop.checks.contract import check_contract
-from spikeloop.controller import Controller
+from spikeloop.controller import Controller, Origin
 from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.world import World
-from spikeloop.worlds import WorldSource, file_of
-from spikeloop.worlds.file import read_world, split_reference
+from spikeloop.worlds import BUILT_IN, WorldSource, file_of, find_world
+from spikeloop.worlds.file import split_reference
+from spikeloop.worlds.registry import GYMNASIUM_ID
 
 HOW_TO_NAME = "Name it with --world FILE.py, or in Python with world=YourWorld()."
 
@@ -36,9 +37,9 @@ class WorldFile(NamedTuple):
 
 
 def world_file(source: WorldSource, identify: Callable[[], WorldIdentity]) -> WorldFile | None:
-    """None unless `source` names a file."""
+    """None unless `source` names a file or a Gymnasium environment."""
     if not (reference := file_of(source)):
-        return None
+        return WorldFile(source, identify()) if isinstance(source, str) and source not in BUILT_IN else None
     path, name = split_reference(reference)
     return WorldFile(f"{path.resolve()}:{name}" if name else str(path.resolve()), identify())
 
@@ -51,14 +52,14 @@ def remember(controller: Controller, file: WorldFile, saved_at: Path | None) -> 
 
 
 def recall(controller: Controller) -> World | None:
-    """The world in the file that there is a note of, with a warning if it has changed."""
+    """The world that there is a note of, with a warning if it has changed."""
     own = _note_path(controller, controller.path)
     # A controller that was moved or copied has only the notes of its equals to go by.
     paths = [own] if controller.path and own.exists() else own.parent.glob(f"{_digest(controller)}*.json")
     notes = {note["reference"]: note for note in map(_read_note, paths) if note}
     if not notes:
-        return None
-    present = sorted(each for each in notes if split_reference(each)[0].is_file())
+        return _registered(controller.origin)
+    present = sorted(each for each in notes if not file_of(each) or split_reference(each)[0].is_file())
     if not present:
         gone = split_reference(min(notes))[0]
         raise WorldNotFound(f"This controller trained in {gone}, which is no longer there. {HOW_TO_NAME}")
@@ -66,13 +67,36 @@ def recall(controller: Controller) -> World | None:
         # Files that still hold the world of the controller's identity are all as good as each other.
         for reference in present if controller.origin.world_identity else ():
             with contextlib.suppress(SpikeloopError):
-                if not _change(world := read_world(reference), notes[reference]):
+                if not _change(world := _open(reference), notes[reference]):
                     return world
         raise WorldNotFound(f"Equal controllers trained in {' and in '.join(present)}. {HOW_TO_NAME}")
-    world = read_world(reference := present[0])
+    world = _open(reference := present[0])
     if change := _change(world, notes[reference]):
         warnings.warn(
             f"{reference} has changed since this controller trained in it, in its {change}.", stacklevel=4
+        )
+    return world
+
+
+def _open(reference: str) -> World:
+    try:
+        return find_world(reference)
+    except SpikeloopError as error:
+        if file_of(reference):
+            raise
+        # A script may have registered the id, or its extra may be missing.
+        raise WorldNotFound(f"This controller trained in {reference}. {error} {HOW_TO_NAME}") from error
+
+
+def _registered(origin: Origin) -> World | None:
+    """The Gymnasium environment of the world's name, if it is the same. The name can import no module."""
+    identity, name = origin.world_identity, origin.world
+    if not identity or ":" in name or file_of(name) or not GYMNASIUM_ID.fullmatch(name):
+        return None
+    if change := _change(world := _open(name), {"identity": identity}):
+        raise WorldNotFound(
+            f"This controller trained in a {name} that differs in its {change} from the one that is "
+            f"registered here. {HOW_TO_NAME} To use that one anyway, give --world {name}."
         )
     return world
 

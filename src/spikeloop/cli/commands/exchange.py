@@ -34,7 +34,7 @@ def export(
         controller: A controller file, a run's folder, or a built-in world for the shipped one.
         out: The folder for C, or the file for NIR.
         name: What the names in C begin with.
-        world: The built-in world or the Python file in which to score c-fixed.
+        world: The built-in world, Python file or Gymnasium id in which to score c-fixed.
         overwrite: Replace the files if they exist.
     """
     loaded = load_controller(controller)

@@ -48,7 +48,7 @@ def evaluate(
         trial: The trial to run. Repeat the flag for several.
         silence: Silence N random neurons, a new set in each episode.
         seed: Draw other cases. The benchmark's are those of seed 0.
-        world: The built-in world or the Python file to score it in.
+        world: The built-in world, Python file or Gymnasium id to score it in.
         episodes: Episodes in each trial.
         perfect: Leave out the imperfections that it trained with.
         sweep: Raise one imperfection until the controller breaks, as in action_delay or spread.mass.
@@ -106,7 +106,7 @@ def play(
     Args:
         controller: A controller file, a run's folder, or a built-in world for the shipped one.
         out: Write the page as one file that needs no network, and open nothing.
-        world: The built-in world or the Python file to run it in.
+        world: The built-in world, Python file or Gymnasium id to run it in.
         overwrite: Replace the file if it exists.
     """
     loaded = None if controller is None else load_controller(controller)
@@ -128,7 +128,7 @@ def report(
     Args:
         controller: A run's folder, a controller file, or a built-in world for the shipped one.
         out: The page. Its figures also go into PAGE-figures/, and its numbers into PAGE.json.
-        world: The built-in world or the Python file to score it in.
+        world: The built-in world, Python file or Gymnasium id to score it in.
         episodes: The most episodes in any trial or lesion, for a world that is slow.
         overwrite: Replace the files if they exist.
     """

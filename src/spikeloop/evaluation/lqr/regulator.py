@@ -17,6 +17,7 @@ from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.controller.signals import action_map
+from spikeloop.core.imperfect_world import simulated_in
 from spikeloop.core.trial import Episodes, Score, Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.lqr.design import Design, Regulators
@@ -37,6 +38,8 @@ def score_lqr(
     runner: TrialRunner, network: Network, trial: Trial, weights: Mapping[str, float], seed: int = 0
 ) -> Score:
     """Its result on the cases of `evaluate`, or `NotLinearisable`. `network` only begins the cases."""
+    if simulated := simulated_in(runner.world):
+        raise NotLinearisable(f"{simulated.simulator} gives no gradient to linearise it with")
     with jax.enable_x64(trial.float64), linearising():
         return _score(runner, network, trial, weights, seed)
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from spikeloop._util.compiling import jit, training_context
+from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.streams import GENERATOR, KEY_SHAPE, with_key_data, with_keys
 from spikeloop.checks.contract import check_contract
 from spikeloop.controller.signals import Action, Reading, scaled_readings
@@ -17,6 +18,7 @@ from spikeloop.core.identity import WorldIdentity
 from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import imperfections_for, needs_typical_sizes
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.world import total_cost
 from spikeloop.evaluation.cost_trial import longest_trial
 from spikeloop.interop.simulators.pickling import PicklableWorld
@@ -47,6 +49,8 @@ class Dynamics:
 
     def __init__(self, source: str | PicklableWorld, imperfections: Mapping[str, Any]) -> None:
         world = source.world if isinstance(source, PicklableWorld) else find_world(source)
+        if isinstance(world, SimulatedWorld) and not world.replayable:
+            raise SpikeloopError(f"{world.name} is a {world.simulator} environment already. Use it as it is.")
         flaws = imperfections_for({}, imperfections)
         self._terms = sorted(check_contract(world, flaws.spread))
         recipe = world.recipes().get("default", Recipe())

@@ -1,27 +1,25 @@
 """Scores a controller in one of Gymnasium's environments, with nothing but its pilot."""
 
-import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.user_errors import user_errors
 from spikeloop.controller import Controller
-from spikeloop.controller.signals import Action, summarise, value_count
-from spikeloop.core.trial import Figure, Score, chatter_of_actions, with_chatter
+from spikeloop.controller.signals import Reading, summarise, value_count
+from spikeloop.core.trial import Figure, Score, chatter_of_actions, chatter_of_choices, with_chatter
 from spikeloop.evaluation.setup import MOST_EPISODES, checked_episodes
 from spikeloop.interop.simulators.compatibility import check_ranges, check_time_step
+from spikeloop.worlds.gymnasium.spaces import actions_of, as_taken, stated_time_step
 
 EPISODES = 500
 ENDLESS_STEPS, CUT_STEPS = 20_000, 1_000
 """With no time limit: how long an episode may take to end, and where all are cut if one does not."""
-CHOICE = Action("choice", "", 0, 1)
-"""Every switch between two choices spans the whole range."""
 
 Translation = Callable[[np.ndarray], Any]
 
@@ -37,7 +35,7 @@ def score_in_gymnasium(controller: Controller, name: str, seed: int, episodes: i
     episodes = checked_episodes(episodes, EPISODES)
     with _make(name) as env:
         translate = _translation(controller, env, name)
-        if (stated := _time_step(env)) is not None:
+        if (stated := stated_time_step(env)) is not None:
             check_time_step(controller.dt, stated, name)
         # Each seed has its own run of Gymnasium's seeds.
         seeds = range(seed * MOST_EPISODES, seed * MOST_EPISODES + episodes)
@@ -59,23 +57,15 @@ def _make(name: str) -> gymnasium.Env:
         return gymnasium.make(name)
 
 
-def _time_step(env: gymnasium.Env) -> float | None:
-    """The outermost that is stated, since a wrapper that skips frames has a longer one."""
-    # Gymnasium has no standard for it. Most environments that state one call it dt, and CartPole tau.
-    for attribute in ("dt", "tau"):
-        with contextlib.suppress(AttributeError, TypeError, ValueError):
-            return float(np.asarray(env.get_wrapper_attr(attribute)).item())
-    return None
-
-
 def _translation(controller: Controller, env: gymnasium.Env, name: str) -> Translation:
     """From the controller's action to the environment's. A choice of two goes by the action's sign."""
     readings, actions, space = controller.network.readings, controller.network.actions, env.action_space
-    if env.observation_space.shape == (value_count(readings),):
-        if isinstance(space, Box) and space.shape == (len(actions),) and space.low.dtype.kind == "f":
-            check_ranges(actions, space.low, space.high, name)
-            # The clip only takes up rounding.
-            return lambda action: action.clip(space.low, space.high).astype(space.dtype)
+    if _gives(env.observation_space, readings):
+        if isinstance(space, Box) and space.low.size == len(actions) and space.low.dtype.kind == "f":
+            check_ranges(actions, space.low.ravel(), space.high.ravel(), name)
+            return lambda action: as_taken(space, action[None])[0]
+        if isinstance(space, Discrete) and actions == actions_of(space, name):
+            return lambda action: as_taken(space, action[None])[0]
         if isinstance(space, Discrete) and space.n == 2 and len(actions) == 1:
             if not (only := actions[0]).low < 0 < only.high:
                 raise SpikeloopError(
@@ -87,6 +77,16 @@ def _translation(controller: Controller, env: gymnasium.Env, name: str) -> Trans
         f"The controller reads {summarise(readings)} and has {len(actions)} continuous actions, which does "
         f"not fit {name}: it gives the shape {env.observation_space.shape} and takes {space}."
     )
+
+
+def _gives(space: gymnasium.Space, readings: Sequence[Reading]) -> bool:
+    """Whether a pilot takes its observations as they come."""
+    if isinstance(space, Dict):
+        sizes = {key: part.low.size for key, part in space.items() if isinstance(part, Box)}
+        return sizes == {each.name: each.count for each in readings}
+    if isinstance(space, Box) and len(readings) == 1:
+        return space.low.size == readings[0].count
+    return space.shape == (value_count(readings),)
 
 
 def _play_all(
@@ -113,8 +113,9 @@ def _play(
     total, ended = 0.0, False
     while len(taken) < limit and not ended:
         action = translate(pilot.step(observation))
-        taken.append(np.array(action, float, ndmin=1))
+        taken.append(np.array(action, float).ravel())
         observation, reward, terminated, truncated, _ = env.step(action)
         total, ended = total + float(reward), terminated or truncated
-    actions = (CHOICE,) if isinstance(env.action_space, Discrete) else controller.network.actions
-    return Episode(total, len(taken), ended, chatter_of_actions(np.array(taken), actions))
+    if isinstance(env.action_space, Discrete):
+        return Episode(total, len(taken), ended, chatter_of_choices(np.ravel(taken)))
+    return Episode(total, len(taken), ended, chatter_of_actions(np.array(taken), controller.network.actions))

@@ -72,6 +72,7 @@ class Sweep:
         has_goal: Whether a trial of the world has a pass mark.
         main_trial: The name of the first trial that has a pass mark, or else of the first.
         axes: The fields of the grid, in the order in which a setting names them.
+        scored_by_return: Whether the world is a Gymnasium environment, whose trial gives its return.
     """
 
     world: str
@@ -79,6 +80,7 @@ class Sweep:
     has_goal: bool
     main_trial: str
     axes: tuple[str, ...] = ()
+    scored_by_return: bool = False
 
     @property
     def claim(self) -> str:

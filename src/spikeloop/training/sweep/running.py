@@ -14,6 +14,7 @@ from spikeloop._util.compiling import training_context
 from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.types import Json
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.simulated_world import is_scored_by_return
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal, main_trial, trials_of
 from spikeloop.evaluation.operation_counts import OperationCounter
@@ -83,8 +84,7 @@ def sweep(
     """Train every seed at every setting of a grid.
 
     Args:
-        world: A world, its Python file, or the name of a built-in one. With a list of them, each is swept in
-            a subfolder of its name.
+        world: As for `train`. With a list of them, each is swept in a subfolder of its name.
         seeds: How many, counted from 0, or a list of them.
         out: The folder for all the runs. Those that are there are kept or resumed.
         grid: Fields of the recipe and their values, as in `{"learning_rate": [0.01, 0.02]}`.
@@ -185,4 +185,6 @@ def _claim_folders(folder: Path, worlds: Sequence[SweptWorld], locks: ExitStack)
 def _sweep_of(swept: SweptWorld, outcomes: list[Outcome], grid: Grid) -> Sweep:
     world = swept.world
     trial = main_trial(trials_of(world, {}))
-    return Sweep(world.name, outcomes, has_goal(world), trial.name, tuple(sorted(grid)))
+    return Sweep(
+        world.name, outcomes, has_goal(world), trial.name, tuple(sorted(grid)), is_scored_by_return(world)
+    )

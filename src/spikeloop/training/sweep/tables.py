@@ -24,6 +24,7 @@ OVERVIEW_NOTE = (
     "Success, penalty (lower is better) and chatter are of the main trial: {trials}.\n"
     "ACs and MACs are the accumulates and multiply-accumulates of a step."
 )
+RETURN_NOTE = "In Gymnasium the penalty is minus the return, and an episode succeeds unless it faults."
 
 
 def sweep_blocks(sweep: "Sweep") -> Iterator[Block]:
@@ -39,7 +40,9 @@ def overview_blocks(sweeps: Sequence["Sweep"]) -> Iterator[Block]:
     if any(run.scores for sweep in sweeps for run in sweep.runs):
         yield _overview_table(sweeps)
         yield OVERVIEW_NOTE.format(trials=", ".join(dict.fromkeys(sweep.main_trial for sweep in sweeps)))
-    without_goal = [sweep.world for sweep in sweeps if not sweep.has_goal]
+        if any(sweep.scored_by_return for sweep in sweeps):
+            yield RETURN_NOTE
+    without_goal = [sweep.world for sweep in sweeps if not (sweep.has_goal or sweep.scored_by_return)]
     for name in without_goal:
         world = "This world" if len(sweeps) == 1 else f"The world {name}"
         yield f"{world} states no goal, so nothing says whether a controller is good enough."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikeloop.controller import Network
+from spikeloop.core.imperfect_world import simulated_in
 from spikeloop.core.trial import Score, Trial
 from spikeloop.evaluation.robustness import score_lesions
 from spikeloop.evaluation.scoring import badness
@@ -15,6 +16,8 @@ SHARES = (0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8)
 SETS, MOST_EPISODES = 5, 500
 WORK_PER_SET = 2e9
 """Synapses × steps × episodes, which keeps the report within a minute."""
+SIMULATOR_WORK = 3e5
+"""A step of another simulator takes about as long as so many synapses."""
 MOST_SCREENED, SHORTLIST = 160, 8
 SCREENING_SHARE = 1 / 8
 SCREENING_WORK = MOST_SCREENED * SCREENING_SHARE * WORK_PER_SET
@@ -41,7 +44,8 @@ class Damage:
 
 def study_damage(runner: TrialRunner, network: Network, trial: Trial, activity: np.ndarray) -> Damage:
     """`activity` is the mean size of each neuron's output."""
-    work = trial.steps(runner.world.dt) * sum(map(synapse_count, network.layers))
+    synapses = sum(map(synapse_count, network.layers))
+    work = trial.steps(runner.world.dt) * (synapses + SIMULATOR_WORK * bool(simulated_in(runner.world)))
     episodes = min(trial.episodes, MOST_EPISODES, max(1, int(WORK_PER_SET / work)))
 
     def run(lesions: list[tuple[list[int], range]]) -> list[Lesion]:

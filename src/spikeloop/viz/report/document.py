@@ -14,6 +14,7 @@ from spikeloop._util.style import PHONE_WIDTH
 from spikeloop.controller.convolution import Image
 from spikeloop.controller.names import name_of
 from spikeloop.core.imperfections import describe
+from spikeloop.core.simulated_world import is_scored_by_return
 from spikeloop.core.trial import Figure
 from spikeloop.training.health import SATURATED
 from spikeloop.viz.layers import maps_of
@@ -50,6 +51,7 @@ def document(found: Findings, figures: Mapping[str, bytes]) -> str:
         **vars(found),
         network=network,
         origin=origin,
+        by_return=is_scored_by_return(found.world),
         flaws=describe(found.imperfections.present()),
         tables=[list(group) for _, group in groupby(found.results, lambda each: list(each.score.figures))],
         images=_encoded(figures),

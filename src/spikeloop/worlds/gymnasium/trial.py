@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop.core.trial import Episodes, Figure, Score, Trial, chatter_of, with_chatter
+from spikeloop.core.trial import Episodes, Figure, Score, Trial, chatter_of_choices, with_chatter
 
 if TYPE_CHECKING:
     from spikeloop.worlds.gymnasium.world import GymnasiumState
@@ -60,5 +60,5 @@ def _score(episodes: Episodes) -> Score:
     score = Score(figures, success=float(1 - faulted.mean()), penalty=penalty)
     if "choice" not in episodes.measured:
         return score
-    changed = zip(np.diff(episodes.measured["choice"]) != 0, lengths, strict=True)
-    return with_chatter(score, np.array([chatter_of(each[: length - 1]) for each, length in changed]))
+    chosen = zip(episodes.measured["choice"], lengths, strict=True)
+    return with_chatter(score, np.array([chatter_of_choices(each[:length]) for each, length in chosen]))

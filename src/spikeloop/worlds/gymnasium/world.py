@@ -58,6 +58,7 @@ class GymnasiumWorld(SimulatedWorld[GymnasiumState]):
 
     simulator = "Gymnasium"
     replayable = False
+    scored_by_return = True
     discrete: ClassVar[bool]
     time_limit: ClassVar[int]
     reward_threshold: ClassVar[float | None]

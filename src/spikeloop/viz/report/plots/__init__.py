@@ -23,6 +23,6 @@ def draw_figures(found: Findings, width: float = WIDTH) -> dict[str, bytes]:
         **{f"episode-{n}": partial(plot_worst, found, each) for n, each in enumerate(found.results, start=1)},
         "inside": partial(plot_inside, found),
         **({"maps": partial(plot_maps, found)} if found.controller.network.convolutions else {}),
-        "lesions": partial(plot_lesions, found.damage, bool(found.world.trials())),
+        "lesions": partial(plot_lesions, found.damage, found.world),
     }
     return {f"{name}.svg": as_svg(plot, width) for name, plot in plots.items()}
