@@ -18,6 +18,7 @@ SECTIONS = {
     "Other tools": "export import_nir record replay transfer as_gymnasium",
     "Describing a world": "World Reading Action Option goal Trial Episodes Score Figure "
     "EventCamera Pixels kept",
+    "A MuJoCo model": "MujocoWorld MujocoState",
     "The built-in worlds": "worlds.Drone worlds.Racer worlds.Quadrotor",
     "Neurons": "nn.LIF nn.CubaLIF nn.ALIF nn.LI nn.Population nn.Delta nn.Flatten nn.Neuron "
     "neurons.lif_step neurons.li_step spike "
@@ -30,7 +31,7 @@ OPENING = """# API reference
 Every name is in `spikeloop`, or in the module that its heading gives. This page is made from the
 docstrings by `docs/make_reference.py`, so change those and not this."""
 FLAX_FIELDS = ("parent", "name")
-INTERFACES = ("World", "NeuronLayer", "Encoder")
+INTERFACES = ("World", "SimulatedWorld", "NeuronLayer", "Encoder")
 """What a class overrides of these is not described again."""
 
 

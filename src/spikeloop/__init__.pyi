@@ -38,6 +38,7 @@ from .training.verdict import Verdict as Verdict
 from .training.watcher import Watcher as Watcher
 from .viz.page import play as play
 from .viz.report import report as report
+from .worlds.mujoco.state import MujocoState as MujocoState
 from .worlds.mujoco.world import MujocoWorld as MujocoWorld
 from .worlds.starter import new as new
 

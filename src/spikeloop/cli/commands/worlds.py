@@ -17,14 +17,19 @@ from spikeloop.cli.flags import (
 from spikeloop.cli.results import print_checkup
 
 
-def new(file: Annotated[Positional[Path], arg(metavar="FILE.py")], overwrite: bool = False) -> int:
+def new(
+    file: Annotated[Positional[Path], arg(metavar="FILE.py")],
+    model: Annotated[Path | None, arg(name="from", metavar="MODEL.xml")] = None,
+    overwrite: bool = False,
+) -> int:
     """Write a small world that trains as it stands, for you to change.
 
     Args:
         file: The file to write.
+        model: A MuJoCo model to make the world of.
         overwrite: Replace the file if it exists.
     """
-    spikeloop.new(file, overwrite=overwrite)
+    spikeloop.new(file, model=model, overwrite=overwrite)
     name = shlex.quote(str(file))
     print(f"Wrote {file}. Next: spikeloop check {name}, then spikeloop train {name}", file=sys.stderr)
     return OK

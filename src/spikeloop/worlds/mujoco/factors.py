@@ -36,7 +36,7 @@ class Factors:
             ),
             "friction": (
                 [model.geom(each).name for each in range(model.ngeom)],
-                paired | [self._partners(each).size > 0 for each in range(model.ngeom)],
+                paired | np.array([self._partners(each).size > 0 for each in range(model.ngeom)], bool),
             ),
             "gain": (actuator_names(model), self._linear | self._muscles),
             "damping": (list(joints_of(model)), np.isin(np.arange(model.njnt), model.dof_jntid[damped])),
@@ -53,7 +53,7 @@ class Factors:
             "gain": self._gain,
             "damping": self._damping,
         }
-        fields = {}
+        fields: dict[str, np.ndarray] = {}
         for kind in {name.partition(".")[0] for name in factors}:
             parts = np.array([factors.get(f"{kind}.{name}", 1.0) for name in self._parts[kind][0]])
             fields |= scaled[kind](factors.get(kind, 1.0), parts)

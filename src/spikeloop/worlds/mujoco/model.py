@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 from xml.etree import ElementTree
+from xml.sax.saxutils import quoteattr
 
 import mujoco
 import numpy as np
@@ -24,14 +25,15 @@ class ModelFile:
         self.path = path
         try:
             with quietly:
-                self.compiled = model = mujoco.MjModel.from_xml_path(str(path))
+                self.compiled = model = mujoco.MjModel.from_xml_path(str(path.absolute()))
                 self.factors = Factors(model)
                 self.simulator = Simulator(model, self.factors)
-                self.digest = _digest(path)
+                self.digest = _digest(path.absolute(), model)
+            self.joints = signals.joints_of(model)
+            self.readings = signals.readings_of(model)
+            self._controls = list(signals.controls_of(model))
         except (ValueError, mujoco.FatalError) as error:
             raise SpikeloopError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
-        self.joints = signals.joints_of(model)
-        self.readings = signals.readings_of(model)
         self.bodies = {name: each for each in range(1, model.nbody) if (name := model.body(each).name)}
         self.start = starts.start_of(model)
         self.start_speeds = starts.reach_of(model) / starts.SETTLING_TIME
@@ -47,25 +49,30 @@ class ModelFile:
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
-        if not self.compiled.nu:
-            raise SpikeloopError(
+        if problems := self.actuator_problems():
+            raise SpikeloopError(problems)
+        return signals.actions_of(self.compiled)
+
+    def actuator_problems(self) -> str | None:
+        if not self._controls:
+            return (
                 f"{self.path.name} has no actuators, so there is nothing to control. Add some, as in "
-                f'<actuator><motor joint="{self._some_joint()}" ctrlrange="-1 1"/></actuator>.'
+                f'<actuator><motor joint={self._some_joint()} ctrlrange="-1 1"/></actuator>.'
             )
-        ranges = zip(signals.controls_of(self.compiled), self.compiled.actuator_ctrlrange, strict=True)
+        ranges = zip(self._controls, self.compiled.actuator_ctrlrange, strict=True)
         if unbounded := [name for name, (low, high) in ranges if not -math.inf < low < high < math.inf]:
-            raise SpikeloopError(
+            return (
                 f"In {self.path.name}, these actuators have no range: {', '.join(unbounded)}. Give each the "
                 'limits of the real one, as in ctrlrange="-1 1".'
             )
-        return signals.actions_of(self.compiled)
+        return None
 
     def no_sensors(self) -> str:
         """What to tell a user whose model has none."""
         joint = self._some_joint()
         return (
             f"{self.path.name} has no sensors. Add those of the real machine, as in "
-            f'<sensor><jointpos joint="{joint}"/><jointvel joint="{joint}"/></sensor>.'
+            f"<sensor><jointpos joint={joint}/><jointvel joint={joint}/></sensor>."
         )
 
     def substeps(self, dt: float) -> int:
@@ -81,18 +88,20 @@ class ModelFile:
 
     def _some_joint(self) -> str:
         simple = (name for name, place in self.joints.items() if place.kind in ("hinge", "slide"))
-        return next((name for name in simple if _is_joint(self.compiled, name)), "NAME")
+        return quoteattr(next((name for name in simple if _is_joint(self.compiled, name)), "NAME"))
 
 
 def _is_joint(model: mujoco.MjModel, name: str) -> bool:
     return mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, name) >= 0
 
 
-def _digest(path: Path) -> str:
+def _digest(path: Path, model: mujoco.MjModel) -> str:
     """Of the file, its includes and its assets. Their folder and the comments in them do not count."""
     files = {path.resolve(), *(Path(each).resolve() for each in mujoco.mju_getXMLDependencies(str(path)))}
     digests = sorted(hashlib.sha256(_content(each)).digest() for each in files if each.is_file())
-    return hashlib.sha256(b"".join(digests)).hexdigest()
+    # MuJoCo's list has the wrong place for an asset that lies beside an included file.
+    shapes = [each.tobytes() for each in (model.mesh_vert, model.mesh_face, model.hfield_data)]
+    return hashlib.sha256(b"".join(digests + shapes)).hexdigest()
 
 
 def _content(path: Path) -> bytes:

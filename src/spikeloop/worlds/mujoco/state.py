@@ -1,6 +1,7 @@
 """The state of a MuJoCo world in JAX, and the one callback that takes a batch of them to MuJoCo and back."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -65,8 +66,11 @@ def call_simulator(
     factors: Mapping[str, ArrayLike],
     pushes: Mapping[str, ArrayLike],
 ) -> MujocoState:
-    """All goes as one array of 32-bit words: each further one takes time, and the thread that JAX calls back
-    on may not have float64 switched on."""
+    """The state `substeps` of MuJoCo's later.
+
+    It travels as one array of 32-bit words. Each further array would take time, and the thread on which JAX
+    calls back may not have float64 switched on.
+    """
     model = file.compiled
     require_known(pushes, file.bodies, "body")
     inputs = [
@@ -97,7 +101,8 @@ def call_simulator(
     return MujocoState(qpos, qvel, act, sensors, state.own, words[: head - 1], faulted)
 
 
-class _Call(NamedTuple):
+@dataclass(frozen=True)
+class _Call:
     """Equal calls share a compiled program, so a world that is stepped without `jit` compiles only once."""
 
     file: "ModelFile"

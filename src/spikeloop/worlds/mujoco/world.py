@@ -1,6 +1,7 @@
 """A world whose physics is a MuJoCo model file."""
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,9 @@ from spikeloop.worlds.mujoco.state import MujocoState, call_simulator, single
 
 if TYPE_CHECKING:
     from spikeloop.worlds.mujoco.model import ModelFile
+
+LEAST_MASS = 1e-6
+"""As a factor. The others may be 0."""
 
 
 class Joint(NamedTuple):
@@ -67,7 +71,7 @@ class MujocoWorld(SimulatedWorld[MujocoState]):
             source = getattr(sys.modules.get(cls.__module__), "__file__", None)
             cls.model = (Path(source or "").parent / Path(model).expanduser()).absolute()
         if cls.lost is not MujocoWorld.lost:
-            cls.lost = _or_faulted(cls.lost)  # type: ignore[method-assign, assignment]
+            cls.lost = _or_faulted(cls.lost)  # type: ignore[method-assign]
 
     @functools.cached_property
     def _file(self) -> "ModelFile":
@@ -98,8 +102,17 @@ class MujocoWorld(SimulatedWorld[MujocoState]):
         """The actuators, in the file's order, each over its ctrlrange."""
         return self._file.actions
 
+    @property
+    def limits(self) -> Mapping[str, tuple[float, float]]:  # type: ignore[override]
+        return {name: (LEAST_MASS * name.startswith("mass"), math.inf) for name in self._file.factors.names}
+
+    @property
+    def start_qpos(self) -> Array:
+        """The positions of the file's first keyframe, or qpos0 if it has none."""
+        return _array(self._file.start.qpos)
+
     def reset(self, key: Array) -> MujocoState:
-        """Start near the file's first keyframe, or near qpos0 if it has none.
+        """Start near `start_qpos`, moving slowly.
 
         Args:
             key: A JAX random key.
@@ -112,12 +125,12 @@ class MujocoWorld(SimulatedWorld[MujocoState]):
         """A starting state, with what the sensors read in it.
 
         Args:
-            qpos: The positions. By default, those of the first keyframe, or qpos0.
+            qpos: The positions. By default, `start_qpos`.
             qvel: The velocities. By default, those of the first keyframe, or zeros.
         """
         start = self._file.start
         state = MujocoState(
-            _array(start.qpos) if qpos is None else jnp.asarray(qpos, float),
+            self.start_qpos if qpos is None else jnp.asarray(qpos, float),
             _array(start.qvel) if qvel is None else jnp.asarray(qvel, float),
             _array(start.act),
             sensors={},
