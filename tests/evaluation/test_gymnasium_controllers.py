@@ -6,7 +6,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
-from environments import Choosing, Grid, Point, plain_return
+from environments import Choosing, Fragile, Grid, Point, plain_return
 from layer_kinds import untrained
 from toys import li_layer, lif_layer
 
@@ -105,6 +105,16 @@ def test_what_has_no_meaning_is_refused_by_name(homing, point, command):
     spikeloop.save(as_trained("CartPole-v1"), "pole.safetensors")
     status, out, err = command("eval pole.safetensors --lqr --episodes 2 --json")
     assert status == 0 and "Gymnasium gives no gradient" in err and "lqr" not in json.loads(out)
+
+
+@pytest.mark.slow
+def test_check_names_faults_and_a_reward_that_gives_nothing_to_follow():
+    assert spikeloop.check(Point).findings == []
+    (finding,) = spikeloop.check(lambda: Fragile("raise")).findings
+    assert "of 64 episodes" in finding.message and "the spring broke" in finding.message
+    flat = gymnasium.wrappers.TransformReward(gymnasium.make("Pendulum-v1"), lambda reward: -1)
+    (finding,) = spikeloop.check(flat).findings
+    assert "same reward in every step" in finding.message and not finding.fatal
 
 
 @pytest.mark.slow

@@ -91,6 +91,8 @@ def test_abandoned_episodes_are_reclaimed_and_never_mistaken_for_others(monkeypa
     oldest, *_, newest = [begin(world) for _ in range(5)]
     assert len(made) == 8
     assert advance(world, oldest).faulted.all() and not advance(world, newest).faulted.any()
+    large, _ = begin(world, 20), begin(world)
+    assert not advance(world, large).faulted.any()
 
 
 def test_a_state_that_the_pool_does_not_hold_is_truncated_quietly():
@@ -167,7 +169,7 @@ def missing_extra():
         (changed(push=lambda self, action: 1 / 0), r"step fails at test_gymnasium.py:\d+.*ZeroDivisionError"),
         (changed(observe=lambda self: np.zeros(1)), "reset fails.*has 1 values, and its space has 2"),
         (changed(pay=np.inf), "inf for the reward"),
-        (lambda: 3, "Expected a world or a gymnasium.Env"),
+        (lambda: 3, "Expected a gymnasium.Env, but got the type int"),
         ("cartpole", "Did you mean CartPole-v1"),
         ("Pendulum-v9", "Did you mean Pendulum-v1"),
         ("no_such_module:Pendulum-v1", "Importing no_such_module fails"),
@@ -176,6 +178,14 @@ def missing_extra():
 def test_what_cannot_work_is_refused_with_its_cause(source, message):
     with pytest.raises(SpikeloopError, match=message):
         find_world(source)
+
+
+def test_without_the_extra_an_id_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    with pytest.raises(SpikeloopError, match=r"spikeloop\[gymnasium\]"):
+        find_world("Hopper-v5")
+    with pytest.raises(SpikeloopError, match="Choose from: drone"):
+        find_world("dorne")
 
 
 def test_an_environment_that_ignores_its_seed_gets_a_note():

@@ -14,7 +14,9 @@ from spikeloop._util.compiling import in_threads, jit, jit_once
 from spikeloop._util.streams import Stream, stream_key
 from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import action_map, value_count
+from spikeloop.core.imperfect_world import release
 from spikeloop.core.rollout import squash
+from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.world import World
 
 EPISODES, STEPS = 64, 256
@@ -44,7 +46,7 @@ class Stretch(NamedTuple):
     costs: dict[str, Array]
     """After it."""
     running: np.ndarray
-    """True up to and including the first state that is lost."""
+    """True up to and including the first state that is lost, or in which a simulator ends the episode."""
 
 
 class WholeEpisodes(NamedTuple):
@@ -65,12 +67,14 @@ class Survey:
         # A camera's steps take longer than it takes to compile them well.
         effort = 2 if value_count(world.readings) > MANY_READINGS else 0
         self._advance = jit(jax.vmap(partial(_advance, world)), effort)
-        self._keys, self.starts = jax.device_get(jit_once(partial(_starts, world))())
+        self._world, self._begin = world, jit_once(partial(_starts, world))
+        self._keys, self.starts = jax.device_get(self._begin())
         self._random = np.random.default_rng(Stream.SURVEY)
         self.outputs = _random_outputs(self._random, len(world.actions))
         """The readout membranes that the actions are made from."""
         first = self.run_from(self.starts)
         self.states, self.readings, self.actions, self.disturbances, self.costs, self.running = first
+        release(world, self.starts)
 
     def run_from(self, starts: PyTree, push: np.ndarray | float = 0.0) -> Stretch:
         """The survey's own episodes, from other starts or with `push` added to the readout."""
@@ -96,7 +100,9 @@ class Survey:
         return WholeEpisodes(readings, otherwise, running)
 
     def _follow(self, outputs: list[np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        carry, kept = (self.starts, np.ones(EPISODES, bool)), []
+        # A live environment has used up the survey's own starts, and gives the same ones again.
+        starts = self._begin()[1] if isinstance(self._world, SimulatedWorld) else self.starts
+        carry, kept = (starts, np.ones(EPISODES, bool)), []
         for number, each in enumerate(outputs):
             keys = replace(self._keys, words=self._keys.words + np.uint32(number))
             carry, rows = self._advance(carry, keys, each)
@@ -105,6 +111,7 @@ class Survey:
                     lambda leaf: np.asarray(leaf)[:, :: len(outputs)].copy(), (rows.readings, rows.running)
                 )
             )
+        release(self._world, starts)
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *kept)
 
 
@@ -121,6 +128,13 @@ def _starts(world: World) -> tuple[Array, PyTree]:
     return keys, jax.vmap(lambda key: world.reset(jax.random.split(key, STEPS + 1)[0]))(keys)
 
 
+def _is_over(world: World, state: PyTree) -> Array:
+    lost = jnp.asarray(world.lost(state))
+    if isinstance(world, SimulatedWorld):
+        return lost | world.terminated(state) | world.truncated(state)
+    return lost
+
+
 def _advance(world: World, carry: tuple[PyTree, Array], key: Array, outputs: Array) -> tuple[PyTree, Stretch]:
     def step(
         carry: tuple[PyTree, Array], given: tuple[Array, PyTree]
@@ -129,7 +143,7 @@ def _advance(world: World, carry: tuple[PyTree, Array], key: Array, outputs: Arr
         after = world.step(state, action, disturbance)
         readings, costs = dict(world.observe(state)), dict(world.cost(after, action))
         row = state, readings, action, disturbance, costs, running
-        return (after, running & ~jnp.asarray(world.lost(state))), Stretch._make(row)
+        return (after, running & ~_is_over(world, state)), Stretch._make(row)
 
     disturbances = jax.vmap(world.disturb)(jax.random.split(key, STEPS + 1)[1:])
     return jax.lax.scan(step, carry, (squash(action_map(world.actions), outputs), disturbances))

@@ -117,7 +117,8 @@ class TrialRunner:
         count, filled = len(numbers), np.pad(numbers, (0, -len(numbers) % self._block), mode="edge")
         begun = in_blocks(start, (filled.astype(np.uint32),), self._block, trial.float64)
         release(self.world, rows_of(begun[0].loop.state, np.s_[count:]))
-        return given, *rows_of(begun, np.s_[:count])
+        cases, at_start = rows_of(begun, np.s_[:count])
+        return given, cases, at_start
 
     def _conditions(self, trial: Trial) -> dict[str, float]:
         """This trial's value of every parameter that any trial sets, so that all share their programs."""

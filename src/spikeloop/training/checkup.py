@@ -11,8 +11,10 @@ from spikeloop.checks.differentiability import explaining_gradients
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.finiteness import runaway
 from spikeloop.checks.reach import poor_starts
+from spikeloop.checks.simulation import faulted_episodes, flat_reward, ignored_actions
 from spikeloop.controller.signals import scaled_readings
 from spikeloop.core.recipe import WINDOWS, Recipe
+from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.parameters import initial_parameters
@@ -42,7 +44,8 @@ class Checkup:
         world: The world's name.
         findings: Each has a `message`, and is `fatal` if it would spoil training.
         sizes: For each reading, its measured size and the one that training would divide it by.
-        growth: The gradient at each of several windows. It is empty if a fault would make it meaningless.
+        growth: The gradient at each of several windows. It is empty if a fault would make it meaningless, or
+            if another simulator steps the world.
     """
 
     world: str
@@ -64,7 +67,7 @@ def check(
     A world that breaks its interface cannot be run at all, and raises `SpikeloopError`.
 
     Args:
-        world: A world, its Python file, or the name of a built-in one.
+        world: As for `train`.
         recipe: The recipe that you would train with, or its name.
         **keywords: Fields of the recipe to change, and the world's own options.
     """
@@ -72,12 +75,14 @@ def check(
         world, changes = open_world(world, keywords)
         asked, programs = choose_recipe(world, recipe, changes), ProgramCache(world)
         screening = programs.screening(asked)
+        if isinstance(screening.world, SimulatedWorld):
+            return _examine_simulated(screening.world, screening)
         with explaining_gradients(screening.world, asked.detach):
             return _examine(programs, screening, asked)
 
 
 def _examine(programs: ProgramCache, screening: Screening, asked: Recipe) -> Checkup:
-    world, survey, recipe = screening.world, screening.survey, screening.recipe
+    world, survey = screening.world, screening.survey
     findings = [
         *poor_starts(world, survey),
         *screening.non_finite,
@@ -87,11 +92,25 @@ def _examine(programs: ProgramCache, screening: Screening, asked: Recipe) -> Che
     growth = [] if any(finding.fatal for finding in findings) else _gradient_growth(programs, screening)
     if not any(finding.fatal for finding in runaway(world, survey)):
         findings += [*misdeclared_readings(world, asked, survey), *scripted_growth(world, survey)]
-    sizes = {
+    return Checkup(world.name, findings, _sizes(screening), growth)
+
+
+def _examine_simulated(world: SimulatedWorld, screening: Screening) -> Checkup:
+    survey = screening.survey
+    findings = list(faulted_episodes(world, survey))
+    if world.replayable:
+        findings += [*poor_starts(world, survey), *screening.non_finite, *ignored_actions(world, survey)]
+    if world.scored_by_return:
+        findings += flat_reward(world, survey)
+    return Checkup(world.name, findings, _sizes(screening), growth=[])
+
+
+def _sizes(screening: Screening) -> dict[str, tuple[float, float]]:
+    survey, recipe = screening.survey, screening.recipe
+    return {
         each.name: (extent(survey, each.name, centred=each.name in recipe.centres).size, each.scale)
-        for each in scaled_readings(world.readings, recipe)
+        for each in scaled_readings(screening.world.readings, recipe)
     }
-    return Checkup(world.name, findings, sizes, growth)
 
 
 def _gradient_growth(programs: ProgramCache, screening: Screening) -> list[Growth]:

@@ -2,10 +2,12 @@
 
 import contextlib
 import inspect
+import re
 import runpy
 import sys
 import warnings
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -36,8 +38,8 @@ def read_world(reference: str) -> World:
     path, name = split_reference(reference)
     if not path.is_file():
         raise SpikeloopError(f"There is no world file at {path}. `spikeloop new {path}` writes one.")
-    uses_gymnasium = b"gymnasium" in path.read_bytes() and find_spec("gymnasium")
-    registry = dict(gymnasium_module("sources").gymnasium.registry) if uses_gymnasium else None
+    uses_gymnasium = re.search(rb"(import|from) +gymnasium", path.read_bytes()) and find_spec("gymnasium")
+    registry = dict(import_module("gymnasium").registry) if uses_gymnasium else None
     with _as_script(path):
         with user_errors(str(path)):
             names = runpy.run_path(str(path.absolute()), run_name=MODULE_NAME)
@@ -45,7 +47,7 @@ def read_world(reference: str) -> World:
             key: each for key, each in names.items() if isinstance(each, World) or _is_world_class(each)
         }
         has_world = name in worlds if name else bool(_own(worlds))
-        if not has_world and "gymnasium" in sys.modules:
+        if not has_world and sys.modules.get("gymnasium"):
             source = gymnasium_module("sources").defined_in(path, name, names, registry)
             if source is not None:
                 return gymnasium_module("world").GymnasiumWorld.of(source)

@@ -82,7 +82,7 @@ def _value_of(text: str) -> object:
         return text
 
 
-def file_of(world: WorldSource) -> str | None:
+def file_of(world: object) -> str | None:
     """`world` as text, if it names a Python file."""
     if isinstance(world, str | PathLike) and split_reference(os.fspath(world))[0].suffix.lower() == ".py":
         return os.fspath(world)

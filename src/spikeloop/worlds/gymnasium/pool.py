@@ -29,7 +29,7 @@ from spikeloop.worlds.gymnasium.instances import (
 from spikeloop.worlds.gymnasium.worker import Worker
 
 MOST_LIVE = 1024
-"""Beyond so many episodes, the one that has waited longest is taken for abandoned."""
+"""Beyond so many episodes, or twice the largest batch, the one that has waited longest is ended."""
 USUAL_BATCH = 32
 LEAST_SHARE = 200e-6
 """Seconds of a batch's step that a process must get, to outweigh the messages to it."""
@@ -71,16 +71,16 @@ class Pool:
         self._tickets = itertools.count(secrets.randbits(63) + 1)
         self._live: dict[int, tuple[_Host, int]] = {}
         """Each episode's host and its steps so far. The one that has waited longest is first."""
+        self._most_live = MOST_LIVE
         self._hosts: list[_Host] = []
         weakref.finalize(self, _close_all, self._hosts)
 
     def reset(self, seeds: np.ndarray) -> tuple[list[int], np.ndarray]:
         """Begin an episode for each seed, and give their tickets too."""
         with self._in_turn():
-            for ticket in list(
-                itertools.islice(self._live, max(0, len(self._live) + len(seeds) - MOST_LIVE))
-            ):
-                self._end(ticket)
+            self._most_live = max(self._most_live, 2 * len(seeds))
+            while len(self._live) + len(seeds) > self._most_live:
+                self._end(next(iter(self._live)))
             self._start_hosts(several=len(self._live) + len(seeds) > 1)
             tickets, shares = [next(self._tickets) for _ in seeds], dict[_Host, list[int]]()
             for number, ticket in enumerate(tickets):
@@ -93,8 +93,9 @@ class Pool:
     def step(self, tickets: list[int], steps: list[int], actions: np.ndarray) -> np.ndarray:
         """Step each episode that has taken just so many `steps`. Any other is truncated and faulted."""
         with self._in_turn():
+            self._most_live = max(self._most_live, 2 * len(tickets))
             if not (finite := np.isfinite(actions)).all():
-                for number in np.flatnonzero(~finite.all(axis=1)):
+                for number in np.flatnonzero(~finite.all(axis=1)).tolist():
                     self._end(tickets[number])
             shares, first_rows, repeats, last_steps = dict[_Host, list[int]](), dict[int, int](), [], []
             for number, (ticket, taken) in enumerate(zip(tickets, steps, strict=True)):

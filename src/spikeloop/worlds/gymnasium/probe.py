@@ -62,11 +62,11 @@ def _play(
 ) -> _Episode:
     low, high, _, _ = action_map(actions)
     for seed in range(ATTEMPTS):
-        draws, seconds = np.random.default_rng(seed), []
+        draws, seconds = np.random.default_rng(seed), list[float]()
         rows, faults = instances.answer(Request("reset", [0], np.array([seed]), released=[0]))
         seen = [rows]
         while len(seconds) < STEPS and not rows[0, TERMINATED:].any():
-            action, began = draws.uniform(low, high)[None], time.perf_counter()
+            action, began = draws.uniform(low, high, (1, len(low))), time.perf_counter()
             rows, faults = instances.answer(Request("step", [0], action, released=[]))
             seconds.append(time.perf_counter() - began)
             seen.append(rows)

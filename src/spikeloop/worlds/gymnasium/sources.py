@@ -71,7 +71,7 @@ def _single(env: object) -> gymnasium.Env:
             "Give one environment, not a vector of them, as gymnasium.make does. Training makes the copies."
         )
     if not isinstance(env, gymnasium.Env):
-        raise SpikeloopError(f"Expected a world or a gymnasium.Env, but got a {type(env).__name__}.")
+        raise SpikeloopError(f"Expected a gymnasium.Env, but got the type {type(env).__name__}.")
     return env
 
 
@@ -80,7 +80,7 @@ def defined_in(
 ) -> object:
     """The environment of a file that has just run and left these `names`, or None if it has none.
 
-    `earlier` is the registry from before it ran, unless the file does not mention Gymnasium.
+    `earlier` is the registry from before it ran, unless the file does not import Gymnasium.
     """
     sources = {key: each for key, each in names.items() if _is_env(each) or inspect.isfunction(each)}
     sources |= {key: each for key, each in names.items() if isinstance(each, partial)}
@@ -136,4 +136,5 @@ def _with_creator(spec: EnvSpec, path: Path, names: Mapping[str, Any]) -> EnvSpe
     module, _, name = spec.entry_point.partition(":")
     with user_errors(f"The entry point of {spec.id}"):
         own = module in (names["__name__"], "__main__", path.stem)
-        return replace(spec, entry_point=names[name] if own else load_env_creator(spec.entry_point))
+        creator: Any = names[name] if own else load_env_creator(spec.entry_point)
+    return replace(spec, entry_point=creator)

@@ -8,6 +8,7 @@ from spikeloop._util.style import BLUE, PINK
 from spikeloop._util.user_errors import user_errors
 from spikeloop.controller import Network
 from spikeloop.controller.signals import Action, with_unit
+from spikeloop.core.simulated_world import is_scored_by_return
 from spikeloop.core.world import World
 from spikeloop.evaluation.tracing import Episode
 from spikeloop.viz.report.findings import Findings, Result, is_active
@@ -32,6 +33,10 @@ def plot_worst(found: Findings, result: Result, figure: Figure) -> None:
     if not (drawn and series):
         by_reading = found.controller.network.by_reading(episode.readings)
         for reading, values in zip(world.readings, by_reading, strict=True):
+            if reading.count > MOST_VALUES and is_scored_by_return(world):
+                # The values of an observation have different units, so their mean says nothing.
+                series.append((f"first {MOST_VALUES} of {reading.name}", values[:, :MOST_VALUES]))
+                continue
             many = reading.count > MOST_VALUES
             title = with_unit("mean of " * many + reading.name, reading.unit)
             series.append((title, values.mean(axis=1) if many else values))
