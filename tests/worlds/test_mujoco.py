@@ -327,6 +327,7 @@ def test_new_writes_a_world_in_which_names_stay_text(command):
             2,
             'no range: servo. Give each the limits of the real one, as in ctrlrange="',
         ),
+        ("<worldbody>", '<option><flag sleep="enable"/></option><worldbody>', 2, 'remove sleep="enable"'),
         ("<freejoint/>", "<freejoint typo='1'/>", 2, "'typo'"),
     ],
 )

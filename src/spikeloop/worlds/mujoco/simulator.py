@@ -9,6 +9,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from spikeloop._util.compiling import cores
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.core.simulated_world import Faults
 from spikeloop.worlds.mujoco.factors import Factors
 from spikeloop.worlds.mujoco.starts import start_of
@@ -49,6 +50,8 @@ class Simulator:
     """A state is a row of MuJoCo's mjSTATE_INTEGRATION, which begins with time, qpos, qvel and act."""
 
     def __init__(self, model: mujoco.MjModel, factors: Factors) -> None:
+        if model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP):
+            raise SpikeloopError('Sleep is no part of MuJoCo\'s state, so remove sleep="enable" from <flag>.')
         self._model, self._factors = model, factors
         self.faults, self._counting = Faults(), threading.Lock()
         self._motion = slice(1, 1 + model.nq + model.nv + model.na)
