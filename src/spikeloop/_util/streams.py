@@ -21,7 +21,7 @@ SEED_LIMIT = 2**31
 # Folded into a world's keys, far from what `split` gives, so that its own draws stay as they were.
 NOISE_KEY, SPREAD_KEY, DAMAGE_KEY, CAMERA_KEY = range(2**31, 2**31 + 4)
 BIAS_KEY, DRIFT_KEY, OUTLIER_KEY, DROP_KEY = range(2**31 + 4, 2**31 + 8)
-EXPLORATION_KEY = 2**31 + 8
+EXPLORATION_KEY, ACTION_NOISE_KEY = range(2**31 + 8, 2**31 + 10)
 
 
 class Stream(IntEnum):

@@ -222,10 +222,32 @@ def own_state(state: PyTree) -> PyTree:
     return state.inner if isinstance(state, ImperfectState) else state
 
 
+def own_world(world: World) -> World:
+    """The world without its imperfections."""
+    return world.world if isinstance(world, ImperfectWorld) else world
+
+
+def with_own_world(world: World, own: World) -> World:
+    """`own` with the imperfections of `world`."""
+    return replace(world, world=own) if isinstance(world, ImperfectWorld) else own
+
+
+def with_own_state(state: PyTree, own: PyTree) -> PyTree:
+    return state._replace(inner=own) if isinstance(state, ImperfectState) else own
+
+
+def with_own_disturbance(world: World, disturbance: PyTree, own: PyTree) -> PyTree:
+    return (own, *disturbance[1:]) if isinstance(world, ImperfectWorld) else own
+
+
+def applied_action(after: PyTree, action: Array) -> Array:
+    """What the world itself got, in the step from `action` that led to this state."""
+    return after.applied if isinstance(after, ImperfectState) else action
+
+
 def simulated_in(world: World) -> SimulatedWorld | None:
     """The world without its imperfections, if another simulator steps it."""
-    own = world.world if isinstance(world, ImperfectWorld) else world
-    return own if isinstance(own, SimulatedWorld) else None
+    return own if isinstance(own := own_world(world), SimulatedWorld) else None
 
 
 def release(world: World, states: PyTree) -> None:

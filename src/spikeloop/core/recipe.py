@@ -100,6 +100,10 @@ class Recipe(Imperfections, frozen=True):
         default={}, description="What is taken off a reading before it is scaled, by name."
     )
 
+    gradient: Literal["exact", "learned"] = Field(
+        default="exact",
+        description="Whether the gradient passes through the world's own code, or through a learned model.",
+    )
     updates: int = Field(default=1000, ge=1, le=10**8, description="Number of gradient updates.")
     batch: int = Field(default=32, ge=1, le=65536, description="Worlds that run side by side.")
     window: int = Field(default=50, ge=1, le=10000, description="Steps that one gradient reaches over.")
@@ -110,12 +114,30 @@ class Recipe(Imperfections, frozen=True):
         default="run", description="Whether a lost world runs on or holds still, until the window ends."
     )
 
+    replays: int = Field(
+        default=4, ge=1, le=64, description="With a learned gradient, the optimiser's steps in each update."
+    )
+    trace: float = Field(
+        default=0.8,
+        ge=0,
+        le=1,
+        description="With a learned gradient, the λ of the return. Less leans more on the critic.",
+    )
+    action_noise: float = Field(
+        default=0.4,
+        gt=0,
+        description="With a learned gradient, the size of the noise on each action, in halves of its range.",
+    )
+
     optimiser: Literal["soap", "adam"] = Field(default="soap", description="SOAP is Adam in a rotated basis.")
     learning_rate: float = Field(
         default=0.003, gt=0, description="The peak, from which it falls on a cosine."
     )
     warmup: float = Field(
         default=0.05, ge=0, lt=1, description="Share of the run in which the learning rate rises."
+    )
+    hold: float = Field(
+        default=0.0, ge=0, lt=1, description="Share of the run before the learning rate begins to fall."
     )
     final_rate: float = Field(
         default=0.0, ge=0, le=1, description="Share of its peak that the learning rate falls to."
@@ -183,6 +205,11 @@ class Recipe(Imperfections, frozen=True):
         le=1000,
         description="Closed-loop tests, spread over the run, that choose the controller.",
     )
+    patience: int = Field(
+        default=0,
+        ge=0,
+        description="After so many level validations the hold ends early, and so the run. 0 is never.",
+    )
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -229,6 +256,14 @@ class Recipe(Imperfections, frozen=True):
     def _check_front(self) -> Self:
         if self.conv and self.encoding != "direct":
             raise ValueError("a convolution reads its image directly, so it cannot have an encoding")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_learned(self) -> Self:
+        if self.gradient == "learned" and not self.horizon:
+            raise ValueError("a learned gradient needs a horizon, such as 100")
+        if self.gradient == "learned" and (self.guide or {"guide", "window"} & {*self.measure}):
+            raise ValueError("a learned gradient has no guide, and does not measure its window")
         return self
 
     @property
@@ -290,6 +325,35 @@ AUTOMATIC = memory(
     )
 )
 """For a world that has no recipe of its own."""
+
+
+LEARNED = Recipe(
+    gradient="learned",
+    measure=("scales", "episode"),
+    hidden=(128, 128),
+    tau=1.5,
+    readout_tau=0.5,
+    updates=8000,
+    batch=16,
+    window=16,
+    learning_rate=0.002,
+    warmup=0.002,
+    hold=0.5,
+    final_rate=0.03,
+    world_clip=3,
+    smoothness=0,
+    horizon=100,
+    rate_weight=0,
+    validations=20,
+    patience=4,
+)
+"""For a world that gives no gradient, and is scored by its return."""
+
+
+def with_learned_gradient(default: Recipe) -> Recipe:
+    """For a world with a cost. It keeps what `default` says of the task, and nothing of how to train."""
+    task = default.model_dump(include={"weights", "conditions", "scales", "centres"}) | default.present()
+    return memory(LEARNED).changed(**task, window=32, trace=0.95, cost_power=0.5, smoothness=0.1)
 
 
 def without_goal(default: Recipe) -> Recipe:

@@ -76,10 +76,15 @@ def act(network: Network, membranes: Array) -> Array:
     return squash(network.action_map, network.output(membranes))
 
 
-def deflection(network: Network, membranes: Array) -> Array:
-    """The same actions, each from −1 at its low limit to 1 at its high one."""
+def drive(network: Network, membranes: Array) -> Array:
+    """For each action, the number whose tanh is its deflection."""
     _, _, gain, offset = network.action_map
-    return jnp.tanh((gain * network.output(membranes) + offset) / 2)
+    return (gain * network.output(membranes) + offset) / 2
+
+
+def deflection(network: Network, membranes: Array) -> Array:
+    """The actions, each from −1 at its low limit to 1 at its high one."""
+    return jnp.tanh(drive(network, membranes))
 
 
 def squash(action_map: np.ndarray, output: Array) -> Array:
@@ -93,14 +98,20 @@ def control_step(
     loop: Loop,
     disturbance: PyTree,
     *,
+    noise: Array | None = None,
     detach: Collection[str] = (),
     surrogates: Sequence[Surrogate] = (),
 ) -> tuple[Loop, Activity]:
-    """One step of one world. No gradient passes through the readings named in `detach`."""
+    """One step of one world. `noise` is added to each action's drive.
+
+    No gradient passes through the readings named in `detach`.
+    """
     readings = read(world, loop.state, detach)
     neurons, activity = network_step(network, loop.neurons, readings, loop.working, surrogates)
-    if loop.exploration is not None:
-        output = network.output(neurons[-1]["membrane"]) + policy_output(loop.exploration, readings)
+    added = [] if loop.exploration is None else [policy_output(loop.exploration, readings)]
+    added += [] if noise is None else [noise * 2 / network.action_map[2]]
+    if added:
+        output = sum(added, network.output(neurons[-1]["membrane"]))
         activity = activity._replace(action=squash(network.action_map, output))
     state = world.step(loop.state, activity.action, disturbance)
     return loop._replace(state=state, neurons=neurons), activity

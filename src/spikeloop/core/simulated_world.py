@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from spikeloop.core.recipe import LEARNED, Recipe, with_learned_gradient
 from spikeloop.core.world import State, World
 
 
@@ -31,6 +32,9 @@ class SimulatedWorld(World[State]):
     simulator: ClassVar[str]
     replayable: ClassVar[bool] = True
     scored_by_return: ClassVar[bool] = False
+
+    def recipes(self) -> Mapping[str, Recipe]:
+        return {"default": LEARNED if self.scored_by_return else with_learned_gradient(Recipe())}
 
     def model_inputs(self, state: State) -> State:
         """The state with zeros for what the last step only reported, and the next does not depend on."""
@@ -62,6 +66,15 @@ class SimulatedWorld(World[State]):
     def definition(self) -> Mapping[str, object]:
         """What decides the simulator's results, by name. It is a part of the world's identity."""
         return {}
+
+
+def faults_in(world: World) -> Faults:
+    return world.faults() if isinstance(world, SimulatedWorld) else Faults()
+
+
+def is_live(world: World) -> bool:
+    """Whether a part of its state is in a running simulator, so that no state can be stepped twice."""
+    return isinstance(world, SimulatedWorld) and not world.replayable
 
 
 def is_scored_by_return(world: World) -> bool:

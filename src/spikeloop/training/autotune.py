@@ -21,12 +21,12 @@ from spikeloop.core.recipe import WINDOWS, Recipe, ResolvedRecipe
 from spikeloop.core.world import World
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.distribution import Distribution
+from spikeloop.training.exact_step import ExactStep
 from spikeloop.training.job import TrainingJob
 from spikeloop.training.parameters import AFFINE, Parameters, initial_parameters, parameters_of
 from spikeloop.training.programs import ProgramCache
 from spikeloop.training.schedule import Schedule
-from spikeloop.training.screening import Screening
-from spikeloop.training.step import TrainStep
+from spikeloop.training.screening import Screening, episode_steps
 from spikeloop.training.validation import Validator, total_penalty
 from spikeloop.training.watcher import Watcher
 from spikeloop.worlds import is_built_in
@@ -70,6 +70,8 @@ class Tryout(NamedTuple):
 def autotune(
     job: TrainingJob, programs: ProgramCache, distribution: Distribution, watcher: Watcher
 ) -> StartingPoint:
+    if job.recipe.gradient == "learned":
+        return _start_with_a_model(job, programs, watcher)
     asked, screening = job.recipe, programs.screening(job.recipe)
     choosing_window = "window" in asked.measure
     with explaining_gradients(screening.world, asked.detach):
@@ -78,9 +80,9 @@ def autotune(
         )
         # Windows are tried side by side, each on one device.
         if choosing_window:
-            step = programs.train_step(recipe.changed(window=WINDOWS[0]), DeviceMesh())
+            step = programs.exact_step(recipe.changed(window=WINDOWS[0]), DeviceMesh())
         else:
-            step = programs.train_step(recipe, distribution.mesh(job.world, recipe))
+            step = programs.exact_step(recipe, distribution.mesh(job.world, recipe))
         validator = programs.validator(recipe)
         start = _ensure_gradient(job, StartingPoint.untuned(job, recipe), step, screening, watcher)
     if recipe.guide and "guide" not in job.changes:
@@ -94,7 +96,7 @@ def resume(
     job: TrainingJob, recipe: ResolvedRecipe, programs: ProgramCache, watcher: Watcher
 ) -> StartingPoint:
     """Nothing is measured again. The physics is checked, which an earlier release may not have done."""
-    if not is_built_in(job.world):
+    if recipe.gradient == "exact" and not is_built_in(job.world):
         programs.screening(recipe).refuse_untrue_physics(watcher)
     return StartingPoint.untuned(job, recipe)
 
@@ -112,6 +114,21 @@ def settled_fields(asked: Recipe, made: Mapping[str, Json]) -> dict[str, Json]:
     return fields
 
 
+def _start_with_a_model(job: TrainingJob, programs: ProgramCache, watcher: Watcher) -> StartingPoint:
+    """A learned gradient needs only rough scales, since it follows each value's own as it trains."""
+    asked = job.recipe
+    episode = episode_steps(job.world, asked)
+    recipe = ResolvedRecipe.of(programs.short_survey(asked).with_scales(asked), episode=episode)
+    watcher.chose("The world gives the values, and a model that is learned alongside gives the gradient.")
+    start = StartingPoint.untuned(job, recipe)
+    validator = programs.validator(recipe)
+    return (
+        start._replace(best_penalty=total_penalty(validator.validate(start.parameters)))
+        if job.start
+        else start
+    )
+
+
 def _measure_scales(job: TrainingJob, screening: Screening, watcher: Watcher) -> dict[str, object]:
     """The recipe's fields that the survey sets. The tests already hold the built-in worlds to its checks."""
     measuring = "scales" in job.recipe.measure
@@ -126,7 +143,7 @@ def _measure_scales(job: TrainingJob, screening: Screening, watcher: Watcher) ->
 
 
 def _ensure_gradient(
-    job: TrainingJob, start: StartingPoint, step: TrainStep, screening: Screening, watcher: Watcher
+    job: TrainingJob, start: StartingPoint, step: ExactStep, screening: Screening, watcher: Watcher
 ) -> StartingPoint:
     """`start`, moved out of any dead band. A run that no gradient could move is refused."""
     recipe = start.recipe
@@ -159,7 +176,7 @@ def _cost_alone(recipe: Recipe) -> Recipe:
     return recipe.changed(rate_weight=0, sparsity=0, smoothness=0)
 
 
-def _require_later_gradient(step: TrainStep, recipe: Recipe, seed: int, parameters: Parameters) -> None:
+def _require_later_gradient(step: ExactStep, recipe: Recipe, seed: int, parameters: Parameters) -> None:
     """The first window gave the readout no gradient. A later one may, once a goal comes or layers wake."""
     if (windows := 1 + math.ceil(recipe.episode / recipe.window)) > MOST_PROBES:
         return
@@ -184,7 +201,7 @@ def _require_later_gradient(step: TrainStep, recipe: Recipe, seed: int, paramete
 
 
 def _choose_window(
-    job: TrainingJob, start: StartingPoint, step: TrainStep, validator: Validator, watcher: Watcher
+    job: TrainingJob, start: StartingPoint, step: ExactStep, validator: Validator, watcher: Watcher
 ) -> StartingPoint:
     """The run carries on from the best tryout. That spares it the start, where a long window goes wrong."""
     recipe = start.recipe

@@ -32,6 +32,8 @@ class Tally:
     best_update: int = 0
     best_penalty: float = math.inf
     log_bytes: int = 0
+    held_until: int | None = None
+    """The update at which the learning rate began to fall, if the run levelled out before its time."""
     validations: list[tuple[int, float]] = field(default_factory=list)
     """The update and the penalty of each."""
 

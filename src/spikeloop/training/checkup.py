@@ -118,7 +118,7 @@ def _gradient_growth(programs: ProgramCache, screening: Screening) -> list[Growt
     # Whatever tames or reshapes the gradient would hide the machine's own growth.
     plain = {"horizon": 0, "world_clip": 0, "cost_power": 1, "guide": 0, "exploration": 0}
     recipe = screening.recipe.changed(optimiser="adam", window=WINDOWS[0], updates=WARM_UP, **plain)
-    step = programs.train_step(recipe, DeviceMesh(), *WINDOWS)
+    step = programs.exact_step(recipe, DeviceMesh(), *WINDOWS)
     first = state = step.first_state(initial_parameters(programs.world, recipe, 0, screening.live_outputs))
     for index in range(WARM_UP):
         state, _ = step.update(Schedule(recipe, 0), state, index)

@@ -3,19 +3,16 @@
 Its slope at the end of a window tells the gradient of goals that lie further off, or give no slope at all.
 """
 
-import math
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 
-from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.training.devices import DeviceMesh
+from spikeloop.training.perceptron import Layers, forward, untrained_layers
 from spikeloop.training.soap import scale_by_soap
 
 HIDDEN = (64, 64)
@@ -41,8 +38,7 @@ def features_of(state: PyTree, readings: Array) -> Array:
 
 
 class Critic(NamedTuple):
-    layers: list[Array]
-    """Each matrix has the bias as its last row."""
+    layers: Layers
     optimiser: optax.OptState
     mean: Array
     variance: Array
@@ -52,11 +48,7 @@ class Critic(NamedTuple):
     @classmethod
     def untrained(cls, features: int) -> Self:
         """Its last layer is zero, so it has no slope until it has learned one."""
-        random = np.random.default_rng(Stream.WEIGHTS)
-        layers = [
-            jnp.pad(gain * random.normal(size=shape) / math.sqrt(shape[0]), ((0, 1), (0, 0)))
-            for gain, shape in zip((1, 1.4, 0), pairwise((features, *HIDDEN, 1)), strict=True)
-        ]
+        layers = untrained_layers((features, *HIDDEN, 1))
         return cls(layers, OPTIMISER.init(layers), jnp.zeros(features), jnp.ones(features), jnp.zeros(()))
 
     def value(self, features: Array) -> Array:
@@ -74,7 +66,7 @@ class Critic(NamedTuple):
         inputs = critic._standardised(features)
         targets = _lambda_returns(costs, _forward(critic.layers, inputs)[1:], discounts)
 
-        def error(layers: list[Array]) -> Array:
+        def error(layers: Layers) -> Array:
             return jnp.mean((_forward(layers, inputs[:-1]) - targets) ** 2)
 
         def fit(_: int, critic: Self) -> Self:
@@ -90,11 +82,8 @@ class Critic(NamedTuple):
         return jnp.arcsinh(3 * (features - mean) / deviation) / 2
 
 
-def _forward(layers: list[Array], inputs: Array) -> Array:
-    signal = inputs.reshape(-1, inputs.shape[-1])
-    for layer in layers[:-1]:
-        signal = jax.nn.silu(signal @ layer[:-1] + layer[-1:])
-    return (signal @ layers[-1][:-1] + layers[-1][-1:]).reshape(inputs.shape[:-1])
+def _forward(layers: Layers, inputs: Array) -> Array:
+    return forward(layers, inputs)[..., 0]
 
 
 def _lambda_returns(costs: Array, values_after: Array, discounts: Array) -> Array:

@@ -78,6 +78,12 @@ class DeviceMesh:
 def choose_mesh(world: World, recipe: Recipe, wanted: int | None, processes: int = 1) -> DeviceMesh:
     """`wanted` devices of each process, or as many as the work keeps busy."""
     here = jax.local_device_count()
+    if recipe.gradient == "learned":
+        if (wanted or 1) * processes > 1:
+            raise SpikeloopError(
+                "A run with a learned gradient takes one device in one process. For more, sweep the seeds."
+            )
+        return DeviceMesh()
     if wanted is None:
         work = (
             recipe.batch

@@ -27,7 +27,8 @@ LOG_NAME = "metrics.jsonl"
 EARLIER_LOG_NAME = "metrics.earlier.jsonl"
 """The log of a finished run, while another is on its way to replacing it."""
 LOCK_NAME = ".lock"
-CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_SECONDS, QUICK_SAVE = 2.0, 0.02
+"""A checkpoint that takes longer than that to write is written so much less often."""
 
 
 class RunStore:
@@ -113,7 +114,7 @@ class RunFolder(RunStore):
         return progress
 
     def checkpoint_is_due(self, updates: int) -> bool:
-        return time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+        return time.monotonic() - self._saved_at > self._saving_interval
 
     def log(self, metrics: Mapping[str, object]) -> None:
         with naming(self._log), self._log.open("a", encoding="utf-8") as file:
@@ -141,8 +142,10 @@ class RunFolder(RunStore):
             self._events.close()
 
     def _save(self, progress: Progress) -> None:
+        began = time.monotonic()
         write_checkpoint(self._checkpoint, self._settings, self._job.identity, progress)
         self._saved_at = time.monotonic()
+        self._saving_interval = CHECKPOINT_SECONDS * max(1, (self._saved_at - began) / QUICK_SAVE)
 
 
 def log_of_controller(path: Path) -> Path:

@@ -1,8 +1,8 @@
-"""The loss of one window, and the way in which its gradient is taken."""
+"""The loss of one window, and its exact gradient."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array
 from spikeloop._util.types import PyTree
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import Loop
-from spikeloop.core.world import World, total_cost
+from spikeloop.core.world import World
 from spikeloop.training.adjoint import usual_size
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.estimates import Estimates, cost_after, fit_critic
@@ -22,6 +22,7 @@ from spikeloop.training.loss import (
     LossWeights,
     chatter_penalty,
     firing_penalty,
+    scaled_cost,
     span_means,
     spread_of,
 )
@@ -38,25 +39,6 @@ class Window(NamedTuple):
     """At its end."""
     estimates: Estimates
     metrics: dict[str, PyTree]
-
-
-class GradientMethod(Protocol):
-    """Runs a batch of loops for a window, and gives the gradient of the loss.
-
-    `loops` may be one device's share of the batch. All else that it gives is the same on every device.
-    """
-
-    def __call__(
-        self,
-        world: World,
-        recipe: Recipe,
-        parameters: Parameters,
-        loops: Loop,
-        estimates: Estimates,
-        disturbances: PyTree,
-        weights: LossWeights,
-        mesh: DeviceMesh,
-    ) -> Window: ...
 
 
 class _Costs(NamedTuple):
@@ -102,9 +84,7 @@ class _Objective:
         return ~(jnp.abs(self._scaled(self.world.cost(state, action))) <= limit)
 
     def _scaled(self, terms: Mapping[str, Array]) -> Array:
-        # A term that is left out stays off the way back, so not even a NaN in it counts.
-        paid = {name: cost for name, cost in terms.items() if self.recipe.weights.get(name, 1)}
-        return total_cost(paid, self.weights.terms) / self.weights.cost_scale
+        return scaled_cost(terms, self.recipe, self.weights)
 
 
 def backpropagate(
@@ -117,7 +97,10 @@ def backpropagate(
     weights: LossWeights,
     mesh: DeviceMesh,
 ) -> Window:
-    """Back through spikes, physics and sensors. On its way, `horizon` fades it and `world_clip` limits it."""
+    """Back through spikes, physics and sensors. On its way, `horizon` fades it and `world_clip` limits it.
+
+    `loops` may be one device's share of the batch. All else that it gives is the same on every device.
+    """
     objective, (_, critic, size, guide) = _Objective(world, recipe, estimates, weights, mesh), estimates
     # A device takes the mean over its own worlds alone, which makes the gradient of each so much larger.
     usual = None if size is None else size * mesh.size

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.simulated_world import faults_in
 from spikeloop.core.world import World
 from spikeloop.training.layer_plans import layer_plans
 
@@ -40,6 +41,20 @@ class LayerWatch:
                 )
 
 
+class FaultWatch:
+    """Tells of a simulator's first fault in a run, and again whenever there have been ten times as many."""
+
+    def __init__(self, world: World) -> None:
+        self._world, self._next = world, 1
+        self._before = faults_in(world).episodes
+
+    def troubles(self) -> Iterator[str]:
+        faults = faults_in(self._world)
+        if (count := faults.episodes - self._before) >= self._next:
+            self._next = 10 * count
+            yield f"{count} episode{'s have' if count > 1 else ' has'} faulted, and the run goes on. {faults.first}"
+
+
 def growth_warning(readings: Sequence[str]) -> str:
     names = ", ".join(map(repr, readings[:4]))
     subject = f"readings {names} are" if len(readings) > 1 else f"reading {names} is"
@@ -50,7 +65,11 @@ def growth_warning(readings: Sequence[str]) -> str:
     )
 
 
-def divergence(update: int) -> str:
+def divergence(world: World, update: int) -> str:
+    if cause := faults_in(world).first:
+        return f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} with no sound step. {cause}".rstrip(
+            "."
+        )
     return (
         f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} non-finite updates in a row. "
         "Shorten the window, lower the learning rate, give an unstable world a `lost` that ends its "

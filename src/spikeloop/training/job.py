@@ -47,7 +47,8 @@ class TrainingJob:
         """Those of the named recipe. A run from an earlier controller needs no more than it was given."""
         if self.recipe_name is None or self.start:
             return self.recipe.updates
-        return base_recipe(self.world, self.recipe_name, with_guide=bool(self.recipe.guide)).updates
+        guided, learned = bool(self.recipe.guide), self.recipe.gradient == "learned"
+        return base_recipe(self.world, self.recipe_name, with_guide=guided, learned=learned).updates
 
     @property
     def settings(self) -> dict[str, object]:

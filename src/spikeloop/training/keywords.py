@@ -32,14 +32,19 @@ class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     symmetry: Literal["mirror", "none"]
     scales: Mapping[str, float]
     centres: Mapping[str, float]
+    gradient: Literal["exact", "learned"]
     updates: int
     batch: int
     window: int
     episode: int
     when_lost: Literal["run", "hold"]
+    replays: int
+    trace: float
+    action_noise: float
     optimiser: Literal["soap", "adam"]
     learning_rate: float
     warmup: float
+    hold: float
     final_rate: float
     beta1: float
     beta2: float
@@ -61,3 +66,4 @@ class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
     ramp_from: Mapping[str, float]
     ramp: float
     validations: int
+    patience: int

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.world import total_cost
 from spikeloop.training.devices import DeviceMesh
 
 SPAN = 4
@@ -63,6 +64,12 @@ class CostRange(NamedTuple):
         """A squared error is flat near the goal. Raised to a small power, its last millimetre has a slope."""
         excess = jnp.maximum(costs - self.lowest, 0) / jnp.maximum(1, jnp.subtract(self.usual, self.lowest))
         return (excess + LEAST_COST) ** power
+
+
+def scaled_cost(terms: Mapping[str, Array], recipe: Recipe, weights: LossWeights) -> Array:
+    # A term that is left out stays off the way back, so not even a NaN in it counts.
+    paid = {name: cost for name, cost in terms.items() if recipe.weights.get(name, 1)}
+    return total_cost(paid, weights.terms) / weights.cost_scale
 
 
 def span_ends(steps: int) -> np.ndarray:

@@ -12,8 +12,8 @@ from spikeloop._util.streams import Stream
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.network import Network
 from spikeloop.controller.neurons.base import Values, is_time_constant
-from spikeloop.controller.signals import scaled_centres, scaled_readings, typical_sizes
-from spikeloop.core.recipe import Recipe
+from spikeloop.controller.signals import scaled_centres, scaled_readings, typical_sizes, value_count
+from spikeloop.core.recipe import FROM_START, Recipe
 from spikeloop.core.symmetry import Reflection, reflections_of
 from spikeloop.core.world import World
 from spikeloop.training.layer_plans import LayerPlan, layer_plans
@@ -25,6 +25,8 @@ AFFINE = "affine"
 GAIN = "gain"
 """Of the first layer: for each row of its matrix, the logarithm of a factor."""
 RECURRENT = "recurrent"
+MEAN, DEVIATION = "mean", "deviation"
+"""Of the first layer, with a learned gradient: those of each reading's values, which it sees standardised."""
 GAIN_RATE, TAU_RATE = 3.0, 5.0
 """Gains and time constants are trained as logarithms, so many times as fast as a weight."""
 RECURRENT_RATE = 0.1
@@ -125,12 +127,26 @@ def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
         recurrent = RECURRENT_RATE * each[RECURRENT] if RECURRENT in each else None
         neurons = plan.layer.neurons.with_parameters(learned)
         layers.append(Layer(matrix[:-1], bias, neurons, recurrent, plan.layer.convolution))
+    if MEAN in parameters[0]:
+        layers[0] = _standardising(layers[0], parameters[0][MEAN], parameters[0][DEVIATION])
     readings = scaled_readings(world.readings, recipe)
     network = Network(readings, tuple(layers[:-1]), layers[-1], world.actions, recipe.feedback)
     if not recipe.centres:
         return network
     # The biases take the centres in, so that whatever runs a controller needs to know none.
     return network.shifted(-input_centres(world, recipe), [layer.weight for layer in layers], xp)
+
+
+def with_input_moments(parameters: Parameters, mean: Values, deviation: Values) -> Parameters:
+    """They are measured, not trained. A network that does not standardise its readings stays as it is."""
+    first, *rest = parameters
+    return [first | {MEAN: mean, DEVIATION: deviation}, *rest] if MEAN in first else parameters
+
+
+def _standardising(layer: Layer, mean: Values, deviation: Values) -> Layer:
+    xp, fed_back = mean.__array_namespace__(), (0, len(layer.weight) - len(mean))
+    weight = layer.weight / xp.pad(deviation, fed_back, constant_values=1)[:, None]
+    return replace(layer, weight=weight, bias=layer.bias - xp.pad(mean, fed_back) @ weight)
 
 
 def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: Sequence[Layer]) -> Parameters:
@@ -149,6 +165,10 @@ def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: S
     if recipe.learn_gain and not layers[0].neurons.encodes:
         # Precision takes weights in the hundreds, which steps of the learning rate would never reach.
         parameters[0] |= {AFFINE: np.arcsinh(matrices[0]), GAIN: np.zeros(len(matrices[0]))}
+    # A convolution's weights are shared among values, and a start's are made for the readings as they are.
+    if recipe.gradient == "learned" and recipe.network != FROM_START and not layers[0].convolution:
+        count = value_count(world.readings)
+        parameters[0] |= {MEAN: np.zeros(count), DEVIATION: np.ones(count)}
     return [{name: values.astype(np.float32) for name, values in each.items()} for each in parameters]
 
 

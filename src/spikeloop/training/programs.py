@@ -11,8 +11,10 @@ from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.devices import DeviceMesh
-from spikeloop.training.gradient import GradientMethod, backpropagate
+from spikeloop.training.exact_step import ExactStep
 from spikeloop.training.guide import Guide, design_key, guide_for
+from spikeloop.training.learned.step import LearnedStep
+from spikeloop.training.learned.survey import ShortSurvey
 from spikeloop.training.schedule import compiled_part
 from spikeloop.training.screening import Screening
 from spikeloop.training.step import TrainStep
@@ -22,10 +24,8 @@ Shared = TypeVar("Shared")
 
 
 class ProgramCache:
-    def __init__(
-        self, world: World, method: GradientMethod = backpropagate, concurrent_runs: int = 1
-    ) -> None:
-        self.world, self._method, self._concurrent_runs = world, method, concurrent_runs
+    def __init__(self, world: World, concurrent_runs: int = 1) -> None:
+        self.world, self._concurrent_runs = world, concurrent_runs
         self._made: dict[Hashable, object] = {}
         self._lock = threading.RLock()
 
@@ -41,13 +41,29 @@ class ProgramCache:
         )
         return self._shared(key, lambda: Screening(self.world, recipe))
 
-    def train_step(self, recipe: Recipe, mesh: DeviceMesh, *windows: int) -> TrainStep:
+    def short_survey(self, recipe: Recipe) -> ShortSurvey:
+        key = "short survey", str(recipe.conditions)
+        return self._shared(key, lambda: ShortSurvey(self.world.under(recipe.conditions)))
+
+    def train_step(self, recipe: Recipe, mesh: DeviceMesh) -> TrainStep:
+        """Of the kind that the recipe's gradient asks for."""
+        if recipe.gradient == "exact":
+            return self.exact_step(recipe, mesh)
+
+        def make() -> LearnedStep:
+            slopeless = self.short_survey(recipe).slopeless
+            return LearnedStep(self._imperfect_world(recipe), recipe, slopeless, self._concurrent_runs)
+
+        step = self._shared(("learned step", compiled_part(recipe), recipe.window), make)
+        step.compile(recipe.window)
+        return step
+
+    def exact_step(self, recipe: Recipe, mesh: DeviceMesh, *windows: int) -> ExactStep:
         """Compiled for these windows, or else for the recipe's."""
 
-        def make() -> TrainStep:
+        def make() -> ExactStep:
             guide = self._guide(recipe) if recipe.guide else None
-            world = self._imperfect_world(recipe)
-            return TrainStep(world, recipe, self._method, mesh, guide, self._concurrent_runs)
+            return ExactStep(self._imperfect_world(recipe), recipe, mesh, guide, self._concurrent_runs)
 
         step = self._shared(("step", compiled_part(recipe), mesh.size), make)
         step.compile(*windows or [recipe.window])

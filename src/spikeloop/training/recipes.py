@@ -7,7 +7,17 @@ from spikeloop._util.types import Json
 from spikeloop._util.user_errors import user_errors
 from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.core.imperfect_world import with_imperfections
-from spikeloop.core.recipe import AUTOMATIC, BY_NEURON, VARIANTS, WINDOWS, Recipe, guided, without_goal
+from spikeloop.core.recipe import (
+    AUTOMATIC,
+    BY_NEURON,
+    VARIANTS,
+    WINDOWS,
+    Recipe,
+    guided,
+    with_learned_gradient,
+    without_goal,
+)
+from spikeloop.core.simulated_world import SimulatedWorld, is_live
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
@@ -20,6 +30,8 @@ Changes = Mapping[str, Json]
 
 WINDOW_PER_LATE_STEP = 2
 """What is added to a recipe's window for each step of delay or lag that is added to its world."""
+ONLY_WITH = {"exact": ("when_lost",), "learned": ("replays", "trace", "action_noise")}
+"""The fields that only one kind of gradient uses."""
 
 
 def with_network(world: World, recipe: str | Recipe, changes: Changes) -> dict[str, Json]:
@@ -41,9 +53,10 @@ def choose_recipe(
     # The time constants of a spiking network would make a poor baseline.
     if recipe == "default" and neuron == "relu" and base_recipe(world, recipe).spiking:
         recipe = "non-spiking"
-    base = base_recipe(world, recipe, neuron=neuron)
+    base = base_recipe(world, recipe, neuron=neuron, learned=changes.get("gradient") == "learned")
     require_known(changes, Recipe.model_fields, "recipe field")
     asked, recipe = recipe, base.changed(**changes)
+    _require_gradient(world, recipe, changes)
     if recipe.guide or ("guide" in recipe.measure and needs_guide(world, recipe, narrow)):
         recipe = base_recipe(world, asked, with_guide=True).changed(**changes)
         recipe = recipe.changed(guide=recipe.guide or guided(AUTOMATIC).guide)
@@ -69,7 +82,28 @@ def choose_recipe(
     return recipe
 
 
+def _require_gradient(world: World, recipe: Recipe, changes: Changes) -> None:
+    """A setting that would do nothing is refused."""
+    if recipe.gradient == "exact" and isinstance(world, SimulatedWorld):
+        raise SpikeloopError(
+            f"{world.simulator} gives no exact gradient. Leave out --gradient, and make a recipe of your own "
+            'from the default one, as in super().recipes()["default"].changed(updates=2000).'
+        )
+    if unused := [
+        name
+        for name in ONLY_WITH[{"exact": "learned", "learned": "exact"}[recipe.gradient]]
+        if name in changes
+    ]:
+        raise SpikeloopError(f"This run's gradient is {recipe.gradient}, so it has no use for {unused[0]}.")
+    if is_live(world) and "episode" in changes:
+        raise SpikeloopError(
+            f"{world.name} ends its own episodes, so leave out --episode, or give it a TimeLimit."
+        )
+
+
 def _why_not_mirrored(world: World, recipe: Recipe) -> str | None:
+    if recipe.gradient == "learned":
+        return "A learned gradient does not use a mirror. Leave out --symmetry."
     if not reflections_of(world):
         return f"{type(world).__name__} has no mirror method, so it has no symmetry to use."
     if layer_plans(world, recipe)[0].layer.convolution:
@@ -87,7 +121,9 @@ def _require_layers(world: World, recipe: Recipe, asked: str | Recipe) -> None:
         raise SpikeloopError(f"The network sets the layers, so the recipe {asked} cannot. Leave out one.")
 
 
-def base_recipe(world: World, name: str | Recipe, with_guide: bool = False, neuron: Json = None) -> Recipe:
+def base_recipe(
+    world: World, name: str | Recipe, with_guide: bool = False, neuron: Json = None, learned: bool = False
+) -> Recipe:
     """Only the automatic recipe is suited to the world, and a variant is made from the result."""
     if not isinstance(name, str):
         return name
@@ -96,7 +132,9 @@ def base_recipe(world: World, name: str | Recipe, with_guide: bool = False, neur
         recipes = world.recipes()
     if not (isinstance(recipes, Mapping) and all(isinstance(each, Recipe) for each in recipes.values())):
         raise SpikeloopError(f'{owner}.recipes must return recipes by name, as in {{"default": Recipe()}}.')
-    if recipes.get("default") == AUTOMATIC and (with_guide or not has_goal(world)):
+    if learned and "default" in recipes and recipes["default"].gradient == "exact":
+        recipes = {**recipes, "default": with_learned_gradient(recipes["default"])}
+    elif recipes.get("default") == AUTOMATIC and (with_guide or not has_goal(world)):
         recipes = {**recipes, "default": (guided if with_guide else without_goal)(AUTOMATIC)}
     elif recipes.get("default") == AUTOMATIC and str(neuron) in BY_NEURON:
         recipes = {**recipes, "default": AUTOMATIC.changed(**BY_NEURON[neuron])}

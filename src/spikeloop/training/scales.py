@@ -58,10 +58,10 @@ def _extent_of(values: np.ndarray, centred: bool, share: float) -> Extent:
     middle = np.median(values)
     swing = np.quantile(np.abs(values - middle), share)
     if centred and abs(middle) > swing > 0:
-        size = _rounded(swing)
+        size = rounded(swing)
         return Extent(round(float(middle), 1 - int(np.floor(np.log10(size)))), size)
     # Events and contacts are nearly always 0, and their size is that of the times when they are not.
-    return Extent(0.0, _rounded(np.quantile(np.abs(values), share) or np.abs(values[values != 0]).mean()))
+    return Extent(0.0, rounded(np.quantile(np.abs(values), share) or np.abs(values[values != 0]).mean()))
 
 
 def _is_scripted(survey: Survey, name: str) -> bool:
@@ -149,9 +149,13 @@ def with_scales(world: World, recipe: Recipe, survey: Survey) -> Recipe:
     if "scales" not in recipe.measure:
         return recipe
     costs = _sample(survey, np.asarray(total_cost(survey.costs, recipe.weights)), survey.usual_steps)
-    # Only differences in cost drive learning, so a constant in it must not count.
+    return recipe.changed(cost_scale=recipe.cost_scale * cost_swing(costs))
+
+
+def cost_swing(costs: np.ndarray) -> float:
+    """Only differences in cost drive learning, so a constant in it must not count."""
     swings = [np.subtract(*np.quantile(costs, [1 - tail, tail])) for tail in (0.25, 0.01) if costs.size]
-    return recipe.changed(cost_scale=recipe.cost_scale * _rounded(next(filter(None, swings), 1)))
+    return rounded(next(filter(None, swings), 1))
 
 
 def _is_measured(survey: Survey, reading: Reading, recipe: Recipe) -> bool:
@@ -184,6 +188,6 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return values[np.isfinite(values)]
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     """Two digits, so that what is shown is what is used."""
     return float(f"{value:.2g}")

@@ -15,10 +15,12 @@ from spikeloop.training.loss import LossWeights
 _NOT_COMPILED_IN = {
     *("measure", "init", "updates", "validations", "window", "learning_rate", "warmup", "ramp"),
     *("beta1", "beta2", "clip", "weights", "cost_scale", "rate_weight", "rate_band", "sparsity"),
-    *("cost_power", "smoothness", "exploration", "guide", "final_rate"),
+    *("cost_power", "smoothness", "exploration", "guide", "final_rate", "hold", "patience", "action_noise"),
 }
 EXPLORING = 0.6
 """The share of a run that explores. In the second half of it the exploration fades."""
+FINAL_NOISE = 0.25
+"""The share of the noise on the actions that is left when the learning rate has fallen."""
 
 
 class Draws(NamedTuple):
@@ -40,7 +42,10 @@ class Hyperparameters(NamedTuple):
 
     ramped: ArrayLike
     exploration: ArrayLike
+    action_noise: ArrayLike
     learning_rate: ArrayLike
+    rate_share: ArrayLike
+    """Of the peak learning rate, leaving out the warm-up."""
     clip: ArrayLike
     beta1: ArrayLike
     beta2: ArrayLike
@@ -50,13 +55,15 @@ class Hyperparameters(NamedTuple):
     def at(cls, recipe: Recipe, update: int) -> Self:
         # An Optax schedule would compile the run's length in, or cost a call of JAX at every update.
         warmup = int(recipe.warmup * recipe.updates)
-        share = (1 + math.cos(math.pi * (update - warmup) / (recipe.updates - warmup))) / 2
-        share += recipe.final_rate * (1 - share)
+        held = max(warmup, int(recipe.hold * recipe.updates))
+        left = (1 + math.cos(math.pi * max(0, update - held) / (recipe.updates - held))) / 2
+        share, noise = (left + last * (1 - left) for last in (recipe.final_rate, FINAL_NOISE))
         rate = recipe.learning_rate * ((update + 1) / (warmup + 1) if update < warmup else share)
         ramped = min(1.0, update / (recipe.ramp * recipe.updates))
         exploration = recipe.exploration * np.clip(2 - 2 * update / (EXPLORING * recipe.updates), 0, 1)
         weights = LossWeights.of(recipe, ramped)
-        return cls(ramped, exploration, rate, recipe.clip, recipe.beta1, recipe.beta2, weights)
+        optimiser = rate, share, recipe.clip, recipe.beta1, recipe.beta2
+        return cls(ramped, exploration, noise * recipe.action_noise, *optimiser, weights)
 
     @classmethod
     def from_vector(cls, recipe: Recipe, vector: Array) -> Self:

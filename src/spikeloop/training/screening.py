@@ -28,6 +28,11 @@ LONGEST_EPISODE = 1000
 """Of those that are measured. With longer ones, too few worlds of a batch would be near their start."""
 
 
+def episode_steps(world: World, asked: Recipe) -> int:
+    """Of an episode in training."""
+    return min(longest_trial(world), LONGEST_EPISODE) if "episode" in asked.measure else asked.episode
+
+
 class Screening:
     """Each part is worked out when it is first asked for."""
 
@@ -40,9 +45,7 @@ class Screening:
 
     @property
     def episode(self) -> int:
-        """The steps of an episode in training."""
-        measuring = "episode" in self._asked.measure
-        return min(longest_trial(self.world), LONGEST_EPISODE) if measuring else self._asked.episode
+        return episode_steps(self.world, self._asked)
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -35,7 +35,9 @@ class SoapState(NamedTuple):
     """For each leaf of the parameters."""
 
 
-def scale_by_soap(beta1: ArrayLike, beta2: ArrayLike, epsilon: float = 1e-8) -> optax.GradientTransformation:
+def scale_by_soap(
+    beta1: ArrayLike, beta2: ArrayLike, refresh_every: int = REFRESH_EVERY, epsilon: float = 1e-8
+) -> optax.GradientTransformation:
     """The counterpart of `optax.scale_by_adam`, for any pytree.
 
     A leaf of more than two axes is a matrix with a column for each of its last. One of fewer gets plain Adam.
@@ -61,7 +63,7 @@ def scale_by_soap(beta1: ArrayLike, beta2: ArrayLike, epsilon: float = 1e-8) -> 
             _observe(each, gradient, beta2) for each, gradient in zip(state.moments, gradients, strict=True)
         ]
         moments = jax.lax.cond(
-            state.steps % REFRESH_EVERY == 0, lambda: [_refresh(each) for each in moments], lambda: moments
+            state.steps % refresh_every == 0, lambda: [_refresh(each) for each in moments], lambda: moments
         )
         steps = state.steps + 1
         age, directions, updated = steps.astype(float), [], []

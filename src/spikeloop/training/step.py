@@ -6,9 +6,10 @@ meets the states of a long run, while no gradient is long enough to explode.
 
 import math
 import threading
+from abc import ABC, abstractmethod
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,13 +27,10 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import Loop, at_rest
 from spikeloop.core.world import World
 from spikeloop.training.devices import REPLICATED, SHARDED, DeviceMesh, require_memory
-from spikeloop.training.estimates import Estimates
-from spikeloop.training.gradient import GradientMethod, Window
-from spikeloop.training.guide import Guide
 from spikeloop.training.layer_plans import hidden_sizes
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters, symmetric
 from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
-from spikeloop.training.soap import scale_by_soap
+from spikeloop.training.soap import REFRESH_EVERY, scale_by_soap
 
 STATES_HELD = 4
 """A run holds the first state, the present one, the next, and one on its way into a checkpoint."""
@@ -44,35 +42,34 @@ class TrainState(NamedTuple):
     parameters: Parameters
     optimiser: optax.OptState
     loops: Loop
-    estimates: Estimates
+    estimates: PyTree
+    """What the way of taking the gradient has learned of the world."""
 
 
 LAYOUT = REPLICATED, REPLICATED, SHARDED, REPLICATED
 """Of a state's parts, over the devices."""
 
 
-class TrainStep:
-    """An update is three programs. They compile side by side, and another window needs only one anew."""
+class TrainStep(ABC):
+    """What an update does however its gradient is taken: restart worlds, run a window, and descend.
 
-    def __init__(
-        self,
-        world: World,
-        recipe: Recipe,
-        method: GradientMethod,
-        mesh: DeviceMesh,
-        guide: Guide | None = None,
-        concurrent_runs: int = 1,
-    ) -> None:
+    Those are three programs. They compile side by side, and another window needs only one anew.
+    """
+
+    refresh_every: ClassVar[int] = REFRESH_EVERY
+    """The steps of SOAP between changes of its basis."""
+
+    def __init__(self, world: World, recipe: Recipe, mesh: DeviceMesh, concurrent_runs: int = 1) -> None:
         """`concurrent_runs` of this size share the memory."""
-        self._world, self._recipe, self._method, self._mesh = world, recipe, method, mesh
+        self._world, self._recipe, self._mesh = world, recipe, mesh
         self._concurrent_runs = concurrent_runs
+        self._input_shapes = mesh.shapes(Schedule(recipe, 0).at(0), REPLICATED)
         self._untrained = initial_parameters(world, recipe, 0)
         self._first_optimiser = jit_once(self._optimiser(Hyperparameters.at(recipe, 0)).init)
         loop = jax.eval_shape(lambda key: with_key_data(self._fresh_loop(world, key, 0.0)), KEY_SHAPE)
         loops = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((recipe.batch, *leaf.shape), leaf.dtype), loop)
-        self._first_estimates = jit_once(
-            lambda: Estimates.first(world, recipe, world.reset(jax.random.key(0)), guide)
-        )
+        start = jax.eval_shape(world.reset, KEY_SHAPE)
+        self._first_estimates = jit_once(lambda: self._estimates_for(optax.tree.zeros_like(start)))
         optimiser = jax.eval_shape(self._first_optimiser, self._untrained)
         shapes = self._untrained, optimiser, loops, jax.eval_shape(self._first_estimates)
         self._shapes = TrainState(*map(mesh.shapes, shapes, LAYOUT))
@@ -103,38 +100,33 @@ class TrainStep:
         """From NumPy onto the devices."""
         return TrainState(*map(self._mesh.place, state, LAYOUT))
 
+    @abstractmethod
     def update(
         self, schedule: Schedule, state: TrainState, index: int
     ) -> tuple[TrainState, dict[str, PyTree]]:
         """Update number `index`, from 0, and its metrics. It draws from the seed and the index alone."""
-        inputs = self._mesh.inputs(schedule.at(index))
-        gradient, loops, estimates, metrics = self._run_window(schedule.recipe.window, state, inputs)
-        parameters, optimiser, health = self._programs["descend"](
-            state.parameters, state.optimiser, gradient, metrics["loss"], inputs[1]
-        )
-        return TrainState(parameters, optimiser, loops, estimates), metrics | health
 
-    def window(self, schedule: Schedule, state: TrainState, index: int) -> Window:
-        """The first half of `update`, which leaves the parameters as they are."""
-        return self._run_window(schedule.recipe.window, state, self._mesh.inputs(schedule.at(index)))
+    def finish(self, state: TrainState) -> None:  # noqa: B027
+        """The run is over, and these worlds will not be stepped again."""
 
-    def _run_window(self, steps: int, state: TrainState, inputs: tuple[Array, Array]) -> Window:
-        loops = self._programs["restart"](state.loops, *inputs)
-        return self._programs[steps](loops, *inputs, state.parameters, state.estimates)
+    @abstractmethod
+    def _estimates_for(self, state: PyTree) -> PyTree:
+        """What the gradient learns as it goes, at the start. Only the shapes of the world's state matter."""
+
+    @abstractmethod
+    def _compile_window(self, steps: int) -> Compiled: ...
+
+    @abstractmethod
+    def _compile_descent(self) -> Compiled: ...
 
     def _compile(self, name: str | int) -> Compiled:
-        """The gradient's program goes by its window."""
-        mesh, (parameters, optimiser, loops, estimates) = self._mesh, self._shapes
-        inputs = mesh.shapes(Schedule(self._recipe, 0).at(0), REPLICATED)
+        """The window's program goes by its steps."""
         if isinstance(name, int):
-            results = Window._make((REPLICATED, SHARDED, REPLICATED, REPLICATED))
-            program = mesh.on_each(partial(self._gradient, name), (SHARDED, *[REPLICATED] * 4), results)
-            return jit(program).lower(loops, *inputs, parameters, estimates).compile()
-        if name == "restart":
-            program = mesh.on_each(self._restart, (SHARDED, REPLICATED, REPLICATED), SHARDED)
-            return jit(program).lower(loops, *inputs).compile()
-        loss = mesh.shapes(np.float32(0), REPLICATED)
-        return jit(self._descend).lower(parameters, optimiser, parameters, loss, inputs[1]).compile()
+            return self._compile_window(name)
+        if name == "descend":
+            return self._compile_descent()
+        program = self._mesh.on_each(self._restart, (SHARDED, REPLICATED, REPLICATED), SHARDED)
+        return jit(program).lower(self._shapes.loops, *self._input_shapes).compile()
 
     def _restart(self, loops: Loop, draws_vector: Array, hyperparameters: Array) -> Loop:
         """Start afresh the worlds that are lost, not finite or old. They take their turns to grow old."""
@@ -142,11 +134,9 @@ class TrainStep:
         given = Hyperparameters.from_vector(recipe, hyperparameters)
         exploring = explores(numbers, recipe.batch, draws.update // draws.windows)
         world, exploration = self._ramped_world(given), given.exploration * exploring
-        spoiled = jax.vmap(lambda loop: world.lost(loop.state) | ~_all_finite(loop))(loops)
-        over = spoiled | ((draws.update + numbers) % draws.windows == 0)
-        # A start can cost as much as several steps, so only a few are drawn at a time.
-        count = len(numbers)
-        at_once = min(count, 2 * math.ceil(count * recipe.window / recipe.episode))
+        spoiled = jax.vmap(lambda loop: world.lost(loop.state) | ~all_finite(loop))(loops)
+        over, count = spoiled | self._are_old(draws, numbers), len(numbers)
+        at_once = self._starts_at_once(count)
 
         def restart_some(carry: tuple[Loop, Array]) -> tuple[Loop, Array]:
             chosen = jnp.argsort(~carry[1])[:at_once]
@@ -157,32 +147,20 @@ class TrainStep:
 
         return jax.lax.while_loop(lambda carry: carry[1].any(), restart_some, (loops, over))[0]
 
-    def _gradient(
-        self,
-        steps: int,
-        loops: Loop,
-        draws: Array,
-        hyperparameters: Array,
-        parameters: Parameters,
-        estimates: Estimates,
-    ) -> Window:
-        recipe = self._recipe.changed(window=steps)
-        given = Hyperparameters.from_vector(recipe, hyperparameters)
-        world = self._ramped_world(given)
+    def _are_old(self, draws: Draws, numbers: Array) -> Array:
+        return (draws.update + numbers) % draws.windows == 0
+
+    def _starts_at_once(self, count: int) -> int:
+        """A start can cost as much as several steps, so only a few are drawn at a time."""
+        return min(count, 2 * math.ceil(count * self._recipe.window / self._recipe.episode))
+
+    def _disturbances(self, world: World, steps: int, draws: Array) -> PyTree:
+        """As `[step, world]`."""
 
         def disturb(step: Array, number: Array) -> PyTree:
             return world.disturb(numbered_key(Draws.from_vector(draws).step_key, step, number))
 
-        disturbances = jax.vmap(jax.vmap(disturb, (None, 0)), (0, None))(
-            jnp.arange(steps), self._batch_numbers()
-        )
-        window = self._method(
-            world, recipe, parameters, loops, estimates, disturbances, given.loss_weights, self._mesh
-        )
-        # A window that is not finite must not spoil the estimates for good, nor one of them the others.
-        pairs = zip(window.estimates, estimates, strict=True)
-        kept = (optax.tree.where(_all_finite(new), new, old) for new, old in pairs)
-        return window._replace(estimates=Estimates._make(kept))
+        return jax.vmap(jax.vmap(disturb, (None, 0)), (0, None))(jnp.arange(steps), self._batch_numbers())
 
     def _descend(
         self,
@@ -201,7 +179,7 @@ class TrainStep:
         with jax.numpy_dtype_promotion("standard"):
             direction, next_state = self._optimiser(given).update(gradient, state)
         moved = optax.tree.add_scale(parameters, -jnp.asarray(given.learning_rate), mirrored(direction))
-        sound = jnp.isfinite(loss) & jnp.isfinite(norm) & _all_finite(moved)
+        sound = jnp.isfinite(loss) & jnp.isfinite(norm) & all_finite(moved)
         parameters, state = optax.tree.where(sound, (moved, next_state), (parameters, state))
         health = {"gradient_norm": norm, "learning_rate": given.learning_rate, "skipped": ~sound}
         return parameters, state, health
@@ -233,9 +211,10 @@ class TrainStep:
         return self._world.under({**conditions, **ramped})
 
     def _optimiser(self, given: Hyperparameters) -> optax.GradientTransformation:
-        scale = scale_by_soap if self._recipe.optimiser == "soap" else optax.scale_by_adam
+        soap = partial(scale_by_soap, refresh_every=self.refresh_every)
+        scale = soap if self._recipe.optimiser == "soap" else optax.scale_by_adam
         return optax.chain(optax.clip_by_global_norm(given.clip), scale(given.beta1, given.beta2))
 
 
-def _all_finite(tree: PyTree) -> Array:
+def all_finite(tree: PyTree) -> Array:
     return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(with_key_data(tree))]))

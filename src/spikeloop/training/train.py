@@ -1,6 +1,7 @@
 """A run from start to end: resolve, compile, loop, validate, save."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
@@ -16,6 +17,7 @@ from spikeloop.evaluation.lqr import NotLinearisable
 from spikeloop.training.autotune import autotune, resume
 from spikeloop.training.checkpoint import Progress, Tally
 from spikeloop.training.distribution import Distribution, distribution_for
+from spikeloop.training.gradient import Window
 from spikeloop.training.health import divergence
 from spikeloop.training.job import TrainingJob, resolve_job
 from spikeloop.training.keywords import TrainingKeywords
@@ -100,7 +102,7 @@ def train(
     with training_context(), watcher_or_default(watcher) as watcher:
         job = resolve_job(world, seed, recipe, start_from, folder, keywords)
         # A world with recipes of its own is tuned to train fast, so its baseline is left to `eval --lqr`.
-        with_lqr = not has_own_recipes(job.world)
+        with_lqr = not has_own_recipes(job.world) and job.recipe.gradient == "exact"
         run = run_job(
             job, ProgramCache(job.world), distribution, folder, overwrite, watcher, with_lqr, tensorboard
         )
@@ -135,14 +137,21 @@ def run_job(
         step = programs.train_step(recipe, distribution.mesh(job.world, recipe))
         validator = programs.validator(recipe)
 
-        state, schedule = step.first_state(start.parameters), Schedule(recipe, job.seed)
+        state = step.first_state(start.parameters)
         fresh = Progress(recipe, state, start.best, Tally(best_penalty=start.best_penalty))
-        progress = store.begin(fresh, lambda: step.window(schedule, step.place(state), 0))
+        progress = store.begin(fresh, partial(_first_window, programs, distribution, job, fresh))
         run_updates(progress, job, step, validator, store, watcher)
 
         run = _try_the_best(job, progress, validator, watcher, with_lqr)
         store.finish(run.controller)
     return run
+
+
+def _first_window(
+    programs: ProgramCache, distribution: Distribution, job: TrainingJob, fresh: Progress
+) -> Window:
+    step = programs.exact_step(fresh.recipe, distribution.mesh(job.world, fresh.recipe))
+    return step.window(Schedule(fresh.recipe, job.seed), step.place(fresh.state), 0)
 
 
 def _try_the_best(
@@ -162,7 +171,7 @@ def _try_the_best(
         recipe=progress.recipe.model_dump(mode="json"),
         update=tally.best_update,
         scores={name: score.as_json() for name, score in evidence.scores.items()},
-        failure=divergence(tally.updates) if tally.diverged else evidence.failure,
+        failure=divergence(job.world, tally.updates) if tally.diverged else evidence.failure,
     )
     controller = Controller(network, job.world.dt, validator.record(network), origin)
     return Run(controller, Scores(evidence.scores), verdict_on(job, tally, evidence, lqr, no_lqr), lqr)

@@ -13,7 +13,7 @@ from spikeloop._util.remat import POLICY
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.core.recipe import Recipe
-from spikeloop.core.rollout import Loop, control_step, deflection
+from spikeloop.core.rollout import Activity, Loop, control_step, deflection
 from spikeloop.core.world import World
 from spikeloop.training.adjoint import limited
 from spikeloop.training.layer_plans import layer_plans
@@ -55,12 +55,8 @@ def unroll(
             lost = recipe.when_lost == "hold" and world.lost(loop.state)
             held = lost | ran_away(loop.state, activity.action)
             after = after._replace(state=optax.tree.where(held, loop.state, after.state))
-        fired = [
-            each if layer.neurons.spiking else (each != 0).astype(each.dtype)
-            for layer, each in zip(network.hidden, activity.outputs, strict=True)
-        ]
         kept = after.state, activity.action, after.neurons[-1]["membrane"]
-        return (after, jax.tree.map(jnp.add, counts, fired)), kept
+        return (after, jax.tree.map(jnp.add, counts, fired(network, activity))), kept
 
     # Memory, not arithmetic, limits the way back. So spikes are counted and never stored.
     lean_step = jax.checkpoint(jax.vmap(step), prevent_cse=False, policy=POLICY)
@@ -71,6 +67,14 @@ def unroll(
     readouts = jnp.concatenate([loops.neurons[-1]["membrane"][None], readouts])
     changes = jnp.diff(at_each(partial(deflection, network))(readouts), axis=0)
     return Rollout(after, [each.mean(axis=0) / recipe.window for each in counts], states, actions, changes)
+
+
+def fired(network: Network, activity: Activity) -> list[Array]:
+    """For each hidden layer, its spikes, or 1 for a rectifier that is active."""
+    return [
+        each if layer.neurons.spiking else (each != 0).astype(each.dtype)
+        for layer, each in zip(network.hidden, activity.outputs, strict=True)
+    ]
 
 
 def at_each(function: Callable[..., PyTree]) -> Callable[..., PyTree]:

@@ -10,7 +10,9 @@ import numpy as np
 from spikeloop._util.compiling import in_background
 from spikeloop._util.streams import Stream
 from spikeloop.controller import Network, Recording
+from spikeloop.core.imperfect_world import own_world
 from spikeloop.core.recipe import Recipe
+from spikeloop.core.simulated_world import is_scored_by_return
 from spikeloop.core.trial import Score
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import cost_trial, has_goal, main_trial, trials_of
@@ -20,7 +22,7 @@ from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.training.health import growth_warning
 from spikeloop.training.packaging import Recorder
 from spikeloop.training.parameters import Parameters, as_network, initial_parameters
-from spikeloop.training.verdict import Costs, Evidence, shortfall
+from spikeloop.training.verdict import Costs, Evidence, return_shortfall, shortfall
 from spikeloop.training.watcher import Watcher
 
 
@@ -76,6 +78,10 @@ class Validator:
             outlasted |= trial is self._main_trial and bool(episodes.running[:, -1].any())
 
         costs = None
+        if is_scored_by_return(own_world(self._world)):
+            idle = runner.score(untrained, self._main_trial, Stream.TRIAL)
+            missed = return_shortfall(scores[self._main_trial.name], idle)
+            return Evidence(scores, lost, None, missed, None, idle_return=idle["mean_return"])
         if not has_goal(self._world):
             score = partial(runner.score, trial=self._cost_trial, stream=Stream.TRIAL)
             trained = scores["cost"] if self._cost_trial is self._main_trial else score(network)

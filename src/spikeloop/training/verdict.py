@@ -26,6 +26,11 @@ HOW_TO_STATE_A_GOAL = (
     "To state a goal, give the world: def trials(self): "
     "return (spikeloop.goal(self, lambda state: ERROR, tolerance=TOLERANCE),)"
 )
+TRENDS = {
+    True: "It was still improving in the second half of the run, so try more --updates.",
+    False: "It improved by less than a tenth in the second half of the run.",
+    None: "Its validations do not tell whether it was still improving.",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Verdict:
         still_improving: Whether the best validation penalty fell by a tenth in the second half of the run.
             None if too few validations tell.
         no_lqr: Says why the world could not be linearised, if that was tried.
+        idle_return: In a Gymnasium environment, the mean return of doing nothing.
+        reward_threshold: The return at which that environment's registration calls it solved, if any.
         advice: What to try next, for a run that failed.
     """
 
@@ -50,21 +57,25 @@ class Verdict:
     still_improving: bool | None = None
     no_lqr: str | None = None
     advice: tuple[str, ...] = ()
+    idle_return: float | None = None
+    reward_threshold: float | None = None
 
     def __str__(self) -> str:
         lines = [self.no_lqr] if self.no_lqr else []
-        if not self.has_goal:
+        if self.idle_return is not None:
+            solved = self.reward_threshold is not None
+            lines += [
+                f"Doing nothing returns {self.idle_return:.1f}."
+                + (f" The environment counts as solved from {self.reward_threshold:g}." if solved else ""),
+                *[TRENDS[True]] * bool(self.still_improving),
+            ]
+        elif not self.has_goal:
             losses = f", which loses {self.idle_lost:.1%} of the episodes" if self.idle_lost else ""
             idle = f"{self.idle_cost:.4g} for doing nothing{losses}"
-            trend = {
-                True: "It was still improving in the second half of the run, so try more --updates.",
-                False: "It improved by less than a tenth in the second half of the run.",
-                None: "Its validations do not tell whether it was still improving.",
-            }
             lines += [
                 "This world states no goal, so nothing says whether the controller is good enough.",
                 f"Its cost per step is {self.cost:.4g}, against {idle}.",
-                trend[self.still_improving],
+                TRENDS[self.still_improving],
                 HOW_TO_STATE_A_GOAL,
             ]
         return "\n".join(lines)
@@ -89,6 +100,8 @@ class Evidence(NamedTuple):
     shortfall: str | None
     """Why the run fails in its trials."""
     long_run_failure: str | None
+    idle_return: float | None = None
+    """In an environment, that of doing nothing."""
 
     @property
     def failure(self) -> str | None:
@@ -103,10 +116,13 @@ def verdict_on(
     job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str, Score], no_lqr: str | None
 ) -> Verdict:
     costs = evidence.costs
-    improving = None if tally.diverged else _was_improving(tally, evidence)
+    improving = None if tally.diverged else not tally.held_until and _was_improving(tally, evidence)
     # The reason for a divergence already says what to try.
     advice = _advice(job, tally, evidence, lqr) if evidence.failure and not tally.diverged else ()
     verdict = Verdict(not costs, still_improving=improving, no_lqr=no_lqr, advice=tuple(advice))
+    if evidence.idle_return is not None:
+        threshold = getattr(job.world, "reward_threshold", None)
+        return replace(verdict, has_goal=False, idle_return=evidence.idle_return, reward_threshold=threshold)
     if not costs:
         return verdict
     cost, idle_cost = (each["cost_per_step"] for each in costs)
@@ -129,6 +145,16 @@ def shortfall(trials: Sequence[Trial], scores: Mapping[str, Score], costs: Costs
     return f"its cost per step is {cost:.4g}, against {idle:.4g} untrained"
 
 
+def return_shortfall(trained: Score, idle: Score) -> str | None:
+    """A return has no natural zero, so a gain is judged against what chance could give."""
+    if trained.success < PASS_MARK:
+        return f"{1 - trained.success:.1%} of its episodes faulted"
+    chance = 2 * math.hypot(trained["return_std"], idle["return_std"]) / math.sqrt(trained["episodes"])
+    if trained["mean_return"] <= idle["mean_return"] + chance:
+        return f"its mean return is {trained['mean_return']:.1f}, against {idle['mean_return']:.1f} untrained"
+    return None
+
+
 def _was_improving(tally: Tally, evidence: Evidence) -> bool | None:
     early = [penalty for update, penalty in tally.validations if update <= tally.updates / 2]
     late = [penalty for update, penalty in tally.validations if update > tally.updates / 2]
@@ -145,11 +171,14 @@ def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str
     """For a run that failed without diverging. The likeliest remedy comes first."""
     improving, smoothness = _was_improving(tally, evidence), job.recipe.smoothness
     quicker = f"--smoothness {smoothness / 3:.2g}" if smoothness >= LEAST_SMOOTHNESS else None
-    if tally.updates < (usual := job.usual_updates):
+    if job.recipe.updates < (usual := job.usual_updates):
         updates = max(usual, 2 * tally.updates if improving else 0)
         yield f"It had fewer updates than the recipe's {usual}, so try --updates {updates}."
     elif improving:
         yield f"It was still improving, so try --updates {2 * tally.updates}."
+    if evidence.idle_return is not None:
+        yield "Run `spikeloop check` on it, and try another --seed, more --action-noise or a longer --horizon."
+        return
     if not evidence.shortfall:
         yield "Check that the cost covers all that must stay bounded, or train with a longer --episode."
         return

@@ -29,6 +29,13 @@ class Watcher:
             total: How many the run has.
         """
 
+    def shortened(self, total: int) -> None:
+        """The run has stopped improving, and will end early.
+
+        Args:
+            total: How many updates it now has.
+        """
+
     def validating(self) -> None:
         """A validation begins."""
 

@@ -1,0 +1,118 @@
+"""Real windows: how they are run, with noise on the actions, and how the latest are kept and drawn."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from spikeloop._util.types import PyTree
+from spikeloop.controller.network import Network
+from spikeloop.core.imperfect_world import applied_action, own_state
+from spikeloop.core.rollout import Loop, control_step
+from spikeloop.core.simulated_world import SimulatedWorld
+from spikeloop.core.world import World
+from spikeloop.training.learned.modelled_world import ModelledState, modelled_in
+from spikeloop.training.perceptron import masked_mean
+
+KEPT_UPDATES = 256
+USUAL_AGE = 30
+"""In updates. A window is drawn less often the older it is, since the network has moved on."""
+
+
+class Ending(NamedTuple):
+    """Whether an episode is over, for each reason that there is."""
+
+    lost: Array
+    terminated: Array
+    truncated: Array
+    faulted: Array
+
+    @classmethod
+    def of(cls, world: World, state: PyTree) -> Self:
+        lost, inner = jnp.asarray(world.lost(state)), own_state(state).inner
+        if isinstance(own := modelled_in(world).world, SimulatedWorld):
+            return cls(lost, own.terminated(inner), own.truncated(inner), own.faulted(inner))
+        return cls(lost, *[jnp.asarray(False)] * 3)
+
+    @property
+    def over(self) -> Array:
+        return self.lost | self.terminated | self.truncated | self.faulted
+
+
+class Steps(NamedTuple):
+    """What a replay needs of each step."""
+
+    states: ModelledState
+    """After it."""
+    actions: Array
+    """As the world got them."""
+    disturbances: PyTree
+    noise: Array
+    valid: Array
+    """Whether its episode was still running, and the step was sound."""
+    lost: Array
+    terminated: Array
+
+
+class RealWindow(NamedTuple):
+    start: Loop
+    steps: Steps
+
+
+def run_window(
+    world: World, network: Network, loops: Loop, disturbances: PyTree, noise: Array
+) -> tuple[Loop, RealWindow, dict[str, PyTree]]:
+    """The loops afterwards, a row for each world, and the metrics. The inputs are `[step, world]`."""
+
+    def step(carry: tuple[Loop, Array], given: tuple[PyTree, Array]) -> tuple[PyTree, PyTree]:
+        (loop, running), (disturbance, noise) = carry, given
+        after, activity = control_step(world, network, loop, disturbance, noise=noise)
+        ending, terms = Ending.of(world, after.state), dict(world.cost(after.state, activity.action))
+        valid = running & ~ending.faulted & jnp.isfinite(sum(terms.values(), activity.readings.sum()))
+        action = applied_action(after.state, activity.action)
+        row = Steps(own_state(after.state), action, disturbance, noise, valid, ending.lost, ending.terminated)
+        metrics = {"cost": terms, "gauges": dict(world.gauges(after.state))}
+        return (after, valid & ~ending.over), (row, metrics)
+
+    def one(loop: Loop, disturbances: PyTree, noise: Array) -> PyTree:
+        return jax.lax.scan(step, (loop, ~Ending.of(world, loop.state).over), (disturbances, noise))
+
+    (after, running), (steps, metrics) = jax.vmap(one, (0, 1, 1))(loops, disturbances, noise)
+    # A state that is no longer lost, or no longer NaN, must still start afresh.
+    readout = after.neurons[-1] | {
+        "membrane": jnp.where(running[:, None], after.neurons[-1]["membrane"], jnp.nan)
+    }
+    after = after._replace(neurons=(*after.neurons[:-1], readout))
+    means = jax.tree.map(lambda each: masked_mean(jnp.asarray(each, float), steps.valid), metrics)
+    return after, RealWindow(loops, steps), means
+
+
+class Experience(NamedTuple):
+    """The windows of the latest updates, as NumPy arrays of `[slot, world, ...]` that change in place.
+
+    The slot that an update fills is never drawn from in that update. So a checkpoint that is written while
+    the next update runs still resumes to the same result.
+    """
+
+    windows: RealWindow
+    steps: np.ndarray
+    """How many the world has taken."""
+
+    @classmethod
+    def empty(cls, shapes: RealWindow) -> Self:
+        windows = jax.tree.map(lambda leaf: np.zeros((KEPT_UPDATES, *leaf.shape), leaf.dtype), shapes)
+        return cls(windows, np.zeros((), np.int64))
+
+    def adding(self, window: RealWindow, update: int) -> Self:
+        for kept, new in zip(jax.tree.leaves(self.windows), jax.tree.leaves(window), strict=True):
+            kept[update % KEPT_UPDATES] = new
+        return self._replace(steps=self.steps + self.windows.steps.valid[update % KEPT_UPDATES].sum())
+
+    def drawn(self, random: np.random.Generator, update: int, shape: tuple[int, ...]) -> RealWindow:
+        """Rows from before this update. Those of the first are invalid, since there are none."""
+        ages = random.exponential(USUAL_AGE, shape).astype(int) % np.clip(update, 1, KEPT_UPDATES - 1)
+        slots = (update - 1 - ages) % KEPT_UPDATES
+        worlds = random.integers(self.windows.steps.valid.shape[1], size=shape)
+        return jax.tree.map(lambda leaf: leaf[slots, worlds], self.windows)

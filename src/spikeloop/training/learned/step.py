@@ -1,0 +1,145 @@
+"""An update with a learned gradient: the worlds run a real window while earlier ones are replayed."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.stages import Compiled
+
+from spikeloop._util.compiling import jit
+from spikeloop._util.streams import ACTION_NOISE_KEY, numbered_key
+from spikeloop._util.types import PyTree
+from spikeloop.core.imperfect_world import own_state, own_world, release, with_own_world
+from spikeloop.core.recipe import Recipe
+from spikeloop.core.rollout import Loop
+from spikeloop.core.simulated_world import is_live
+from spikeloop.core.world import World
+from spikeloop.training.devices import DeviceMesh
+from spikeloop.training.learned.experience import Experience, RealWindow, run_window
+from spikeloop.training.learned.modelled_world import ModelledWorld, Slopeless, modelled_in
+from spikeloop.training.learned.regression import REFRESH_EVERY
+from spikeloop.training.learned.replay import LearnedEstimates, Replayer
+from spikeloop.training.parameters import Parameters, as_network
+from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
+from spikeloop.training.step import TrainState, TrainStep, all_finite
+
+REPLAYED_WINDOWS = 32
+"""For each step of the optimiser."""
+LEAST_RATE_SHARE = 0.1
+"""The model and the critic must keep up to the end."""
+
+
+class Knowledge(NamedTuple):
+    """The `estimates` of this kind of update."""
+
+    learned: LearnedEstimates
+    experience: Experience
+
+
+class LearnedStep(TrainStep):
+    refresh_every = REFRESH_EVERY
+
+    def __init__(self, world: World, recipe: Recipe, slopeless: Slopeless, concurrent_runs: int = 1) -> None:
+        self._live = is_live(own_world(world))
+        modelled = with_own_world(world, ModelledWorld(own_world(world), slopeless))
+        super().__init__(modelled, recipe, DeviceMesh(), concurrent_runs)
+        given = self._shapes.loops, *self._input_shapes, self._shapes.parameters
+        self._window_shapes = jax.eval_shape(jit(partial(self._real_window, recipe.window)), *given)[1]
+
+    def first_state(self, parameters: Parameters) -> TrainState:
+        state = super().first_state(parameters)
+        return state._replace(estimates=Knowledge(state.estimates, Experience.empty(self._window_shapes)))
+
+    def place(self, state: TrainState) -> TrainState:
+        learned, experience = state.estimates
+        placed = super().place(state._replace(estimates=learned))
+        return placed._replace(estimates=Knowledge(placed.estimates, jax.tree.map(np.array, experience)))
+
+    def update(
+        self, schedule: Schedule, state: TrainState, index: int
+    ) -> tuple[TrainState, dict[str, PyTree]]:
+        inputs, (learned, experience) = schedule.at(index), state.estimates
+        drawn = experience.drawn(np.random.default_rng(inputs[0]), index, self._drawn_shape)
+        # JAX runs this on a thread of its own, and it needs no Python.
+        parameters, optimiser, learned, metrics = self._programs["descend"](
+            state.parameters, state.optimiser, learned, drawn, inputs[1]
+        )
+        loops = self._programs["restart"](state.loops, *inputs)
+        loops, window, real = self._programs[schedule.recipe.window](loops, *inputs, state.parameters)
+        added = experience.adding(window, index)
+        stuck = added.steps == experience.steps
+        metrics |= real | {"steps": added.steps, "skipped": stuck or metrics["skipped"]}
+        return TrainState(parameters, optimiser, loops, Knowledge(learned, added)), metrics
+
+    def finish(self, state: TrainState) -> None:
+        release(modelled_in(self._world).world, own_state(state.loops.state).inner)
+
+    @property
+    def _drawn_shape(self) -> tuple[int, int]:
+        return self._recipe.replays, REPLAYED_WINDOWS
+
+    def _estimates_for(self, state: PyTree) -> LearnedEstimates:
+        return LearnedEstimates.first(self._world, state)
+
+    def _compile_window(self, steps: int) -> Compiled:
+        given = self._shapes.loops, *self._input_shapes, self._shapes.parameters
+        return jit(partial(self._real_window, steps)).lower(*given).compile()
+
+    def _compile_descent(self) -> Compiled:
+        parameters, optimiser, _, learned = self._shapes
+        drawn = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((*self._drawn_shape, *leaf.shape[1:]), leaf.dtype),
+            self._window_shapes,
+        )
+        return jit(self._learn).lower(parameters, optimiser, learned, drawn, self._input_shapes[1]).compile()
+
+    def _are_old(self, draws: Draws, numbers: Array) -> Array:
+        """A live environment ends its own episodes. The others' are spread out, since the batch is small."""
+        apart = jnp.maximum(1, draws.windows // self._recipe.batch)
+        return super()._are_old(draws, apart * numbers) & (not self._live)
+
+    def _starts_at_once(self, count: int) -> int:
+        """Each start takes up an instance of a live environment, so none is drawn to spare."""
+        return 1 if self._live else super()._starts_at_once(count)
+
+    def _real_window(
+        self, steps: int, loops: Loop, draws: Array, hyperparameters: Array, parameters: Parameters
+    ) -> tuple[Loop, RealWindow, dict[str, PyTree]]:
+        recipe, given = self._recipe, Hyperparameters.from_vector(self._recipe, hyperparameters)
+        world = self._ramped_world(given)
+        key = numbered_key(Draws.from_vector(draws).step_key, np.uint32(ACTION_NOISE_KEY), 0)
+        noise = given.action_noise * jax.random.normal(key, (steps, recipe.batch, len(world.actions)))
+        network = as_network(world, recipe, parameters)
+        return run_window(world, network, loops, self._disturbances(world, steps, draws), noise)
+
+    def _learn(
+        self,
+        parameters: Parameters,
+        optimiser: optax.OptState,
+        learned: LearnedEstimates,
+        drawn: RealWindow,
+        hyperparameters: Array,
+    ) -> tuple[Parameters, optax.OptState, LearnedEstimates, dict[str, PyTree]]:
+        given = Hyperparameters.from_vector(self._recipe, hyperparameters)
+        share = jnp.maximum(given.rate_share, LEAST_RATE_SHARE)
+        replayer = Replayer(self._ramped_world(given), self._recipe, given.loss_weights, share)
+
+        def replay(carry: PyTree, windows: RealWindow) -> tuple[PyTree, dict[str, PyTree]]:
+            parameters, optimiser, learned = carry
+            gradient, learned, metrics = replayer.gradient(parameters, learned, windows)
+            parameters, optimiser, health = self._descend(
+                parameters, optimiser, gradient, metrics["loss"], hyperparameters
+            )
+            return (replayer.standardising(parameters, learned), optimiser, learned), metrics | health
+
+        before = parameters, optimiser, learned
+        after, metrics = jax.lax.scan(replay, before, drawn)
+        # Windows with no valid step, or with a NaN, must not spoil the estimates for good.
+        sound = drawn.steps.valid.any(axis=(1, 2)).all() & all_finite(after[2]._replace(cost_range=None))
+        last = jax.tree.map(lambda each: each[-1], metrics)
+        last["skipped"] = drawn.steps.valid.any() & ~(sound & ~metrics["skipped"].all())
+        return *optax.tree.where(sound, after, before), last

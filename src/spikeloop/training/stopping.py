@@ -1,0 +1,30 @@
+"""Ends a run early once its validations have levelled out."""
+
+import math
+from collections.abc import Sequence
+
+from spikeloop.core.recipe import Recipe
+
+LEAST_GAIN, WIDEST_SWING = 0.01, 0.05
+"""Of all that a run has gained. One that swings more has not settled, and may yet do better."""
+FALL = 0.3
+"""The learning rate then falls over so many times the updates so far."""
+
+
+def has_levelled_out(penalties: Sequence[float], untrained: float, patience: int) -> bool:
+    """Over the last `patience` validations, or over the last half if that is longer."""
+    count = max(patience, len(penalties) // 2)
+    earlier, recent = penalties[:-count], penalties[-count:]
+    if not earlier or not 0 < (gain := untrained - min(penalties)) < math.inf:
+        return False
+    return (
+        min(earlier) - min(recent) < LEAST_GAIN * gain and max(recent) - min(penalties) < WIDEST_SWING * gain
+    )
+
+
+def shortened(recipe: Recipe, held_until: int | None) -> Recipe:
+    """The recipe of a run whose hold ended early, at this update."""
+    if held_until is None:
+        return recipe
+    updates = min(recipe.updates, math.ceil((1 + FALL) * held_until))
+    return recipe.changed(updates=updates, hold=held_until / updates)
