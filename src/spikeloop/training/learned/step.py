@@ -10,7 +10,7 @@ import optax
 from jax import Array
 from jax.stages import Compiled
 
-from spikeloop._util.compiling import jit
+from spikeloop._util.compiling import in_background, jit
 from spikeloop._util.streams import ACTION_NOISE_KEY, numbered_key
 from spikeloop._util.types import PyTree
 from spikeloop.core.imperfect_world import own_state, own_world, release, with_own_world
@@ -64,12 +64,12 @@ class LearnedStep(TrainStep):
     ) -> tuple[TrainState, dict[str, PyTree]]:
         inputs, (learned, experience) = schedule.at(index), state.estimates
         drawn = experience.drawn(np.random.default_rng(inputs[0]), index, self._drawn_shape)
-        # JAX runs this on a thread of its own, and it needs no Python.
-        parameters, optimiser, learned, metrics = self._programs["descend"](
-            state.parameters, state.optimiser, learned, drawn, inputs[1]
-        )
+        # The replays need no Python, so they run on another core while this thread steps the worlds.
+        given = state.parameters, state.optimiser, learned, drawn, inputs[1]
+        learning = in_background(lambda: jax.block_until_ready(self._programs["descend"](*given)))
         loops = self._programs["restart"](state.loops, *inputs)
         loops, window, real = self._programs[schedule.recipe.window](loops, *inputs, state.parameters)
+        parameters, optimiser, learned, metrics = learning.result()
         added = experience.adding(window, index)
         stuck = added.steps == experience.steps
         metrics |= real | {"steps": added.steps, "skipped": stuck or metrics["skipped"]}
