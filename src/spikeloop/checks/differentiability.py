@@ -24,6 +24,7 @@ WAYS_OUT = {
     'and vmap_method="sequential".',
 }
 """By a word of JAX's own message."""
+OR_LEARN = "Or leave the world as it is, and train with --gradient learned."
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def _require_differentiable(world: World, detached: Collection[str]) -> None:
             (text for word, text in WAYS_OUT.items() if re.search(word, words, re.I)),
             f"Write it another way, or give it a jax.custom_jvp. JAX says: {words}",
         )
-        raise SpikeloopError(f"{_culprit(world, error)}. {way_out}") from error
+        raise SpikeloopError(f"{_culprit(world, error)}. {way_out} {OR_LEARN}") from error
 
 
 def _culprit(world: World, error: BaseException) -> str:

@@ -61,7 +61,7 @@ def non_finite(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding
     # A bad value spoils every gradient behind it, and a bad step the cost that follows it.
     for function in ("observe", "step", "cost"):
         counted = met & tame & (sound["step value"] if function == "cost" else True)
-        for kind in ("value", "gradient"):
+        for kind in ("value", "gradient") if recipe.gradient == "exact" else ("value",):
             if (failing := counted & ~sound[f"{function} {kind}"]).any():
                 step, episode = np.argwhere(failing.T)[0]
                 case = jax.tree.map(lambda leaf, at=(episode, step): leaf[at], given)
@@ -126,14 +126,13 @@ def _functions(world: World, recipe: Recipe) -> dict[str, Callable[..., PyTree]]
     def after_a_step(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         return lambda state, *rest: function(world.step(state, *rest), *rest)
 
-    return {
-        "observe value": observe,
+    values = {"observe value": observe, "step value": world.step, "cost value": after_a_step(cost)}
+    gradients = {
         "observe gradient": _gradient(attached),
-        "step value": world.step,
         "step gradient": _gradient(world.step),
-        "cost value": after_a_step(cost),
         "cost gradient": after_a_step(_gradient(cost)),
     }
+    return values | gradients if recipe.gradient == "exact" else values
 
 
 def _gradient(function: Callable[..., PyTree]) -> Callable[..., PyTree]:

@@ -11,6 +11,7 @@ from spikeloop._util.compiling import jit_once
 from spikeloop._util.state_values import StateValues
 from spikeloop._util.streams import Stream, stream_key
 from spikeloop._util.types import PyTree
+from spikeloop.checks.differentiability import OR_LEARN
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.survey import RESTING, Survey
 from spikeloop.controller.signals import action_map
@@ -92,13 +93,13 @@ def unreached_actions(world: World, recipe: Recipe, survey: Survey, slopes: np.n
         if not state:
             yield Finding(
                 f"{opening}: {owner}.step ignores it, or passes it through {CAUSES}. Use a smooth function, "
-                "or spikeloop.spike for a step."
+                f"or spikeloop.spike for a step. {OR_LEARN}"
             )
         else:
             yield Finding(
                 f"{opening}: it moves the state, but {owner}.cost is flat in all that it moves, or "
                 f"{owner}.step cuts the way there with {CAUSES}. Add a smooth term, such as a distance."
-                + other
+                f"{other} {OR_LEARN}"
             )
 
 

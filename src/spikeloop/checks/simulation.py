@@ -1,4 +1,4 @@
-"""What a survey shows of a world that another simulator steps. None of it needs a gradient."""
+"""What a survey shows of a world that has no gradient, such as one that another simulator steps."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from spikeloop._util.state_values import StateValues
 from spikeloop.checks.finding import Finding
 from spikeloop.checks.survey import EPISODES, PUSH, Survey
 from spikeloop.core.simulated_world import SimulatedWorld
+from spikeloop.core.world import World
 
 MOSTLY = 0.5
 
@@ -36,7 +37,7 @@ def flat_reward(world: SimulatedWorld, survey: Survey) -> Iterator[Finding]:
         )
 
 
-def ignored_actions(world: SimulatedWorld, survey: Survey) -> Iterator[Finding]:
+def ignored_actions(world: World, survey: Survey) -> Iterator[Finding]:
     """The world must be replayable."""
     usual = StateValues(survey.states, batch_axes=2).matrix
     for action, push in zip(world.actions, PUSH * np.eye(len(world.actions)), strict=True):

@@ -14,7 +14,7 @@ from spikeloop.checks.reach import poor_starts
 from spikeloop.checks.simulation import faulted_episodes, flat_reward, ignored_actions
 from spikeloop.controller.signals import scaled_readings
 from spikeloop.core.recipe import WINDOWS, Recipe
-from spikeloop.core.simulated_world import SimulatedWorld
+from spikeloop.core.simulated_world import SimulatedWorld, is_live
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.parameters import initial_parameters
@@ -45,7 +45,7 @@ class Checkup:
         findings: Each has a `message`, and is `fatal` if it would spoil training.
         sizes: For each reading, its measured size and the one that training would divide it by.
         growth: The gradient at each of several windows. It is empty if a fault would make it meaningless, or
-            if another simulator steps the world.
+            if the gradient is learned.
     """
 
     world: str
@@ -75,14 +75,14 @@ def check(
         world, changes = open_world(world, keywords)
         asked, programs = choose_recipe(world, recipe, changes), ProgramCache(world)
         screening = programs.screening(asked)
-        if isinstance(screening.world, SimulatedWorld):
-            return _examine_simulated(screening.world, screening)
+        if asked.gradient == "learned":
+            return _examine_without_gradients(programs, screening, asked)
         with explaining_gradients(screening.world, asked.detach):
             return _examine(programs, screening, asked)
 
 
 def _examine(programs: ProgramCache, screening: Screening, asked: Recipe) -> Checkup:
-    world, survey = screening.world, screening.survey
+    world, survey, recipe = screening.world, screening.survey, screening.recipe
     findings = [
         *poor_starts(world, survey),
         *screening.non_finite,
@@ -92,25 +92,25 @@ def _examine(programs: ProgramCache, screening: Screening, asked: Recipe) -> Che
     growth = [] if any(finding.fatal for finding in findings) else _gradient_growth(programs, screening)
     if not any(finding.fatal for finding in runaway(world, survey)):
         findings += [*misdeclared_readings(world, asked, survey), *scripted_growth(world, survey)]
-    return Checkup(world.name, findings, _sizes(screening), growth)
-
-
-def _examine_simulated(world: SimulatedWorld, screening: Screening) -> Checkup:
-    survey = screening.survey
-    findings = list(faulted_episodes(world, survey))
-    if world.replayable:
-        findings += [*poor_starts(world, survey), *screening.non_finite, *ignored_actions(world, survey)]
-    if world.scored_by_return:
-        findings += flat_reward(world, survey)
-    return Checkup(world.name, findings, _sizes(screening), growth=[])
-
-
-def _sizes(screening: Screening) -> dict[str, tuple[float, float]]:
-    survey, recipe = screening.survey, screening.recipe
-    return {
+    sizes = {
         each.name: (extent(survey, each.name, centred=each.name in recipe.centres).size, each.scale)
-        for each in scaled_readings(screening.world.readings, recipe)
+        for each in scaled_readings(world.readings, recipe)
     }
+    return Checkup(world.name, findings, sizes, growth)
+
+
+def _examine_without_gradients(programs: ProgramCache, screening: Screening, asked: Recipe) -> Checkup:
+    world, survey = screening.world, screening.survey
+    findings = list(faulted_episodes(world, survey)) if isinstance(world, SimulatedWorld) else []
+    if not is_live(world):
+        findings += [*poor_starts(world, survey), *screening.non_finite, *ignored_actions(world, survey)]
+    if isinstance(world, SimulatedWorld) and world.scored_by_return:
+        findings += flat_reward(world, survey)
+    short = programs.short_survey(asked)
+    readings = scaled_readings(world.readings, short.with_scales(asked))
+    return Checkup(
+        world.name, findings, {each.name: (short.sizes[each.name], each.scale) for each in readings}, []
+    )
 
 
 def _gradient_growth(programs: ProgramCache, screening: Screening) -> list[Growth]:

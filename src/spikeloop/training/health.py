@@ -52,7 +52,8 @@ class FaultWatch:
         faults = faults_in(self._world)
         if (count := faults.episodes - self._before) >= self._next:
             self._next = 10 * count
-            yield f"{count} episode{'s have' if count > 1 else ' has'} faulted, and the run goes on. {faults.first}"
+            subject = f"{count} episodes have" if count > 1 else "an episode has"
+            yield f"{subject} faulted, and the run goes on. {faults.first}"
 
 
 def growth_warning(readings: Sequence[str]) -> str:
@@ -67,9 +68,8 @@ def growth_warning(readings: Sequence[str]) -> str:
 
 def divergence(world: World, update: int) -> str:
     if cause := faults_in(world).first:
-        return f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} with no sound step. {cause}".rstrip(
-            "."
-        )
+        opening = f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} in a row with no sound step"
+        return f"{opening}. {cause.rstrip('.')}"
     return (
         f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} non-finite updates in a row. "
         "Shorten the window, lower the learning rate, give an unstable world a `lost` that ends its "

@@ -82,7 +82,8 @@ def train(
     """Train a controller, and score it in the world's trials.
 
     Args:
-        world: A world, its Python file, or the name of a built-in one.
+        world: A world, its Python file, or the name of a built-in one. A Gymnasium environment will do too,
+            by its id, its file or as an object.
         seed: The same seed gives the same controller on the same machine.
         recipe: How to train: the name of one of the world's recipes, or a recipe.
         start_from: A controller to train further, in place of a new one.

@@ -177,7 +177,7 @@ def _advice(job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str
     elif improving:
         yield f"It was still improving, so try --updates {2 * tally.updates}."
     if evidence.idle_return is not None:
-        yield "Run `spikeloop check` on it, and try another --seed, more --action-noise or a longer --horizon."
+        yield "Run `spikeloop check`, and try another --seed, more --action-noise or a longer --horizon."
         return
     if not evidence.shortfall:
         yield "Check that the cost covers all that must stay bounded, or train with a longer --episode."
