@@ -124,9 +124,9 @@ class Recipe(Imperfections, frozen=True):
         description="With a learned gradient, the λ of the return. Less leans more on the critic.",
     )
     action_noise: float = Field(
-        default=0.4,
+        default=1.0,
         gt=0,
-        description="With a learned gradient, the size of the noise on each action, in halves of its range.",
+        description="With a learned gradient, the most noise on an action, in halves of its range.",
     )
 
     optimiser: Literal["soap", "adam"] = Field(default="soap", description="SOAP is Adam in a rotated basis.")

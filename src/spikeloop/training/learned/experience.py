@@ -19,6 +19,8 @@ from spikeloop.training.perceptron import masked_mean
 KEPT_UPDATES = 256
 USUAL_AGE = 30
 """In updates. A window is drawn less often the older it is, since the network has moved on."""
+SLOWEST_NOISE, QUIETEST_NOISE = 0.9, 0.15
+"""The highest correlation from step to step, and the least size."""
 
 
 class Ending(NamedTuple):
@@ -59,6 +61,19 @@ class Steps(NamedTuple):
 class RealWindow(NamedTuple):
     start: Loop
     steps: Steps
+
+
+def action_noise(key: Array, steps: int, worlds: int, actions: int) -> Array:
+    """As `[step, world, action]`. The first world's has a size of 1 and is slow, the last's small and white.
+
+    Slow noise pumps a swing or drives far. On a delicate machine those episodes soon end, so that most of
+    its steps come from the quiet worlds.
+    """
+    quietness = np.arange(worlds) / max(1, worlds - 1)
+    lags = np.abs(np.subtract.outer(np.arange(steps), np.arange(steps)))
+    correlations = (SLOWEST_NOISE * (1 - quietness))[:, None, None] ** lags
+    mixing = QUIETEST_NOISE ** quietness[:, None, None] * np.linalg.cholesky(correlations)
+    return jnp.einsum("wts,swa->twa", mixing.astype(np.float32), jax.random.normal(key, (steps, worlds, actions)))
 
 
 def run_window(

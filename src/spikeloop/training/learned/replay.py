@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -199,6 +200,10 @@ class Replayer:
             costs = estimates.cost_range.concave(costs, weights.cost_power)
         usual = estimates.costs.following(jax.lax.stop_gradient(costs), valid, rate)
 
+        # The critic starts at the mean cost for ever, so that a flat cost gives no slope to chase.
+        first = Moments(recipe.horizon * usual.mean, jnp.zeros(1))
+        scale = optax.tree.where(estimates.replays == 0, first, estimates.critic.outputs)
+        estimates = estimates._replace(critic=estimates.critic._replace(outputs=scale))
         worst = jnp.maximum(costs, (usual.mean + LOST_DEVIATIONS * usual.deviation)[0])
         values = jnp.where(steps.terminated, 0, estimates.critic(replay.features)[..., 0])
         values = jnp.where(steps.lost, recipe.horizon * jax.lax.stop_gradient(worst), values)

@@ -19,7 +19,7 @@ from spikeloop.core.rollout import Loop
 from spikeloop.core.simulated_world import is_live
 from spikeloop.core.world import World
 from spikeloop.training.devices import DeviceMesh
-from spikeloop.training.learned.experience import Experience, RealWindow, run_window
+from spikeloop.training.learned.experience import Experience, RealWindow, action_noise, run_window
 from spikeloop.training.learned.modelled_world import ModelledWorld, Slopeless, modelled_in
 from spikeloop.training.learned.regression import REFRESH_EVERY
 from spikeloop.training.learned.replay import LearnedEstimates, Replayer
@@ -112,7 +112,7 @@ class LearnedStep(TrainStep):
         recipe, given = self._recipe, Hyperparameters.from_vector(self._recipe, hyperparameters)
         world = self._ramped_world(given)
         key = numbered_key(Draws.from_vector(draws).step_key, np.uint32(ACTION_NOISE_KEY), 0)
-        noise = given.action_noise * jax.random.normal(key, (steps, recipe.batch, len(world.actions)))
+        noise = given.action_noise * action_noise(key, steps, recipe.batch, len(world.actions))
         network = as_network(world, recipe, parameters)
         return run_window(world, network, loops, self._disturbances(world, steps, draws), noise)
 
