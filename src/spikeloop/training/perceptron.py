@@ -26,10 +26,14 @@ def untrained_layers(sizes: Sequence[int], last_gain: float = 0.0) -> Layers:
     ]
 
 
-def forward(layers: Layers, inputs: Array) -> Array:
+def forward(layers: Layers, inputs: Array, bounded: bool = False) -> Array:
+    """If `bounded`, each hidden layer is normalised, so that no input can lead to a huge output."""
     signal = inputs.reshape(-1, inputs.shape[-1])
     for layer in layers[:-1]:
-        signal = jax.nn.silu(signal @ layer[:-1] + layer[-1:])
+        signal = signal @ layer[:-1] + layer[-1:]
+        if bounded:
+            signal *= jax.lax.rsqrt((signal**2).mean(axis=1, keepdims=True) + 0.01)
+        signal = jax.nn.silu(signal)
     return (signal @ layers[-1][:-1] + layers[-1][-1:]).reshape(*inputs.shape[:-1], -1)
 
 

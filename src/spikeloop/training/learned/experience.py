@@ -73,7 +73,9 @@ def action_noise(key: Array, steps: int, worlds: int, actions: int) -> Array:
     lags = np.abs(np.subtract.outer(np.arange(steps), np.arange(steps)))
     correlations = (SLOWEST_NOISE * (1 - quietness))[:, None, None] ** lags
     mixing = QUIETEST_NOISE ** quietness[:, None, None] * np.linalg.cholesky(correlations)
-    return jnp.einsum("wts,swa->twa", mixing.astype(np.float32), jax.random.normal(key, (steps, worlds, actions)))
+    return jnp.einsum(
+        "wts,swa->twa", mixing.astype(np.float32), jax.random.normal(key, (steps, worlds, actions))
+    )
 
 
 def run_window(

@@ -17,6 +17,9 @@ from spikeloop.core.world import World
 from spikeloop.training.critic import LARGEST_FEATURE
 from spikeloop.training.learned.regression import Regression
 
+FARTHEST_FROM_REAL = 1.0
+"""In standard deviations. A replay that strayed further would find the model's errors, and not the world's."""
+
 
 class Slopeless(NamedTuple):
     """The readings and cost terms that JAX has no slope of, by name. The others keep their exact ones."""
@@ -72,7 +75,12 @@ class ModelledWorld(World[ModelledState]):
         if self.model is None:
             return self._measured(self.world.step(state.inner, action, disturbance), action)
         change = self.model(self.model_inputs(state, action)) + disturbance.residual
-        return with_real_values(disturbance.state, self.carried(state) + change)
+        expected, real = self.carried(state) + change, real_values(disturbance.state)
+        reach = FARTHEST_FROM_REAL * jnp.maximum(
+            self.model.inputs.deviation[: len(real)], self.model.outputs.deviation
+        )
+        beyond = expected - expected.clip(real - reach, real + reach)
+        return with_real_values(disturbance.state, expected - jax.lax.stop_gradient(beyond))
 
     def observe(self, state: ModelledState) -> dict[str, Array]:
         every = len(state.readings) == len(self.readings)

@@ -1,6 +1,7 @@
 """The model and the critic: networks that are fitted, a step at a time, to targets of any scale."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -19,16 +20,20 @@ FARTHEST = 8.0
 """In standard deviations. An input is clipped there."""
 
 
-class Regression(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Regression:
     layers: Layers
     optimiser: optax.OptState
     inputs: Moments
     outputs: Moments
+    bounded: bool = field(metadata={"static": True})
+    """A critic is fitted to its own values, and would diverge if those could grow with the input."""
 
     @classmethod
-    def untrained(cls, inputs: int, outputs: int) -> Self:
+    def untrained(cls, inputs: int, outputs: int, bounded: bool) -> Self:
         layers = untrained_layers((inputs, *HIDDEN, outputs))
-        return cls(layers, OPTIMISER.init(layers), Moments.unknown(inputs), Moments.unknown(outputs))
+        return cls(layers, OPTIMISER.init(layers), Moments.unknown(inputs), Moments.unknown(outputs), bounded)
 
     def __call__(self, inputs: Array) -> Array:
         outputs = self._standard_outputs(self.layers, inputs)
@@ -36,14 +41,14 @@ class Regression(NamedTuple):
         return mean + deviation * outputs
 
     def scaled_for_inputs(self, inputs: Array, valid: Array, rate: ArrayLike) -> Self:
-        return self._replace(inputs=self.inputs.following(inputs, valid, rate))
+        return replace(self, inputs=self.inputs.following(inputs, valid, rate))
 
     def scaled_for_targets(self, targets: Array, valid: Array, rate: ArrayLike) -> Self:
         """The last layer makes up for the new scale, so that the outputs stay as they are."""
         old, new = self.outputs, self.outputs.following(targets, valid, rate)
         last = self.layers[-1] * jnp.where(new.varies, old.deviation / new.deviation, 0)[None]
         last = last.at[-1].add(new.standardised(old.mean))
-        return self._replace(layers=[*self.layers[:-1], last], outputs=new)
+        return replace(self, layers=[*self.layers[:-1], last], outputs=new)
 
     def fitted(
         self, inputs: Array, targets: Array, valid: Array, learning_rate: ArrayLike, knee: float
@@ -63,7 +68,7 @@ class Regression(NamedTuple):
         gradient, error = jax.grad(loss, has_aux=True)(self.layers)
         direction, optimiser = OPTIMISER.update(gradient, self.optimiser)
         layers = optax.tree.add_scale(self.layers, -jnp.asarray(learning_rate), direction)
-        return self._replace(layers=layers, optimiser=optimiser), error
+        return replace(self, layers=layers, optimiser=optimiser), error
 
     def _standard_outputs(self, layers: Layers, inputs: Array) -> Array:
-        return forward(layers, self.inputs.standardised(inputs).clip(-FARTHEST, FARTHEST))
+        return forward(layers, self.inputs.standardised(inputs).clip(-FARTHEST, FARTHEST), self.bounded)

@@ -59,8 +59,8 @@ class LearnedEstimates(NamedTuple):
     def first(cls, world: World, state: PyTree) -> Self:
         """Only the shapes of `state` matter."""
         values = len(real_values(own_state(state)))
-        model = Regression.untrained(values + len(world.actions), values)
-        critic = Regression.untrained(len(real_values(state)), 1)
+        model = Regression.untrained(values + len(world.actions), values, bounded=False)
+        critic = Regression.untrained(len(real_values(state)), 1, bounded=True)
         readings = Moments.unknown(len(read(world, state)))
         return cls(model, critic, readings, Moments.unknown(1), CostRange(), jnp.zeros(()), jnp.zeros(()))
 
@@ -203,7 +203,7 @@ class Replayer:
         # The critic starts at the mean cost for ever, so that a flat cost gives no slope to chase.
         first = Moments(recipe.horizon * usual.mean, jnp.zeros(1))
         scale = optax.tree.where(estimates.replays == 0, first, estimates.critic.outputs)
-        estimates = estimates._replace(critic=estimates.critic._replace(outputs=scale))
+        estimates = estimates._replace(critic=replace(estimates.critic, outputs=scale))
         worst = jnp.maximum(costs, (usual.mean + LOST_DEVIATIONS * usual.deviation)[0])
         values = jnp.where(steps.terminated, 0, estimates.critic(replay.features)[..., 0])
         values = jnp.where(steps.lost, recipe.horizon * jax.lax.stop_gradient(worst), values)
