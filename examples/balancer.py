@@ -51,6 +51,9 @@ class Balancer(MujocoWorld):
         heading = jnp.array([1 - 2 * (x**2 + z**2), 2 * (w * z - x * y)])
         return chassis.qvel[:2] @ heading / jnp.linalg.norm(heading)
 
+    def recipes(self):
+        return {"default": super().recipes()["default"].changed(**IMPERFECTIONS)}
+
     def trials(self):
         def measure(state, action):
             return {"error": self.speed(state) - state.own["command"], "fallen": self.lost(state)}

@@ -1,5 +1,6 @@
 """A MuJoCo world against MuJoCo itself."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -338,3 +339,33 @@ def test_new_says_what_a_model_lacks(command, old, new, status, advice):
     assert result == status and advice in err and err.count("\n") <= 2
     assert Path("robot.py").exists() == (status == 0)
     assert status or check_contract(find_world("robot.py"))
+
+
+PENDULUM = """
+<mujoco>
+  <option timestep="0.01"/>
+  <worldbody>
+    <body><joint name="pin" axis="0 1 0"/><geom size="0.05" pos="0 0 0.5" mass="1"/></body>
+  </worldbody>
+  <actuator><motor joint="pin" ctrlrange="-10 10"/></actuator>
+  <sensor><jointpos joint="pin"/><jointvel joint="pin"/></sensor>
+</mujoco>
+"""
+
+
+@pytest.mark.slow
+def test_a_new_world_beats_doing_nothing_and_eval_finds_its_model_again(command, monkeypatch, tmp_path):
+    Path("pendulum.xml").write_text(PENDULUM)
+    command("new robot.py --from pendulum.xml")
+    status, out, _ = command(
+        "train robot.py --updates 800 --hidden 32 --validations 3 --spread mass=0.1 --json"
+    )
+    scores = json.loads(out)["trials"]
+    # Doing nothing costs about 21.
+    assert status == 0 and scores["cost"]["cost_per_step"] < 5
+
+    monkeypatch.chdir("runs")
+    _, out, err = command("eval robot-0 --json")
+    assert json.loads(out)["trials"] == scores and "has changed" not in err
+    (tmp_path / "pendulum.xml").write_text(PENDULUM.replace('mass="1"', 'mass="2"'))
+    assert "in its model" in command("eval robot-0 --episodes 1")[2]

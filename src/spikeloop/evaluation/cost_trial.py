@@ -7,6 +7,7 @@ from jax import Array
 
 from spikeloop._util.types import PyTree
 from spikeloop._util.user_errors import user_errors
+from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.trial import EPISODE_STEPS, Episodes, Figure, Score, Trial
 from spikeloop.core.world import World, total_cost
 
@@ -37,7 +38,10 @@ def cost_trial(world: World, weights: Mapping[str, float]) -> Trial:
     def measure(state: PyTree, action: Array) -> dict[str, Array]:
         return {"cost": total_cost(world.cost(state, action), weights)}
 
-    return Trial("cost", 256, EPISODE_STEPS * world.dt, measure, _score, validation_episodes=256, pass_mark=0)
+    # Another simulator's steps cost far more than JAX's.
+    count = 32 if isinstance(world, SimulatedWorld) else 256
+    seconds = EPISODE_STEPS * world.dt
+    return Trial("cost", count, seconds, measure, _score, validation_episodes=count, pass_mark=0)
 
 
 def _score(episodes: Episodes) -> Score:

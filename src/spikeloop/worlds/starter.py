@@ -58,6 +58,7 @@ def _mujoco_world(path: Path, model: Path) -> str:
         model=_quoted(_way_to(model, path.parent.resolve()).as_posix()),
         dt=f"{max(1, round(USUAL_DT / timestep)) * timestep:.9g}",
         sensors=file.readings,
+        floating=any(each.kind == "free" and not each.qpos.start for each in file.joints.values()),
         listing=_listing(file),
         nq=file.compiled.nq,
         nv=file.compiled.nv,
