@@ -15,15 +15,23 @@ IMPERFECTIONS = {"action_delay": 0.01, "dead_band": {"left": 0.06, "right": 0.06
 
 class Balancer(MujocoWorld):
     name, model, dt = "balancer", "balancer.xml", 0.01
-    own_readings = (Reading("command", "m/s"),)
+    # The wheels' angles grow without bound, so the network gets their change in each step.
+    hidden_sensors = ("jointpos_left", "jointpos_right")
+    own_readings = (Reading("wheel_turns", "rad", count=2), Reading("command", "m/s"))
 
     def reset(self, key):
         start, command, bias = jax.random.split(key, 3)
         state = super().reset(start)
         return state.with_own(
+            wheel_turns=jnp.zeros(2),
             command=TOP_SPEED * jax.random.uniform(command, minval=-1),
             bias=GYRO_BIAS * jax.random.uniform(bias, (3,), minval=-1),
         )
+
+    def step(self, state, action, disturbance):
+        after = self.simulate(state, action)
+        turns = [after.sensors[name] - state.sensors[name] for name in self.hidden_sensors]
+        return after.with_own(wheel_turns=jnp.array(turns))
 
     def observe(self, state):
         return super().observe(state) | {"gyro_imu": state.sensors["gyro_imu"] + state.own["bias"]}
@@ -31,9 +39,7 @@ class Balancer(MujocoWorld):
     def cost(self, state, action):
         return {
             "speed": (self.speed(state) - state.own["command"]) ** 2,
-            "lean": 2 * (1 - self.uprightness(state)),
-            "turning": 0.1 * self.joint(state, "chassis").qvel[5] ** 2,
-            "effort": 0.01 * jnp.sum(action**2),
+            "spin": 0.003 * jnp.sum(self.joint(state, "chassis").qvel[3:] ** 2),
         }
 
     def lost(self, state):

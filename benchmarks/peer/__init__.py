@@ -1,1 +1,1 @@
-"""The published recipes, written plainly on sparx. They run in an environment of their own."""
+"""Other tools, which the benchmarks time beside spikeloop. They run in an environment of their own."""

@@ -27,7 +27,7 @@ from spikeloop.training.parameters import Parameters, as_network
 from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
 from spikeloop.training.step import TrainState, TrainStep, all_finite
 
-REPLAYED_WINDOWS = 32
+REPLAYED_STEPS, FEWEST_WINDOWS = 512, 8
 """For each step of the optimiser."""
 LEAST_RATE_SHARE = 0.1
 """The model and the critic must keep up to the end."""
@@ -80,7 +80,7 @@ class LearnedStep(TrainStep):
 
     @property
     def _drawn_shape(self) -> tuple[int, int]:
-        return self._recipe.replays, REPLAYED_WINDOWS
+        return self._recipe.replays, max(FEWEST_WINDOWS, REPLAYED_STEPS // self._recipe.window)
 
     def _estimates_for(self, state: PyTree) -> LearnedEstimates:
         return LearnedEstimates.first(self._world, state)

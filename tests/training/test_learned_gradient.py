@@ -1,0 +1,183 @@
+from dataclasses import dataclass
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from environments import Choosing, Fragile, Point, plain_return
+from toys import Bare, Log, Slider
+
+import spikeloop
+from spikeloop import Recipe, SpikeloopError
+from spikeloop.training.learned.experience import action_noise
+from spikeloop.training.learned.modelled_world import ModelledWorld, Replayed, Slopeless, real_values
+from spikeloop.training.learned.regression import Regression
+from spikeloop.training.stopping import has_levelled_out
+
+SMALL = {"hidden": (16,), "updates": 150, "replays": 2, "window": 8, "validations": 3}
+LEARNED = SMALL | {"gradient": "learned", "learning_rate": 0.01}
+
+
+class Looping(Bare):
+    def step(self, state, action, disturbance):
+        def substep(carry):
+            return carry[0] + self.dt / 4 * action[0], carry[1] + self.dt / 4
+
+        return jax.lax.while_loop(lambda carry: carry[1] < 0.99 * self.dt, substep, (state, 0.0))[0]
+
+    def cost(self, state, action):
+        return {"offset": state**2}
+
+
+class Coarse(Bare):
+    """No part of it has a slope."""
+
+    def step(self, state, action, disturbance):
+        return jax.pure_callback(np.add, state, state, self.dt * action[0], vmap_method="expand_dims")
+
+    def observe(self, state):
+        return {"position": jnp.round(20 * state) / 20}
+
+    def cost(self, state, action):
+        return {"offset": jnp.floor(10 * jnp.abs(state))}
+
+
+class Stopper(Log):
+    def updated(self, metrics):
+        if metrics["update"] == 70:
+            raise KeyboardInterrupt
+
+
+def mean_return(env, controller):
+    return np.mean([plain_return(env, controller, seed)[0] for seed in range(20)])
+
+
+def test_check_says_how_to_train_a_world_that_has_no_gradient():
+    with pytest.raises(SpikeloopError, match=r"cannot be differentiated.*--gradient learned"):
+        spikeloop.check(Looping())
+    assert spikeloop.check(Looping(), gradient="learned").passed
+
+
+def test_a_world_with_a_while_loop_learns_and_resumes_to_the_same_bytes(tmp_path):
+    run = spikeloop.train(Looping(), out=tmp_path / "whole", **LEARNED)
+    assert not run.failure and run.verdict.cost < 0.05 * run.verdict.idle_cost
+    with pytest.raises(KeyboardInterrupt):
+        spikeloop.train(Looping(), out=tmp_path / "broken", watcher=Stopper(), **LEARNED)
+    spikeloop.train(Looping(), out=tmp_path / "broken", watcher=(log := Log()), **LEARNED)
+    assert log.resumed_after >= 50
+    for name in ("controller.safetensors", "metrics.jsonl"):
+        assert (tmp_path / "whole" / name).read_bytes() == (tmp_path / "broken" / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_callback_with_rounded_readings_a_stepped_cost_and_a_delay_learns():
+    run = spikeloop.train(Coarse(), action_delay=0.1, **LEARNED | {"updates": 400})
+    assert not run.failure and run.verdict.cost < 0.1 * run.verdict.idle_cost
+
+
+def test_a_replay_has_the_real_values_and_the_slopes_of_the_fitted_model():
+    @dataclass(frozen=True)
+    class Spring(Slider):
+        def reset(self, key):
+            return jax.random.normal(key, (2,))
+
+        def observe(self, state):
+            return {"position": state[0]}
+
+        def step(self, state, action, disturbance):
+            return jnp.array([[1, 0.1], [-0.3, 0.9]]) @ state + jnp.array([0, 0.5]) * action
+
+    world, keys = ModelledWorld(Spring(), Slopeless()), jax.random.split(jax.random.key(0), 256)
+
+    @jax.jit
+    def replay():
+        states, actions = jax.vmap(world.reset)(keys), jax.random.normal(jax.random.key(1), (256, 1))
+        after, valid = jax.vmap(world.step)(states, actions, None), jnp.ones(256, bool)
+        inputs, changes = jax.vmap(world.model_inputs)(states, actions), after.inner - states.inner
+        model = Regression.untrained(3, 2, bounded=False).scaled_for_inputs(inputs, valid, 1.0)
+        model = model.scaled_for_targets(changes, valid, 1.0)
+        model = jax.lax.fori_loop(0, 200, lambda _, m: m.fitted(inputs, changes, valid, 1e-3, 1.0)[0], model)
+        state, real = jax.tree.map(lambda leaf: leaf[0], (states, after))
+        recorded = Replayed(real, changes[0] - model(inputs[0]))
+
+        def step(state, action):
+            return real_values(ModelledWorld(Spring(), Slopeless(), model).step(state, action, recorded))
+
+        return step(state, actions[0]), real.inner, jax.jacrev(step, (0, 1))(state, actions[0])
+
+    replayed, real, (by_state, by_action) = replay()
+    np.testing.assert_allclose(replayed, real, atol=1e-6)
+    np.testing.assert_allclose(by_state.inner, [[1, 0.1], [-0.3, 0.9]], atol=0.03)
+    np.testing.assert_allclose(by_action, [[0], [0.5]], atol=0.03)
+
+
+def test_the_noise_goes_from_large_and_slow_to_small_and_white():
+    first, last = np.moveaxis(action_noise(jax.random.key(0), 16, 2, 4000), 1, 0)
+    for noise, size, correlation in ((first, 1, 0.9), (last, 0.15, 0)):
+        assert noise.std(axis=1) == pytest.approx(size, rel=0.05)
+        assert (noise[1:] * noise[:-1]).mean() / size**2 == pytest.approx(correlation, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("penalties", "level"),
+    [
+        ([50, 1, 1.2, 0.9, 1.1], True),
+        ([50, 20, 15, 10, 5], False),
+        ([50, 1, 30, 2, 25], False),
+        ([100, 100, 100, 100, 100], False),
+        ([1, 1, 1], False),
+        ([50, 1, np.inf, 1, 1], False),
+    ],
+    ids=["settled", "improving", "swinging", "nothing gained", "too few", "faulted"],
+)
+def test_only_a_run_that_has_gained_and_settled_ends_early(penalties, level):
+    assert has_levelled_out(penalties, untrained=100, patience=3) == level
+
+
+@pytest.mark.parametrize(
+    ("world", "keywords", "cause"),
+    [
+        (Point, {"gradient": "exact"}, "Gymnasium gives no exact gradient"),
+        (Point, {"recipe": Recipe()}, "Gymnasium gives no exact gradient"),
+        (Point, {"episode": 20}, "ends its own episodes"),
+        (Point, {"symmetry": "mirror"}, "does not use a mirror"),
+        (Point, {"horizon": 0}, "needs a horizon"),
+        (Point, {"guide": 3}, "has no guide"),
+        (Point, {"devices": 2}, "takes one device"),
+        (Slider(), {"replays": 3}, "gradient is exact, so it has no use for replays"),
+    ],
+)
+def test_a_setting_that_has_no_meaning_is_refused(world, keywords, cause):
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.train(world, **keywords)
+
+
+@pytest.mark.slow
+def test_an_environment_with_choices_learns_resumes_and_trains_further(tmp_path):
+    settings = SMALL | {"updates": 400, "validations": 8, "learning_rate": 0.01, "out": tmp_path}
+    with pytest.raises(KeyboardInterrupt):
+        spikeloop.train(Choosing, watcher=Stopper(), **settings)
+    run = spikeloop.train(Choosing, watcher=(log := Log()), **settings)
+    assert log.resumed_after >= 50 and not log.messages
+    # Staying put loses 0.8 a step, and the best policy about 0.15.
+    best = mean_return(Choosing(), run.controller)
+    assert best > 2 * run.verdict.idle_return and best > 25
+    further = spikeloop.train(Choosing, start_from=run.controller, updates=30, validations=1)
+    assert mean_return(Choosing(), further.controller) > 0.9 * best
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["raise", "nan"])
+def test_an_environment_that_faults_loses_no_run(how):
+    run = spikeloop.train(Fragile(how), watcher=(log := Log()), **SMALL | {"learning_rate": 0.01})
+    assert any("faulted, and the run goes on" in each for each in log.messages)
+    assert log.metrics[-1]["update"] == 150 and not log.metrics[-1]["skipped_updates"]
+    assert mean_return(Point(), run.controller) > 25
+
+
+@pytest.mark.slow
+def test_a_small_task_is_solved_with_no_recipe_and_ends_early():
+    run = spikeloop.train("CartPole-v1", watcher=(log := Log()))
+    assert mean_return(gymnasium.make("CartPole-v1"), run.controller) > run.verdict.reward_threshold
+    assert log.metrics[-1]["update"] < run.controller.origin.recipe["updates"] / 2
