@@ -59,9 +59,14 @@ def test_check_says_how_to_train_a_world_that_has_no_gradient():
     assert spikeloop.check(Looping(), gradient="learned").passed
 
 
-def test_a_world_with_a_while_loop_learns_and_resumes_to_the_same_bytes(tmp_path):
-    run = spikeloop.train(Looping(), out=tmp_path / "whole", **LEARNED)
+def test_a_world_with_a_while_loop_learns():
+    run = spikeloop.train(Looping(), **LEARNED)
     assert not run.failure and run.verdict.cost < 0.05 * run.verdict.idle_cost
+
+
+@pytest.mark.slow
+def test_a_run_resumes_to_the_same_bytes(tmp_path):
+    spikeloop.train(Looping(), out=tmp_path / "whole", **LEARNED)
     with pytest.raises(KeyboardInterrupt):
         spikeloop.train(Looping(), out=tmp_path / "broken", watcher=Stopper(), **LEARNED)
     spikeloop.train(Looping(), out=tmp_path / "broken", watcher=(log := Log()), **LEARNED)

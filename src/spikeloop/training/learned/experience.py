@@ -61,6 +61,13 @@ class Steps(NamedTuple):
 class RealWindow(NamedTuple):
     start: Loop
     steps: Steps
+    quietness: Array
+    """Of its noise, on which the value of a state depends too."""
+
+
+def quietness_of(worlds: int) -> np.ndarray:
+    """For each world of the batch, from 0 to 1."""
+    return np.linspace(0, 1, worlds, dtype=np.float32)
 
 
 def action_noise(key: Array, steps: int, worlds: int, actions: int) -> Array:
@@ -69,7 +76,7 @@ def action_noise(key: Array, steps: int, worlds: int, actions: int) -> Array:
     Slow noise pumps a swing or drives far. On a delicate machine those episodes soon end, so that most of
     its steps come from the quiet worlds.
     """
-    quietness = np.arange(worlds) / max(1, worlds - 1)
+    quietness = quietness_of(worlds)
     lags = np.abs(np.subtract.outer(np.arange(steps), np.arange(steps)))
     correlations = (SLOWEST_NOISE * (1 - quietness))[:, None, None] ** lags
     mixing = QUIETEST_NOISE ** quietness[:, None, None] * np.linalg.cholesky(correlations)
@@ -103,7 +110,7 @@ def run_window(
     }
     after = after._replace(neurons=(*after.neurons[:-1], readout))
     means = jax.tree.map(lambda each: masked_mean(jnp.asarray(each, float), steps.valid), metrics)
-    return after, RealWindow(loops, steps), means
+    return after, RealWindow(loops, steps, jnp.asarray(quietness_of(len(running)))), means
 
 
 class Experience(NamedTuple):

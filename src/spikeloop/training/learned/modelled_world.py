@@ -18,7 +18,7 @@ from spikeloop.training.critic import LARGEST_FEATURE
 from spikeloop.training.learned.regression import Regression
 
 FARTHEST_FROM_REAL = 1.0
-"""In standard deviations. A replay that strayed further would find the model's errors, and not the world's."""
+"""In standard deviations. A replay that strayed further would only find the model's errors."""
 
 
 class Slopeless(NamedTuple):

@@ -60,7 +60,7 @@ class LearnedEstimates(NamedTuple):
         """Only the shapes of `state` matter."""
         values = len(real_values(own_state(state)))
         model = Regression.untrained(values + len(world.actions), values, bounded=False)
-        critic = Regression.untrained(len(real_values(state)), 1, bounded=True)
+        critic = Regression.untrained(len(real_values(state)) + 1, 1, bounded=True)
         readings = Moments.unknown(len(read(world, state)))
         return cls(model, critic, readings, Moments.unknown(1), CostRange(), jnp.zeros(()), jnp.zeros(()))
 
@@ -99,13 +99,13 @@ class Replayer:
 
         def loss(parameters: Parameters, probes: Array) -> tuple[Array, PyTree]:
             network = as_network(self.world, self.recipe, self.standardising(parameters, estimates))
-            replay = self._replay(network, estimates, windows.start, steps, residuals, probes)
+            replay = self._replay(network, estimates, windows, steps, residuals, probes)
             return self._loss(replay, steps, estimates, rate)
 
         (gradient, sizes), (replay, returns, estimates, metrics) = jax.grad(loss, (0, 1), has_aux=True)(
             parameters, jnp.zeros(steps.valid.shape)
         )
-        starts = jax.vmap(self._features)(windows.start.state)
+        starts = jax.vmap(self._features)(windows.start.state, windows.quietness)
         features = jnp.concatenate([starts[None], replay.features[:-1]])
         critic = estimates.critic.scaled_for_inputs(features, steps.valid, rate)
         critic = critic.scaled_for_targets(returns[..., None], steps.valid, jnp.maximum(rate, VALUE_SCALING))
@@ -126,8 +126,9 @@ class Replayer:
         mean, deviation = estimates.readings.mean, estimates.readings.deviation
         return with_input_moments(parameters, mean, jnp.where(deviation > 0, deviation, 1))
 
-    def _features(self, state: PyTree) -> Array:
-        return real_values(with_own_state(state, modelled_in(self.world).lasting(own_state(state))))
+    def _features(self, state: PyTree, quietness: Array) -> Array:
+        lasting = with_own_state(state, modelled_in(self.world).lasting(own_state(state)))
+        return jnp.append(real_values(lasting), quietness)
 
     def _fit_model(
         self, model: Regression, start: Loop, steps: Steps, rate: Array
@@ -149,7 +150,7 @@ class Replayer:
         self,
         network: Network,
         estimates: LearnedEstimates,
-        start: Loop,
+        windows: RealWindow,
         steps: Steps,
         residuals: Array,
         probes: Array,
@@ -158,9 +159,11 @@ class Replayer:
         world = with_own_world(self.world, replace(modelled_in(self.world), model=estimates.model))
         surrogates = [plan.surrogate for plan in layer_plans(world, recipe) if plan.surrogate]
         fading, limit = _discount(recipe) * recipe.trace, recipe.world_clip * estimates.gradient_size
-        limited = partial(_limited, estimates.critic.inputs.deviation, jnp.where(limit > 0, limit, jnp.inf))
+        limited = partial(
+            _limited, estimates.critic.inputs.deviation[:-1], jnp.where(limit > 0, limit, jnp.inf)
+        )
 
-        def step(loop: Loop, given: tuple[Steps, Array, Array]) -> tuple[Loop, _Replay]:
+        def step(loop: Loop, given: tuple[Steps, Array, Array], quietness: Array) -> tuple[Loop, _Replay]:
             real, residual, probe = given
             values = limited(fading, real_values(loop.state), probe)
             loop = loop._replace(state=with_real_values(loop.state, values))
@@ -179,14 +182,15 @@ class Replayer:
                 world.cost(*_finite_slopes((after.state, activity.action))), recipe, self.weights
             )
             return after, _Replay(
-                self._features(after.state),
+                self._features(after.state, quietness),
                 activity.readings / network.typical_sizes,
                 cost,
                 drive(network, after.neurons[-1]["membrane"]),
                 fired(network, activity),
             )
 
-        return jax.lax.scan(jax.vmap(step), start, (steps, residuals, probes))[1]
+        each_step = partial(jax.vmap(step), quietness=windows.quietness)
+        return jax.lax.scan(each_step, windows.start, (steps, residuals, probes))[1]
 
     def _loss(
         self, replay: _Replay, steps: Steps, estimates: LearnedEstimates, rate: Array
