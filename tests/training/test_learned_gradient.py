@@ -9,9 +9,9 @@ from environments import Choosing, Fragile, Point, plain_return
 from toys import Bare, Log, Slider
 
 import spikeloop
-from spikeloop import Recipe, SpikeloopError
+from spikeloop import Reading, Recipe, SpikeloopError
 from spikeloop.training.learned.experience import action_noise
-from spikeloop.training.learned.modelled_world import ModelledWorld, Replayed, Slopeless, real_values
+from spikeloop.training.learned.modelled_world import ModelledWorld, Replayed, Slopeless, float_values
 from spikeloop.training.learned.regression import Regression
 from spikeloop.training.stopping import has_levelled_out
 
@@ -28,6 +28,25 @@ class Looping(Bare):
 
     def cost(self, state, action):
         return {"offset": state**2}
+
+
+class Spoiling(Looping):
+    """Far out, a value that no cost uses turns NaN."""
+
+    readings = (Reading("position", "m"), Reading("room", "m"))
+
+    def reset(self, key):
+        return super().reset(key), jnp.ones(())
+
+    def observe(self, state):
+        return {"position": 100 + state[0], "room": state[1]}
+
+    def step(self, state, action, disturbance):
+        position = super().step(state[0], action, disturbance)
+        return position, jnp.where(jnp.abs(position) > 1.02, jnp.nan, 1)
+
+    def cost(self, state, action):
+        return super().cost(state[0], action)
 
 
 class Coarse(Bare):
@@ -59,8 +78,9 @@ def test_check_says_how_to_train_a_world_that_has_no_gradient():
     assert spikeloop.check(Looping(), gradient="learned").passed
 
 
-def test_a_world_with_a_while_loop_learns():
-    run = spikeloop.train(Looping(), **LEARNED)
+def test_a_world_with_a_while_loop_learns_though_it_has_a_centre_and_gives_nan():
+    run = spikeloop.train(Spoiling(), centres={"position": 100}, watcher=(log := Log()), **LEARNED)
+    assert not log.metrics[-1]["skipped_updates"]
     assert not run.failure and run.verdict.cost < 0.05 * run.verdict.idle_cost
 
 
@@ -81,7 +101,7 @@ def test_a_callback_with_rounded_readings_a_stepped_cost_and_a_delay_learns():
     assert not run.failure and run.verdict.cost < 0.1 * run.verdict.idle_cost
 
 
-def test_a_replay_has_the_real_values_and_the_slopes_of_the_fitted_model():
+def test_a_replay_has_the_float_values_and_the_slopes_of_the_fitted_model():
     @dataclass(frozen=True)
     class Spring(Slider):
         def reset(self, key):
@@ -107,7 +127,7 @@ def test_a_replay_has_the_real_values_and_the_slopes_of_the_fitted_model():
         recorded = Replayed(real, changes[0] - model(inputs[0]))
 
         def step(state, action):
-            return real_values(ModelledWorld(Spring(), Slopeless(), model).step(state, action, recorded))
+            return float_values(ModelledWorld(Spring(), Slopeless(), model).step(state, action, recorded))
 
         return step(state, actions[0]), real.inner, jax.jacrev(step, (0, 1))(state, actions[0])
 
@@ -148,6 +168,8 @@ def test_only_a_run_that_has_gained_and_settled_ends_early(penalties, level):
         (Point, {"episode": 20}, "ends its own episodes"),
         (Point, {"symmetry": "mirror"}, "does not use a mirror"),
         (Point, {"horizon": 0}, "needs a horizon"),
+        (Point, {"cost_power": 0.5}, "would pay for ending an episode"),
+        (Point, {"batch": 60000, "window": 9000}, "GB of memory"),
         (Point, {"guide": 3}, "has no guide"),
         (Point, {"devices": 2}, "takes one device"),
         (Slider(), {"replays": 3}, "gradient is exact, so it has no use for replays"),

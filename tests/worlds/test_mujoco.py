@@ -104,7 +104,7 @@ def test_any_state_can_be_stepped_again_and_edits_to_it_count(make):
     first, moved, again = go(middle), go(middle._replace(qpos=middle.qpos.at[0].add(3))), go(middle)
     jax.tree.map(np.testing.assert_array_equal, first, again)
     assert moved.qpos[0] - first.qpos[0] == pytest.approx(3, abs=1e-4)
-    reals = [each for each in jax.tree.leaves(world.model_inputs(first)) if each.dtype.kind == "f"]
+    reals = [each for each in jax.tree.leaves(world.lasting(first)) if each.dtype.kind == "f"]
     np.testing.assert_array_equal(np.hstack(reals), np.hstack([first.qpos, first.qvel, first.act, [0] * 6]))
 
 

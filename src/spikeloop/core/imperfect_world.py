@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ from spikeloop.core.imperfections import ACTUATOR_FLAWS, CAMERA_FLAWS, SENSOR_FL
 from spikeloop.core.signal_flaws import SensorDraws, Sensors, actuated, require_movable
 from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.trial import Trial
-from spikeloop.core.world import World, require_parameters
+from spikeloop.core.world import World, WorldWrapper, require_parameters
 
 LONGEST_DELAY = 200
 """In steps."""
@@ -54,22 +54,11 @@ class ImperfectState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ImperfectWorld(World[ImperfectState]):
-    world: World
+class ImperfectWorld(WorldWrapper[ImperfectState]):
     flaws: Imperfections
     sensors: Sensors
     cameras: tuple[tuple[int, ...], ...] = ()
     """The shape of each event camera, if they have flaws."""
-
-    def __post_init__(self) -> None:
-        for member in ("name", "dt", "readings", "actions", "limits"):
-            object.__setattr__(self, member, getattr(self.world, member))
-
-    def parameters(self) -> dict[str, PyTree]:
-        return self.world.parameters()
-
-    def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
-        return replace(self, world=self.world.under(conditions))
 
     def reset(self, key: Array, start: Callable[[Array], PyTree] | None = None) -> ImperfectState:
         """The queues start full: of the first readings, and of the action of a network at rest."""

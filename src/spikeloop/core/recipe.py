@@ -333,7 +333,7 @@ LEARNED = Recipe(
     hidden=(128, 128),
     tau=1.5,
     readout_tau=0.5,
-    updates=8000,
+    updates=6000,
     batch=12,
     window=16,
     replays=5,
@@ -345,8 +345,8 @@ LEARNED = Recipe(
     smoothness=0,
     horizon=100,
     rate_weight=0,
-    validations=20,
-    patience=4,
+    validations=24,
+    patience=3,
 )
 """For a world that gives no gradient, and is scored by its return."""
 
@@ -354,7 +354,23 @@ LEARNED = Recipe(
 def with_learned_gradient(default: Recipe) -> Recipe:
     """For a world with a cost. It keeps what `default` says of the task, and nothing of how to train."""
     task = default.model_dump(include={"weights", "conditions", "scales", "centres"}) | default.present()
-    return memory(LEARNED).changed(**task, window=32, trace=0.95, cost_power=0.5, smoothness=0.1)
+    return memory(LEARNED).changed(
+        **task,
+        hidden=(64, 64),
+        updates=3500,
+        batch=8,
+        window=48,
+        replays=4,
+        trace=0.98,
+        action_noise=0.6,
+        learning_rate=0.0015,
+        hold=0.1,
+        final_rate=0,
+        cost_power=0.3,
+        smoothness=0.1,
+        validations=10,
+        patience=0,
+    )
 
 
 def without_goal(default: Recipe) -> Recipe:

@@ -27,16 +27,18 @@ class SimulatedWorld(World[State]):
         simulator: What messages call the simulator.
         replayable: Whether the state is all there is, so that it can be stepped twice.
         scored_by_return: Whether its trial gives a return, and no episode is said to succeed or fail.
+        reward_threshold: The return at which its registration calls it solved, if there is one.
     """
 
     simulator: ClassVar[str]
     replayable: ClassVar[bool] = True
     scored_by_return: ClassVar[bool] = False
+    reward_threshold: ClassVar[float | None] = None
 
     def recipes(self) -> Mapping[str, Recipe]:
         return {"default": LEARNED if self.scored_by_return else with_learned_gradient(Recipe())}
 
-    def model_inputs(self, state: State) -> State:
+    def lasting(self, state: State) -> State:
         """The state with zeros for what the last step only reported, and the next does not depend on."""
         return state
 

@@ -200,6 +200,23 @@ class World(ABC, Generic[State]):
         return jnp.concatenate([jnp.ravel(observed[name]).astype(float) for name in declared])
 
 
+@dataclass(frozen=True)
+class WorldWrapper(World[State]):
+    """A world around another, whose signals and parameters it has."""
+
+    world: World
+
+    def __post_init__(self) -> None:
+        for member in ("name", "dt", "readings", "actions", "limits"):
+            object.__setattr__(self, member, getattr(self.world, member))
+
+    def parameters(self) -> dict[str, PyTree]:
+        return self.world.parameters()
+
+    def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
+        return dataclasses.replace(self, world=self.world.under(conditions))
+
+
 def require_parameters(world: World, names: Collection[str]) -> None:
     parameters = world.parameters()
     for name in names:

@@ -20,7 +20,7 @@ OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), scale_by_soap(0.9, 0.99)
 FITS = 2
 """The optimiser's steps for each window."""
 TRACE = 0.9
-"""The λ of TD(λ), for each span."""
+"""The λ of TD(λ), for each span or step."""
 MEMORY = 50
 """The windows over which the mean and variance of the features are taken."""
 LARGEST_LEAF = 256
@@ -64,7 +64,8 @@ class Critic(NamedTuple):
             mean=mean, variance=self.variance + weight * (square - self.variance), windows=self.windows + 1
         )
         inputs = critic._standardised(features)
-        targets = _lambda_returns(costs, _forward(critic.layers, inputs)[1:], discounts)
+        shares, values = (1 - discounts)[:, None] * costs, _forward(critic.layers, inputs)[1:]
+        targets = lambda_returns(shares, values, discounts, jnp.full_like(discounts, TRACE))
 
         def error(layers: Layers) -> Array:
             return jnp.mean((_forward(layers, inputs[:-1]) - targets) ** 2)
@@ -86,10 +87,12 @@ def _forward(layers: Layers, inputs: Array) -> Array:
     return forward(layers, inputs)[..., 0]
 
 
-def _lambda_returns(costs: Array, values_after: Array, discounts: Array) -> Array:
-    def earlier(later: Array, span: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        cost, value, discount = span
-        here = (1 - discount) * cost + discount * ((1 - TRACE) * value + TRACE * later)
+def lambda_returns(costs: Array, values_after: Array, discounts: Array, traces: Array) -> Array:
+    """Each has a row for every step."""
+
+    def earlier(later: Array, step: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
+        cost, value, discount, trace = step
+        here = cost + discount * ((1 - trace) * value + trace * later)
         return here, here
 
-    return jax.lax.scan(earlier, values_after[-1], (costs, values_after, discounts), reverse=True)[1]
+    return jax.lax.scan(earlier, values_after[-1], (costs, values_after, discounts, traces), reverse=True)[1]

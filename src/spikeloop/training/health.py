@@ -68,8 +68,8 @@ def growth_warning(readings: Sequence[str]) -> str:
 
 def divergence(world: World, update: int) -> str:
     if cause := faults_in(world).first:
-        opening = f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} in a row with no sound step"
-        return f"{opening}. {cause.rstrip('.')}"
+        opening = f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} unsound ones in a row"
+        return f"{opening}. The first fault was this: {cause.rstrip('.')}"
     return (
         f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} non-finite updates in a row. "
         "Shorten the window, lower the learning rate, give an unstable world a `lost` that ends its "

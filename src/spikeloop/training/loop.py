@@ -14,7 +14,7 @@ from spikeloop.training.job import TrainingJob
 from spikeloop.training.parameters import initial_parameters
 from spikeloop.training.schedule import Schedule
 from spikeloop.training.step import TrainStep
-from spikeloop.training.stopping import has_levelled_out, shortened
+from spikeloop.training.stopping import has_levelled_out, may_end_early, shortened
 from spikeloop.training.validation import Validator, total_penalty
 from spikeloop.training.watcher import Watcher
 
@@ -39,9 +39,7 @@ def run_updates(
     def untrained_penalty() -> float:
         return total_penalty(validator.validate(initial_parameters(job.world, recipe, job.seed)))
 
-    def may_end_early() -> bool:
-        if not recipe.patience or tally.held_until or tally.updates >= recipe.hold * recipe.updates:
-            return False
+    def is_level() -> bool:
         return has_levelled_out([each for _, each in tally.validations], untrained_penalty(), recipe.patience)
 
     watcher.started(tally.updates, schedule.recipe.updates)
@@ -69,7 +67,7 @@ def run_updates(
             scores = validator.validate(progress.state.parameters)
             progress.keep_if_best(total_penalty(scores))
             metrics["validation"] = {name: score.as_json() for name, score in scores.items()}
-            if may_end_early():
+            if not tally.held_until and may_end_early(recipe, tally.updates) and is_level():
                 # The next update has already run with the whole learning rate.
                 tally.held_until = tally.updates + 1
                 schedule = Schedule(shortened(recipe, tally.held_until), job.seed)

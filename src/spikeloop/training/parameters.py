@@ -131,7 +131,7 @@ def as_network(world: World, recipe: Recipe, parameters: Parameters) -> Network:
         layers[0] = _standardising(layers[0], parameters[0][MEAN], parameters[0][DEVIATION])
     readings = scaled_readings(world.readings, recipe)
     network = Network(readings, tuple(layers[:-1]), layers[-1], world.actions, recipe.feedback)
-    if not recipe.centres:
+    if not recipe.centres or MEAN in parameters[0]:
         return network
     # The biases take the centres in, so that whatever runs a controller needs to know none.
     return network.shifted(-input_centres(world, recipe), [layer.weight for layer in layers], xp)
@@ -165,11 +165,16 @@ def _encoded(world: World, recipe: Recipe, matrices: list[np.ndarray], layers: S
     if recipe.learn_gain and not layers[0].neurons.encodes:
         # Precision takes weights in the hundreds, which steps of the learning rate would never reach.
         parameters[0] |= {AFFINE: np.arcsinh(matrices[0]), GAIN: np.zeros(len(matrices[0]))}
-    # A convolution's weights are shared among values, and a start's are made for the readings as they are.
-    if recipe.gradient == "learned" and recipe.network != FROM_START and not layers[0].convolution:
+    if _standardises(layer_plans(world, recipe)[0], recipe):
         count = value_count(world.readings)
-        parameters[0] |= {MEAN: np.zeros(count), DEVIATION: np.ones(count)}
+        parameters[0] |= {MEAN: input_centres(world, recipe)[:count], DEVIATION: np.ones(count)}
     return [{name: values.astype(np.float32) for name, values in each.items()} for each in parameters]
+
+
+def _standardises(first: LayerPlan, recipe: Recipe) -> bool:
+    """A start's weights are made for plain readings, a convolution's are shared, and a mean needs a bias."""
+    able = recipe.network != FROM_START and not first.layer.convolution and first.biased
+    return recipe.gradient == "learned" and able
 
 
 def _log_rates(plan: LayerPlan) -> dict[str, float]:

@@ -17,7 +17,7 @@ from spikeloop.core.recipe import (
     with_learned_gradient,
     without_goal,
 )
-from spikeloop.core.simulated_world import SimulatedWorld, is_live
+from spikeloop.core.simulated_world import SimulatedWorld, is_live, is_scored_by_return
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
@@ -30,8 +30,8 @@ Changes = Mapping[str, Json]
 
 WINDOW_PER_LATE_STEP = 2
 """What is added to a recipe's window for each step of delay or lag that is added to its world."""
-ONLY_WITH = {"exact": ("when_lost",), "learned": ("replays", "trace", "action_noise")}
-"""The fields that only one kind of gradient uses."""
+UNUSED = {"exact": ("replays", "trace", "action_noise"), "learned": ("when_lost",)}
+"""The fields that each kind of gradient has no use for."""
 
 
 def with_network(world: World, recipe: str | Recipe, changes: Changes) -> dict[str, Json]:
@@ -89,12 +89,10 @@ def _require_gradient(world: World, recipe: Recipe, changes: Changes) -> None:
             f"{world.simulator} gives no exact gradient. Leave out --gradient, and make a recipe of your own "
             'from the default one, as in super().recipes()["default"].changed(updates=2000).'
         )
-    if unused := [
-        name
-        for name in ONLY_WITH[{"exact": "learned", "learned": "exact"}[recipe.gradient]]
-        if name in changes
-    ]:
+    if unused := [name for name in UNUSED[recipe.gradient] if name in changes]:
         raise SpikeloopError(f"This run's gradient is {recipe.gradient}, so it has no use for {unused[0]}.")
+    if is_scored_by_return(world) and recipe.concave:
+        raise SpikeloopError("A --cost-power below 1 would pay for ending an episode early. Leave it out.")
     if is_live(world) and "episode" in changes:
         raise SpikeloopError(
             f"{world.name} ends its own episodes, so leave out --episode, or give it a TimeLimit."

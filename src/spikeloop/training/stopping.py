@@ -4,11 +4,20 @@ import math
 from collections.abc import Sequence
 
 from spikeloop.core.recipe import Recipe
+from spikeloop.training.schedule import EXPLORING
 
 LEAST_GAIN, WIDEST_SWING = 0.01, 0.05
 """Of all that a run has gained. One that swings more has not settled, and may yet do better."""
 FALL = 0.3
 """The learning rate then falls over so many times the updates so far."""
+
+
+def may_end_early(recipe: Recipe, updates: int) -> bool:
+    """Not while the task still changes, nor once the learning rate falls anyway."""
+    changing = max(
+        recipe.ramp * (recipe.concave or bool(recipe.ramp_from)), EXPLORING * bool(recipe.exploration)
+    )
+    return bool(recipe.patience) and changing <= updates / recipe.updates < recipe.hold
 
 
 def has_levelled_out(penalties: Sequence[float], untrained: float, patience: int) -> bool:

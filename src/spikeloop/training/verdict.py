@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from spikeloop.core.goal import FINAL_ERROR
+from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.trial import PASS_MARK, Score, Trial
 from spikeloop.core.world import World
 from spikeloop.training.checkpoint import Tally
@@ -63,12 +64,11 @@ class Verdict:
     def __str__(self) -> str:
         lines = [self.no_lqr] if self.no_lqr else []
         if self.idle_return is not None:
-            solved = self.reward_threshold is not None
-            lines += [
-                f"Doing nothing returns {self.idle_return:.1f}."
-                + (f" The environment counts as solved from {self.reward_threshold:g}." if solved else ""),
-                *[TRENDS[True]] * bool(self.still_improving),
-            ]
+            lines.append(f"Doing nothing returns {self.idle_return:.1f}.")
+            if self.reward_threshold is not None:
+                lines[-1] += f" The environment counts as solved from {self.reward_threshold:g}."
+            if self.still_improving:
+                lines.append(TRENDS[True])
         elif not self.has_goal:
             losses = f", which loses {self.idle_lost:.1%} of the episodes" if self.idle_lost else ""
             idle = f"{self.idle_cost:.4g} for doing nothing{losses}"
@@ -116,12 +116,12 @@ def verdict_on(
     job: TrainingJob, tally: Tally, evidence: Evidence, lqr: Mapping[str, Score], no_lqr: str | None
 ) -> Verdict:
     costs = evidence.costs
-    improving = None if tally.diverged else not tally.held_until and _was_improving(tally, evidence)
+    improving = None if tally.diverged else _was_improving(tally, evidence)
     # The reason for a divergence already says what to try.
     advice = _advice(job, tally, evidence, lqr) if evidence.failure and not tally.diverged else ()
     verdict = Verdict(not costs, still_improving=improving, no_lqr=no_lqr, advice=tuple(advice))
     if evidence.idle_return is not None:
-        threshold = getattr(job.world, "reward_threshold", None)
+        threshold = job.world.reward_threshold if isinstance(job.world, SimulatedWorld) else None
         return replace(verdict, has_goal=False, idle_return=evidence.idle_return, reward_threshold=threshold)
     if not costs:
         return verdict
@@ -156,6 +156,8 @@ def return_shortfall(trained: Score, idle: Score) -> str | None:
 
 
 def _was_improving(tally: Tally, evidence: Evidence) -> bool | None:
+    if tally.held_until:
+        return False
     early = [penalty for update, penalty in tally.validations if update <= tally.updates / 2]
     late = [penalty for update, penalty in tally.validations if update > tally.updates / 2]
     if not (early and late):

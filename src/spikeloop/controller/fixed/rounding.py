@@ -41,7 +41,9 @@ def fixed_point(controller: Source) -> FixedNetwork:
     controller = load(controller)
     network = controller.network
     _require_expressible(network)
-    floats, precision = float_numbers(network), WIDE if network.has_memory else NARROW
+    # With a learned gradient each value has its own scale, so one neuron's weights differ a hundredfold.
+    wide = network.has_memory or controller.origin.recipe.get("gradient") == "learned"
+    floats, precision = float_numbers(network), WIDE if wide else NARROW
     centres, sizes = _centres_and_sizes(controller, precision)
     counts = [reading.count for reading in network.readings]
     # A layer's own last spikes count as further inputs, so that they share its unit and its room.

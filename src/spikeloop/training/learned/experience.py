@@ -10,11 +10,13 @@ from jax import Array
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.core.imperfect_world import applied_action, own_state
-from spikeloop.core.rollout import Loop, control_step
+from spikeloop.core.rollout import Loop, control_step, read
 from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.world import World
-from spikeloop.training.learned.modelled_world import ModelledState, modelled_in
+from spikeloop.training.learned.modelled_world import ModelledState, float_leaves, modelled_in
 from spikeloop.training.perceptron import masked_mean
+from spikeloop.training.runaway import ended
+from spikeloop.training.step import all_finite
 
 KEPT_UPDATES = 256
 USUAL_AGE = 30
@@ -76,13 +78,14 @@ def action_noise(key: Array, steps: int, worlds: int, actions: int) -> Array:
     Slow noise pumps a swing or drives far. On a delicate machine those episodes soon end, so that most of
     its steps come from the quiet worlds.
     """
-    quietness = quietness_of(worlds)
-    lags = np.abs(np.subtract.outer(np.arange(steps), np.arange(steps)))
-    correlations = (SLOWEST_NOISE * (1 - quietness))[:, None, None] ** lags
-    mixing = QUIETEST_NOISE ** quietness[:, None, None] * np.linalg.cholesky(correlations)
-    return jnp.einsum(
-        "wts,swa->twa", mixing.astype(np.float32), jax.random.normal(key, (steps, worlds, actions))
-    )
+    quietness = quietness_of(worlds)[:, None]
+    kept, draws = SLOWEST_NOISE * (1 - quietness), jax.random.normal(key, (steps + 1, worlds, actions))
+
+    def step(last: Array, draw: Array) -> tuple[Array, Array]:
+        noise = kept * last + np.sqrt(1 - kept**2) * draw
+        return noise, QUIETEST_NOISE**quietness * noise
+
+    return jax.lax.scan(step, draws[0], draws[1:])[1]
 
 
 def run_window(
@@ -94,7 +97,10 @@ def run_window(
         (loop, running), (disturbance, noise) = carry, given
         after, activity = control_step(world, network, loop, disturbance, noise=noise)
         ending, terms = Ending.of(world, after.state), dict(world.cost(after.state, activity.action))
-        valid = running & ~ending.faulted & jnp.isfinite(sum(terms.values(), activity.readings.sum()))
+        # A placeholder in the state may have been NaN or infinite all along.
+        spoiled = _non_finite_values(after.state) > _non_finite_values(loop.state)
+        sound = all_finite((read(world, after.state), terms)) & ~spoiled
+        valid = running & ~ending.faulted & sound
         action = applied_action(after.state, activity.action)
         row = Steps(own_state(after.state), action, disturbance, noise, valid, ending.lost, ending.terminated)
         metrics = {"cost": terms, "gauges": dict(world.gauges(after.state))}
@@ -104,13 +110,12 @@ def run_window(
         return jax.lax.scan(step, (loop, ~Ending.of(world, loop.state).over), (disturbances, noise))
 
     (after, running), (steps, metrics) = jax.vmap(one, (0, 1, 1))(loops, disturbances, noise)
-    # A state that is no longer lost, or no longer NaN, must still start afresh.
-    readout = after.neurons[-1] | {
-        "membrane": jnp.where(running[:, None], after.neurons[-1]["membrane"], jnp.nan)
-    }
-    after = after._replace(neurons=(*after.neurons[:-1], readout))
     means = jax.tree.map(lambda each: masked_mean(jnp.asarray(each, float), steps.valid), metrics)
-    return after, RealWindow(loops, steps, jnp.asarray(quietness_of(len(running)))), means
+    return ended(after, ~running), RealWindow(loops, steps, jnp.asarray(quietness_of(len(running)))), means
+
+
+def _non_finite_values(state: PyTree) -> Array:
+    return sum(((~jnp.isfinite(leaf)).sum() for leaf in float_leaves(state)), jnp.zeros((), int))
 
 
 class Experience(NamedTuple):
@@ -128,6 +133,10 @@ class Experience(NamedTuple):
     def empty(cls, shapes: RealWindow) -> Self:
         windows = jax.tree.map(lambda leaf: np.zeros((KEPT_UPDATES, *leaf.shape), leaf.dtype), shapes)
         return cls(windows, np.zeros((), np.int64))
+
+    @staticmethod
+    def bytes_for(shapes: RealWindow) -> int:
+        return KEPT_UPDATES * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
     def adding(self, window: RealWindow, update: int) -> Self:
         for kept, new in zip(jax.tree.leaves(self.windows), jax.tree.leaves(window), strict=True):

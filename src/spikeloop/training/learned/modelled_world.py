@@ -1,19 +1,18 @@
 """A world whose steps can be replayed with a model's slopes. Its own `step` is never differentiated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, cast
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
 
 from spikeloop._util.types import PyTree
 from spikeloop.core.imperfect_world import own_world
 from spikeloop.core.simulated_world import SimulatedWorld
-from spikeloop.core.world import World
+from spikeloop.core.world import World, WorldWrapper
 from spikeloop.training.critic import LARGEST_FEATURE
 from spikeloop.training.learned.regression import Regression
 
@@ -47,22 +46,11 @@ class Replayed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ModelledWorld(World[ModelledState]):
+class ModelledWorld(WorldWrapper[ModelledState]):
     """Without a `model` it takes the world's real steps, and with one it replays them."""
 
-    world: World
     slopeless: Slopeless
     model: Regression | None = None
-
-    def __post_init__(self) -> None:
-        for member in ("name", "dt", "readings", "actions", "limits"):
-            object.__setattr__(self, member, getattr(self.world, member))
-
-    def parameters(self) -> dict[str, PyTree]:
-        return self.world.parameters()
-
-    def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
-        return replace(self, world=self.world.under(conditions))
 
     def reset(self, key: Array) -> ModelledState:
         return self._measured(self.world.reset(key), jnp.array([each.resting for each in self.actions]))
@@ -75,12 +63,12 @@ class ModelledWorld(World[ModelledState]):
         if self.model is None:
             return self._measured(self.world.step(state.inner, action, disturbance), action)
         change = self.model(self.model_inputs(state, action)) + disturbance.residual
-        expected, real = self.carried(state) + change, real_values(disturbance.state)
+        expected, real = self.carried(state) + change, float_values(disturbance.state)
         reach = FARTHEST_FROM_REAL * jnp.maximum(
             self.model.inputs.deviation[: len(real)], self.model.outputs.deviation
         )
         beyond = expected - expected.clip(real - reach, real + reach)
-        return with_real_values(disturbance.state, expected - jax.lax.stop_gradient(beyond))
+        return with_float_values(disturbance.state, expected - jax.lax.stop_gradient(beyond))
 
     def observe(self, state: ModelledState) -> dict[str, Array]:
         every = len(state.readings) == len(self.readings)
@@ -98,14 +86,12 @@ class ModelledWorld(World[ModelledState]):
 
     def lasting(self, state: ModelledState) -> ModelledState:
         """The state with zeros for what the next step does not depend on."""
-        inner = (
-            self.world.model_inputs(state.inner) if isinstance(self.world, SimulatedWorld) else state.inner
-        )
+        inner = self.world.lasting(state.inner) if isinstance(self.world, SimulatedWorld) else state.inner
         return ModelledState(inner, state.readings, jax.tree.map(jnp.zeros_like, state.costs))
 
     def carried(self, state: ModelledState) -> Array:
         """The values that the model predicts the change from."""
-        return real_values(self.lasting(state))
+        return float_values(self.lasting(state))
 
     def model_inputs(self, state: ModelledState, action: Array) -> Array:
         applied = self.world.as_applied(action) if isinstance(self.world, SimulatedWorld) else action
@@ -125,25 +111,25 @@ def modelled_in(world: World) -> ModelledWorld:
     return cast(ModelledWorld, own_world(world))
 
 
-def real_leaves(tree: PyTree) -> list[Array]:
-    return [leaf for leaf in jax.tree.leaves(tree) if _is_real(leaf)]
+def float_leaves(tree: PyTree) -> list[Array]:
+    return [leaf for leaf in jax.tree.leaves(tree) if _is_float(leaf)]
 
 
-def real_values(tree: PyTree) -> Array:
+def float_values(tree: PyTree) -> Array:
     """The floating-point leaves as one vector. A placeholder, such as inf or NaN, counts as 0."""
-    values = jnp.concatenate([jnp.zeros(0), *(jnp.ravel(leaf).astype(float) for leaf in real_leaves(tree))])
+    values = jnp.concatenate([jnp.zeros(0), *(jnp.ravel(leaf).astype(float) for leaf in float_leaves(tree))])
     return jnp.where(jnp.abs(values) < LARGEST_FEATURE, values, 0)
 
 
-def with_real_values(tree: PyTree, values: Array) -> PyTree:
-    """Undoes `real_values`. The placeholders and the other leaves stay as they are."""
-    leaves = [jnp.asarray(leaf).astype(float) for leaf in real_leaves(tree)]
+def with_float_values(tree: PyTree, values: Array) -> PyTree:
+    """Undoes `float_values`. The placeholders and the other leaves stay as they are."""
+    leaves = [jnp.asarray(leaf).astype(float) for leaf in float_leaves(tree)]
     own, unravel = ravel_pytree(leaves)
     new = iter(unravel(jnp.where(jnp.abs(own) < LARGEST_FEATURE, values, own)))
     return jax.tree.map(
-        lambda leaf: next(new).astype(jnp.result_type(leaf)) if _is_real(leaf) else leaf, tree
+        lambda leaf: next(new).astype(jnp.result_type(leaf)) if _is_float(leaf) else leaf, tree
     )
 
 
-def _is_real(leaf: Array) -> bool:
+def _is_float(leaf: Array) -> bool:
     return jnp.issubdtype(getattr(leaf, "dtype", type(leaf)), jnp.floating)

@@ -18,11 +18,12 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import Loop
 from spikeloop.core.simulated_world import is_live
 from spikeloop.core.world import World
-from spikeloop.training.devices import DeviceMesh
+from spikeloop.training.devices import DeviceMesh, require_memory
 from spikeloop.training.learned.experience import Experience, RealWindow, action_noise, run_window
 from spikeloop.training.learned.modelled_world import ModelledWorld, Slopeless, modelled_in
+from spikeloop.training.learned.objective import LearnedEstimates
 from spikeloop.training.learned.regression import REFRESH_EVERY
-from spikeloop.training.learned.replay import LearnedEstimates, Replayer
+from spikeloop.training.learned.replay import Replayer
 from spikeloop.training.parameters import Parameters, as_network
 from spikeloop.training.schedule import Draws, Hyperparameters, Schedule
 from spikeloop.training.step import TrainState, TrainStep, all_finite
@@ -49,6 +50,8 @@ class LearnedStep(TrainStep):
         super().__init__(modelled, recipe, DeviceMesh(), concurrent_runs)
         given = self._shapes.loops, *self._input_shapes, self._shapes.parameters
         self._window_shapes = jax.eval_shape(jit(partial(self._real_window, recipe.window)), *given)[1]
+        # A run holds its first experience beside the present one, and a third while it writes a checkpoint.
+        require_memory(3 * Experience.bytes_for(self._window_shapes), concurrent_runs)
 
     def first_state(self, parameters: Parameters) -> TrainState:
         state = super().first_state(parameters)

@@ -22,8 +22,8 @@ from spikeloop.training.learned.experience import Ending
 from spikeloop.training.learned.modelled_world import (
     ModelledWorld,
     Slopeless,
-    real_values,
-    with_real_values,
+    float_values,
+    with_float_values,
 )
 from spikeloop.training.scales import cost_swing, rounded
 
@@ -48,7 +48,7 @@ class ShortSurvey:
             keys, actions = jax.random.split(key, STEPS + 1), squash(action_map(world.actions), outputs)
             return jax.lax.scan(step, (plain.reset(keys[0]), jnp.asarray(True)), (actions, keys[1:]))
 
-        values = jax.eval_shape(lambda: real_values(world.reset(stream_key(Stream.SURVEY, 0)))).size
+        values = jax.eval_shape(lambda: float_values(world.reset(stream_key(Stream.SURVEY, 0)))).size
         if not 0 < values <= MOST_VALUES:
             raise SpikeloopError(
                 f"A learned gradient needs a state of 1 to {MOST_VALUES:,} real numbers, and that of "
@@ -104,10 +104,10 @@ class ShortSurvey:
 
         def moves(state: PyTree, action: Array) -> dict[str, Array]:
             def results(values: Array, action: Array) -> dict[str, Array]:
-                given = function(with_real_values(state, values), action)
+                given = function(with_float_values(state, values), action)
                 return {name: jnp.asarray(each, float).ravel() for name, each in given.items()}
 
-            slopes = jax.jacrev(results, (0, 1))(real_values(state), action)
+            slopes = jax.jacrev(results, (0, 1))(float_values(state), action)
             return {name: (jnp.hstack(each) != 0).any(axis=1) for name, each in slopes.items()}
 
         try:

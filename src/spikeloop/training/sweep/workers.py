@@ -115,6 +115,9 @@ class _RunWatcher(Watcher):
     def started(self, done: int, total: int) -> None:
         self._total = total
 
+    def shortened(self, total: int) -> None:
+        self._total = total
+
     def updated(self, metrics: dict[str, Json]) -> None:
         if self._stopping.is_set():
             raise _Stopped

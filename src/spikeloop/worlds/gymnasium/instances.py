@@ -1,6 +1,7 @@
 """The instances of an environment that one process steps. Nothing here imports JAX."""
 
 import contextlib
+import sys
 import traceback
 from collections.abc import Sequence
 from itertools import pairwise
@@ -72,7 +73,7 @@ class Instances:
 
     def __init__(self, make: Maker) -> None:
         self._make = make
-        self._idle = [first := without_extras(make())]
+        self._idle = [first := _made(make)]
         self._live: dict[int, gymnasium.Env] = {}
         self._action_space, observed = first.action_space, first.observation_space
         self._keys = list(observed.spaces) if isinstance(observed, Dict) else None
@@ -104,7 +105,7 @@ class Instances:
             _close(self._idle.pop() if self._idle else self._live.popitem()[1])
 
     def _reset(self, ticket: int, seed: int, row: np.ndarray) -> None:
-        env = self._live[ticket] = self._idle.pop() if self._idle else without_extras(self._make())
+        env = self._live[ticket] = self._idle.pop() if self._idle else _made(self._make)
         result = env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise TypeError("reset must return (observation, info).")
@@ -136,6 +137,16 @@ class Instances:
         code = getattr(getattr(self._live[ticket].unwrapped, method), "__code__", None)
         lines = [(code.co_filename, code.co_firstlineno)] if code else []
         return Fault(method, f"It gives {row[column]} for {part}.", lines)
+
+
+def _made(make: Maker) -> gymnasium.Env:
+    """What MuJoCo has to say of a model, it has said for the first instance."""
+    if not hasattr(sys.modules.get("mujoco"), "MjLogConfig"):
+        return without_extras(make())
+    from spikeloop.worlds.mujoco.quiet import quietly
+
+    with quietly:
+        return without_extras(make())
 
 
 def _raised(method: Method, error: BaseException) -> Fault:

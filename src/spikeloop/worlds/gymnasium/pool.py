@@ -71,14 +71,14 @@ class Pool:
         self._tickets = itertools.count(secrets.randbits(63) + 1)
         self._live: dict[int, tuple[_Host, int]] = {}
         """Each episode's host and its steps so far. The one that has waited longest is first."""
-        self._most_live = MOST_LIVE
+        self._most_live, self._cores = MOST_LIVE, cores()
         self._hosts: list[_Host] = []
         weakref.finalize(self, _close_all, self._hosts)
 
     def reset(self, seeds: np.ndarray) -> tuple[list[int], np.ndarray]:
         """Begin an episode for each seed, and give their tickets too."""
         with self._in_turn():
-            self._most_live = max(self._most_live, 2 * len(seeds))
+            self._make_room(len(seeds))
             while len(self._live) + len(seeds) > self._most_live:
                 self._end(next(iter(self._live)))
             self._start_hosts(several=len(self._live) + len(seeds) > 1)
@@ -93,7 +93,7 @@ class Pool:
     def step(self, tickets: list[int], steps: list[int], actions: np.ndarray) -> np.ndarray:
         """Step each episode that has taken just so many `steps`. Any other is truncated and faulted."""
         with self._in_turn():
-            self._most_live = max(self._most_live, 2 * len(tickets))
+            self._make_room(len(tickets))
             if not (finite := np.isfinite(actions)).all():
                 for number in np.flatnonzero(~finite.all(axis=1)).tolist():
                     self._end(tickets[number])
@@ -117,6 +117,10 @@ class Pool:
             for number, first in repeats:
                 rows[number] = rows[first]
             return rows
+
+    def _make_room(self, batch: int) -> None:
+        """A sweep has a run on each core, and each has a batch in training and another in a trial."""
+        self._most_live = max(self._most_live, 4 * batch * self._cores)
 
     def release(self, tickets: Sequence[int]) -> None:
         """End these episodes, so that their instances can begin others."""

@@ -43,7 +43,7 @@ def _measure_with_choice(state: "GymnasiumState", action: Array) -> dict[str, Ar
 
 
 def _score(episodes: Episodes) -> Score:
-    """A faulted episode has no return. It is counted apart, and in the penalty as the worst there was."""
+    """A faulted episode has no return. It is counted apart, and in the penalty as worse than any that has."""
     faulted, lengths = episodes.measured["faulted"][:, -1], episodes.running.sum(axis=1)
     totals = (episodes.measured["reward"] * episodes.running).sum(axis=1, dtype=float)
     returns, steps = (np.array([math.nan]) if faulted.all() else each[~faulted] for each in (totals, lengths))
@@ -56,7 +56,9 @@ def _score(episodes: Episodes) -> Score:
         "faulted": Figure.count("faulted episodes", faulted),
         "spikes_per_step": Figure("spikes per step", episodes.per_step(episodes.spikes), "{:.1f}"),
     }
-    penalty = math.inf if faulted.all() else -float(np.where(faulted, totals.min(), totals).mean())
+    # One that faults early has had no time to lose anything.
+    worst = totals.min() - np.abs(totals).max()
+    penalty = math.inf if faulted.all() else -float(np.where(faulted, worst, totals).mean())
     score = Score(figures, success=float(1 - faulted.mean()), penalty=penalty)
     if "choice" not in episodes.measured:
         return score

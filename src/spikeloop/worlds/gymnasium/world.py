@@ -53,7 +53,6 @@ class GymnasiumWorld(SimulatedWorld[GymnasiumState]):
         make: Makes one more instance of the environment.
         discrete: Whether the environment takes a choice, which is that of the largest action.
         time_limit: The most steps in an episode.
-        reward_threshold: The return at which its registration calls it solved, if there is one.
     """
 
     simulator = "Gymnasium"
@@ -61,7 +60,6 @@ class GymnasiumWorld(SimulatedWorld[GymnasiumState]):
     scored_by_return = True
     discrete: ClassVar[bool]
     time_limit: ClassVar[int]
-    reward_threshold: ClassVar[float | None]
     _pool: ClassVar[Pool]
     _definition: ClassVar[object]
 
@@ -140,7 +138,7 @@ class GymnasiumWorld(SimulatedWorld[GymnasiumState]):
             )
         return self
 
-    def model_inputs(self, state: GymnasiumState) -> GymnasiumState:
+    def lasting(self, state: GymnasiumState) -> GymnasiumState:
         return state._replace(reward=jnp.zeros_like(state.reward))
 
     def as_applied(self, action: Array) -> Array:

@@ -15,7 +15,8 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.signals import Action
 from spikeloop.worlds.mujoco import signals, starts
 from spikeloop.worlds.mujoco.factors import Factors
-from spikeloop.worlds.mujoco.simulator import Simulator, quietly
+from spikeloop.worlds.mujoco.quiet import quietly
+from spikeloop.worlds.mujoco.simulator import Simulator
 
 
 class ModelFile:

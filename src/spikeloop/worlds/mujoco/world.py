@@ -203,7 +203,7 @@ class MujocoWorld(SimulatedWorld[MujocoState]):
     def definition(self) -> dict[str, object]:
         return {"model": self._file.digest}
 
-    def model_inputs(self, state: MujocoState) -> MujocoState:
+    def lasting(self, state: MujocoState) -> MujocoState:
         return state._replace(sensors=jax.tree.map(jnp.zeros_like, state.sensors))
 
     def parameters(self) -> dict[str, PyTree]:
