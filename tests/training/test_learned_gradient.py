@@ -189,7 +189,7 @@ def test_an_environment_with_choices_learns_resumes_and_trains_further(tmp_path)
     assert log.resumed_after >= 50 and not log.messages
     # Staying put loses 0.8 a step, and the best policy about 0.15.
     best = mean_return(Choosing(), run.controller)
-    assert best > 2 * run.verdict.idle_return and best > 25
+    assert 0 < run.verdict.idle_return < best / 2 and best > 25
     further = spikeloop.train(Choosing, start_from=run.controller, updates=30, validations=1)
     assert mean_return(Choosing(), further.controller) > 0.9 * best
 
@@ -201,6 +201,32 @@ def test_an_environment_that_faults_loses_no_run(how):
     assert any("faulted, and the run goes on" in each for each in log.messages)
     assert log.metrics[-1]["update"] == 150 and not log.metrics[-1]["skipped_updates"]
     assert mean_return(Point(), run.controller) > 25
+
+
+@pytest.mark.slow
+def test_a_run_outlives_an_outage_and_its_values_of_mixed_size_suit_fixed_point(tmp_path):
+    down = tmp_path / "down"
+
+    def make():
+        def observe(values):
+            if down.exists():
+                raise ConnectionError("the server is down")
+            return values * [0.1, 1000] + [300, 0]
+
+        return gymnasium.wrappers.TransformObservation(Point(), observe, Point.observation_space)
+
+    class Outage(Log):
+        def updated(self, metrics):
+            if metrics["update"] == 60:
+                down.touch()
+
+    settings = SMALL | {"learning_rate": 0.01, "out": tmp_path / "run"}
+    assert "the server is down" in spikeloop.train(make, watcher=Outage(), **settings).failure
+    down.unlink()
+    run = spikeloop.train(make, watcher=(log := Log()), **settings)
+    assert log.resumed_after > 60 and not run.failure
+    rounded = mean_return(make(), spikeloop.fixed_point(run.controller))
+    assert rounded == pytest.approx(mean_return(make(), run.controller), rel=0.03) and rounded > 25
 
 
 @pytest.mark.slow

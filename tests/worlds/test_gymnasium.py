@@ -288,7 +288,7 @@ def test_workers_give_the_same_results_and_one_that_dies_is_replaced(available_c
 
     psutil.Process(int(worker.name)).kill()
     assert advance(world, states).faulted.sum() == 2 == world.faults().episodes
-    assert "process that ran it ended" in world.faults().first
+    assert "process that ran it ended" in world.faults().latest
     assert np.array_equal(advance(world, begin(world), 3).reward, expected)
     assert len(list(tmp_path.iterdir())) == 3
 

@@ -194,7 +194,7 @@ def test_an_unstable_step_is_faulted_and_lost_and_leaves_no_log(make, monkeypatc
     ends = jax.jit(jax.vmap(twice))(jnp.array([1, 1e9, jnp.nan, 1]), actions)
     assert ends.faulted.tolist() == jax.vmap(world.lost)(ends).tolist() == [False, True, True, True]
     assert all(np.isfinite(each).all() for each in jax.tree.leaves(ends))
-    assert world.faults().episodes == 3 and "unstable" in world.faults().first
+    assert world.faults().episodes == 3 and "unstable" in world.faults().latest
     assert capfd.readouterr() == ("", "") and [each.name for each in tmp_path.iterdir()] == ["robot.xml"]
     assert mujoco.MjLogConfig.get().logto_file
 

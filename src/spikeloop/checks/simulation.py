@@ -19,7 +19,7 @@ def faulted_episodes(world: SimulatedWorld, survey: Survey) -> Iterator[Finding]
     if count := int(faulted.any(axis=1).sum()):
         yield Finding(
             f"{world.simulator} could not go on with {count} of {EPISODES} episodes under random actions. "
-            f"{world.faults().first or ''}".strip(),
+            f"{world.faults().latest or ''}".strip(),
             fatal=count > MOSTLY * EPISODES,
         )
 

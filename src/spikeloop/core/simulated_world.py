@@ -15,8 +15,8 @@ class Faults(NamedTuple):
     """The episodes that a simulator could not go on with."""
 
     episodes: int = 0
-    first: str | None = None
-    """The cause of the first, as a sentence."""
+    latest: str | None = None
+    """The cause of the latest, as a sentence."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,14 @@ class SimulatedWorld(World[State]):
         simulator: What messages call the simulator.
         replayable: Whether the state is all there is, so that it can be stepped twice.
         scored_by_return: Whether its trial gives a return, and no episode is said to succeed or fail.
+        discrete: Whether it takes a choice, which is that of the largest action.
         reward_threshold: The return at which its registration calls it solved, if there is one.
     """
 
     simulator: ClassVar[str]
     replayable: ClassVar[bool] = True
     scored_by_return: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False
     reward_threshold: ClassVar[float | None] = None
 
     def recipes(self) -> Mapping[str, Recipe]:

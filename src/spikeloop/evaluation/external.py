@@ -31,7 +31,7 @@ from spikeloop.evaluation.programs import (
     variants_of,
 )
 from spikeloop.evaluation.setup import Setup
-from spikeloop.evaluation.trial_runner import as_episodes, blank_trace, idle, put_rows
+from spikeloop.evaluation.trial_runner import as_episodes, blank_trace, put_rows
 
 SUCCESS_SLACK = 0.02
 """The success may fall by this much beyond two standard errors."""
@@ -95,7 +95,7 @@ def score_rounded(controller: Controller, fixed: FixedNetwork, world: World) -> 
                 f"it succeeds on {after.success:.1%} of the {trial.name} trial, against {before.success:.1%}"
             )
         elif math.isfinite(before.penalty) and not rise <= PENALTY_SLACK * abs(before.penalty):
-            learned = runner.score(idle(network), trial, Stream.TRIAL).penalty - before.penalty
+            learned = runner.idle_score(network, trial).penalty - before.penalty
             if math.isfinite(learned) and rise <= LEARNED_SLACK * learned:
                 continue
             loss = (

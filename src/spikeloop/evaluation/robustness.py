@@ -15,7 +15,7 @@ from spikeloop.core.simulated_world import is_scored_by_return
 from spikeloop.core.trial import PASS_MARK, Score, Trial
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import Setup, SetupKeywords
-from spikeloop.evaluation.trial_runner import TrialRunner, idle
+from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.worlds import WorldSource
 
 STEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -138,10 +138,9 @@ def stress_points(
         highest_cost = usual + COST_SLACK * abs(usual)
     elif is_scored_by_return(world):
         # A return has no natural zero, so it is measured from that of doing nothing.
-        usual, nothing = (
-            setup.runner.score(each, chosen[0], Stream.TRIAL, checked_seed(seed), silence)["mean_return"]
-            for each in (setup.controller.network, idle(setup.controller.network))
-        )
+        network, seed = setup.controller.network, checked_seed(seed)
+        usual = setup.runner.score(network, chosen[0], Stream.TRIAL, seed, silence)["mean_return"]
+        nothing = setup.runner.idle_score(network, chosen[0], seed)["mean_return"]
         least_return = usual - RETURN_SLACK * abs(usual - nothing)
 
     def point_at(value: float, changed: Setup) -> Point:

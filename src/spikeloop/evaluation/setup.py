@@ -141,7 +141,7 @@ class Setup:
                 for number, name in zip(range(trial.episodes), trial.variants, strict=False):
                     scores[f"{trial.name}: {name}"] = trial.result(run.only(np.s_[number::count]))
         if simulated and (faults := simulated.faults()) != earlier:
-            warnings.warn(f"Some episodes faulted. {faults.first}", stacklevel=3)
+            warnings.warn(f"Some episodes faulted. {faults.latest}", stacklevel=3)
         return scores
 
     def lqr(self, trials: str | Sequence[str], *, seed: int, episodes: int | None) -> dict[str, Score]:

@@ -45,6 +45,19 @@ class TrialRunner:
     def score(self, network: Network, trial: Trial, stream: Stream, seed: int = 0, silence: int = 0) -> Score:
         return trial.result(self.episodes(network, trial, stream, seed, silence))
 
+    def idle_score(self, network: Network, trial: Trial, seed: int = 0) -> Score:
+        """That of doing nothing. Where the actions are a choice, that is the best one, held throughout."""
+        readout, simulated = network.readout, simulated_in(self.world)
+        choices = simulated and simulated.discrete
+        biases = np.eye(len(network.actions), readout.size) if choices else np.zeros((1, readout.size))
+        held = (
+            replace(network, readout=replace(readout, weight=0 * readout.weight, bias=each))
+            for each in biases
+        )
+        return min(
+            (self.score(each, trial, Stream.TRIAL, seed) for each in held), key=lambda score: score.penalty
+        )
+
     def episodes(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
         """`silence` neurons are drawn anew for each episode, from all hidden layers together."""
         episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
@@ -126,12 +139,6 @@ class TrialRunner:
         return {
             name: float(values[name]) for each in (trial, *self.world.trials()) for name in each.conditions
         }
-
-
-def idle(network: Network) -> Network:
-    """With a readout of zeros, so that it does nothing."""
-    readout = network.readout
-    return replace(network, readout=replace(readout, weight=0 * readout.weight, bias=0 * readout.bias))
 
 
 def in_blocks(program: Callable[..., PyTree], rows: tuple[PyTree, ...], size: int, float64: bool) -> PyTree:

@@ -34,6 +34,8 @@ class Tally:
     log_bytes: int = 0
     held_until: int | None = None
     """The update at which the learning rate began to fall, if the run levelled out before its time."""
+    outage: str | None = None
+    """The simulator's fault that stopped the run. It may pass, so such a run can be resumed."""
     validations: list[tuple[int, float]] = field(default_factory=list)
     """The update and the penalty of each."""
 
@@ -122,7 +124,10 @@ class Checkpoint:
         state, best = jax.tree.unflatten(
             jax.tree.structure((fresh.state, fresh.best)), map(arrays.get, expected)
         )
-        return Progress(fresh.recipe, state, best, Tally(**self._contents["tally"]))
+        tally = Tally(**self._contents["tally"])
+        if tally.outage:
+            tally.outage, tally.skipped_in_a_row = None, 0
+        return Progress(fresh.recipe, state, best, tally)
 
     def _stated_settings(self, job: TrainingJob) -> dict[str, object]:
         """What the job leaves unsaid comes from the checkpoint, so a recipe that was retuned does no harm."""

@@ -123,8 +123,8 @@ class _SharedStore(RunStore):
     def checkpoint(self, progress: Progress) -> None:
         self._own.checkpoint(progress)
 
-    def finish(self, controller: Controller) -> None:
-        self._group.on_the_lead(lambda: self._own.finish(controller))
+    def finish(self, controller: Controller, resumable: bool = False) -> None:
+        self._group.on_the_lead(lambda: self._own.finish(controller, resumable))
 
 
 def _from_all(value: Json) -> list[Json]:

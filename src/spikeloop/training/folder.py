@@ -56,7 +56,7 @@ class RunStore:
     def checkpoint(self, progress: Progress) -> None:
         pass
 
-    def finish(self, controller: Controller) -> None:
+    def finish(self, controller: Controller, resumable: bool = False) -> None:
         pass
 
 
@@ -128,14 +128,15 @@ class RunFolder(RunStore):
         if self._events:
             self._events.flush()
 
-    def finish(self, controller: Controller) -> None:
+    def finish(self, controller: Controller, resumable: bool = False) -> None:
         # The curves are whole before the run counts as finished.
         self.close()
         if self._job.file:
             remember(controller, self._job.file, self._controller)
         save(controller, self._controller, overwrite=True)
         (self._path / EARLIER_LOG_NAME).unlink(missing_ok=True)
-        self._checkpoint.unlink()
+        if not resumable:
+            self._checkpoint.unlink()
 
     def close(self) -> None:
         if self._events:

@@ -1,6 +1,8 @@
 """Watches the metrics for signs that a run is going nowhere."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.simulated_world import faults_in
@@ -47,13 +49,22 @@ class FaultWatch:
     def __init__(self, world: World) -> None:
         self._world, self._next = world, 1
         self._before = faults_in(world).episodes
+        self._counts = deque([self._before], maxlen=MOST_SKIPPED_IN_A_ROW // 2)
 
     def troubles(self) -> Iterator[str]:
+        """After each update."""
         faults = faults_in(self._world)
+        self._counts.append(faults.episodes)
         if (count := faults.episodes - self._before) >= self._next:
             self._next = 10 * count
             subject = f"{count} episodes have" if count > 1 else "an episode has"
-            yield f"{subject} faulted, and the run goes on. {faults.first}"
+            yield f"{subject} faulted, and the run goes on. {faults.latest}"
+
+    @property
+    def outage(self) -> str | None:
+        """The latest fault, if each of the last updates had one."""
+        every = all(before < after for before, after in pairwise(self._counts))
+        return faults_in(self._world).latest if every else None
 
 
 def growth_warning(readings: Sequence[str]) -> str:
@@ -66,10 +77,14 @@ def growth_warning(readings: Sequence[str]) -> str:
     )
 
 
-def divergence(world: World, update: int) -> str:
-    if cause := faults_in(world).first:
-        opening = f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} unsound ones in a row"
-        return f"{opening}. The first fault was this: {cause.rstrip('.')}"
+def outage(update: int, cause: str) -> str:
+    return (
+        f"it stopped at update {update}, when every episode faulted. {cause} Repeat the command to resume "
+        "it. If you must change the world first, train on with --start-from"
+    )
+
+
+def divergence(update: int) -> str:
     return (
         f"it stopped at update {update}, after {MOST_SKIPPED_IN_A_ROW} non-finite updates in a row. "
         "Shorten the window, lower the learning rate, give an unstable world a `lost` that ends its "

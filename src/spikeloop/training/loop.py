@@ -50,6 +50,7 @@ def run_updates(
         following = tally.updates + 1
         coming = step.update(schedule, state, following) if following < total else None
         tally.count(skipped=bool(measured.pop("skipped")))
+        tally.outage = faults.outage if tally.diverged else None
         measured = jax.tree.map(_plain, measured)
         metrics = {
             "update": tally.updates,

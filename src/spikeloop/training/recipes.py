@@ -32,6 +32,7 @@ WINDOW_PER_LATE_STEP = 2
 """What is added to a recipe's window for each step of delay or lag that is added to its world."""
 UNUSED = {"exact": ("replays", "trace", "action_noise"), "learned": ("when_lost",)}
 """The fields that each kind of gradient has no use for."""
+OWN_RECIPE = 'Make a recipe from the default one, as in super().recipes()["default"].changed(updates=2000).'
 
 
 def with_network(world: World, recipe: str | Recipe, changes: Changes) -> dict[str, Json]:
@@ -86,8 +87,8 @@ def _require_gradient(world: World, recipe: Recipe, changes: Changes) -> None:
     """A setting that would do nothing is refused."""
     if recipe.gradient == "exact" and isinstance(world, SimulatedWorld):
         raise SpikeloopError(
-            f"{world.simulator} gives no exact gradient. Leave out --gradient, and make a recipe of your own "
-            'from the default one, as in super().recipes()["default"].changed(updates=2000).'
+            f"{world.simulator} gives no exact gradient. "
+            + ("Leave out --gradient." if "gradient" in changes else OWN_RECIPE)
         )
     if unused := [name for name in UNUSED[recipe.gradient] if name in changes]:
         raise SpikeloopError(f"This run's gradient is {recipe.gradient}, so it has no use for {unused[0]}.")

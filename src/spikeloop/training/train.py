@@ -18,7 +18,7 @@ from spikeloop.training.autotune import autotune, resume
 from spikeloop.training.checkpoint import Progress, Tally
 from spikeloop.training.distribution import Distribution, distribution_for
 from spikeloop.training.gradient import Window
-from spikeloop.training.health import divergence
+from spikeloop.training.health import divergence, outage
 from spikeloop.training.job import TrainingJob, resolve_job
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.loop import run_updates
@@ -144,7 +144,7 @@ def run_job(
         run_updates(progress, job, step, validator, store, watcher)
 
         run = _try_the_best(job, progress, validator, watcher, with_lqr)
-        store.finish(run.controller)
+        store.finish(run.controller, resumable=bool(progress.tally.outage))
     return run
 
 
@@ -153,6 +153,12 @@ def _first_window(
 ) -> Window:
     step = programs.exact_step(fresh.recipe, distribution.mesh(job.world, fresh.recipe))
     return step.window(Schedule(fresh.recipe, job.seed), step.place(fresh.state), 0)
+
+
+def _why_it_stopped(tally: Tally) -> str | None:
+    if tally.outage:
+        return outage(tally.updates, tally.outage)
+    return divergence(tally.updates) if tally.diverged else None
 
 
 def _try_the_best(
@@ -172,7 +178,7 @@ def _try_the_best(
         recipe=progress.recipe.model_dump(mode="json"),
         update=tally.best_update,
         scores={name: score.as_json() for name, score in evidence.scores.items()},
-        failure=divergence(job.world, tally.updates) if tally.diverged else evidence.failure,
+        failure=_why_it_stopped(tally) or evidence.failure,
     )
     controller = Controller(network, job.world.dt, validator.record(network), origin)
     return Run(controller, Scores(evidence.scores), verdict_on(job, tally, evidence, lqr, no_lqr), lqr)

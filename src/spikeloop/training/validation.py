@@ -79,7 +79,7 @@ class Validator:
 
         costs = None
         if is_scored_by_return(own_world(self._world)):
-            idle = runner.score(untrained, self._main_trial, Stream.TRIAL)
+            idle = runner.idle_score(untrained, self._main_trial)
             missed = return_shortfall(scores[self._main_trial.name], idle)
             return Evidence(scores, lost, None, missed, None, idle_return=idle["mean_return"])
         if not has_goal(self._world):

@@ -64,7 +64,10 @@ class Verdict:
     def __str__(self) -> str:
         lines = [self.no_lqr] if self.no_lqr else []
         if self.idle_return is not None:
-            lines.append(f"Doing nothing returns {self.idle_return:.1f}.")
+            known = not math.isnan(self.idle_return)
+            lines.append(
+                f"Doing nothing returns {self.idle_return:.1f}." if known else "Doing nothing faults."
+            )
             if self.reward_threshold is not None:
                 lines[-1] += f" The environment counts as solved from {self.reward_threshold:g}."
             if self.still_improving:
@@ -151,7 +154,8 @@ def return_shortfall(trained: Score, idle: Score) -> str | None:
         return f"{1 - trained.success:.1%} of its episodes faulted"
     chance = 2 * math.hypot(trained["return_std"], idle["return_std"]) / math.sqrt(trained["episodes"])
     if trained["mean_return"] <= idle["mean_return"] + chance:
-        return f"its mean return is {trained['mean_return']:.1f}, against {idle['mean_return']:.1f} untrained"
+        returns = trained["mean_return"], idle["mean_return"]
+        return "its mean return is {:.1f}, against {:.1f} for doing nothing".format(*returns)
     return None
 
 

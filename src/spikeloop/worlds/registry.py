@@ -36,6 +36,10 @@ def find_world(world: WorldSource) -> World:
         return gymnasium_module("world").GymnasiumWorld.of(world)
     if (name := os.fspath(world)) in worlds.BUILT_IN:
         return _built_in(name)
+    if name.lower().endswith(".xml"):
+        raise SpikeloopError(
+            f"A MuJoCo model also needs a cost. `spikeloop new robot.py --from {name}` writes one."
+        )
     similar = []
     if find_spec("gymnasium") or GYMNASIUM_ID.fullmatch(name):
         if spec := gymnasium_module("sources").registered(name):

@@ -47,9 +47,11 @@ to a million times that threshold, which leaves 32 bits no room for its leak."""
 class FixedNetwork:
     readings: tuple[Reading, ...]
     actions: tuple[Action, ...]
+    counts: tuple[int, ...]
+    """How many values share each centre and scale: those of a reading, or only one."""
     centres: np.ndarray
     scales: np.ndarray
-    """For each of `readings`, in float32: the core reads (value − centre)·scale, rounded."""
+    """In float32: the core reads (value − centre)·scale, rounded."""
     most_reading: int
     one: int
     """What a spike multiplies its weight by."""
@@ -66,7 +68,7 @@ class FixedNetwork:
 
     def encode(self, readings: np.ndarray) -> np.ndarray:
         """From SI units to the core's integers."""
-        counts = [reading.count for reading in self.readings]
+        counts = self.counts
         with np.errstate(over="ignore"):
             scaled = (readings.astype(np.float32) - self.centres.repeat(counts)) * self.scales.repeat(counts)
         scaled = scaled.clip(-self.most_reading, self.most_reading)

@@ -27,6 +27,8 @@ LEAST_HEADROOM = 8
 """A reading saturates at no fewer than so many of its sizes."""
 FAR_FROM_ZERO = 4
 """A reading that stays so many typical sizes from 0 is centred, or the weights' rounding would swamp it."""
+MOST_CURRENT = 64
+"""A value with a scale of its own saturates where it gives the usual neuron so many thresholds."""
 
 
 def fixed_point(controller: Source) -> FixedNetwork:
@@ -41,11 +43,8 @@ def fixed_point(controller: Source) -> FixedNetwork:
     controller = load(controller)
     network = controller.network
     _require_expressible(network)
-    # With a learned gradient each value has its own scale, so one neuron's weights differ a hundredfold.
-    wide = network.has_memory or controller.origin.recipe.get("gradient") == "learned"
-    floats, precision = float_numbers(network), WIDE if wide else NARROW
-    centres, sizes = _centres_and_sizes(controller, precision)
-    counts = [reading.count for reading in network.readings]
+    floats, precision = float_numbers(network), WIDE if network.has_memory else NARROW
+    counts, centres, sizes = _input_scaling(controller, precision)
     # A layer's own last spikes count as further inputs, so that they share its unit and its room.
     weights = [
         layer.weight if layer.recurrent is None else np.vstack([layer.weight, layer.recurrent])
@@ -91,6 +90,7 @@ def fixed_point(controller: Source) -> FixedNetwork:
     return FixedNetwork(
         readings=network.readings,
         actions=network.actions,
+        counts=tuple(counts),
         centres=centres,
         scales=(one / sizes).astype(np.float32),
         most_reading=most_reading,
@@ -111,6 +111,24 @@ def _require_expressible(network: Network) -> None:
                 f"Layer {number} of this controller has {layer.neurons.description} that feed other neurons, "
                 "which in fixed point only spikes can do. Export it with --to c."
             )
+
+
+def _input_scaling(controller: Controller, precision: Precision) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """How many values share each centre and size, and those."""
+    network = controller.network
+    counts = [reading.count for reading in network.readings]
+    centres, sizes = _centres_and_sizes(controller, precision)
+    if controller.origin.recipe.get("gradient") != "learned":
+        return counts, centres, sizes
+    # Such a network has a scale for each value, which its weights tell.
+    recorded = controller.recording.readings
+    currents = np.sqrt((network.weights_for_si[0][: sum(counts)] ** 2).mean(axis=1))
+    reach = np.minimum(
+        MOST_CURRENT / currents.clip(min=1e-30), sizes.repeat(counts) * MOST_READING / precision.finest_one
+    )
+    middles = np.median(recorded, axis=0).astype(np.float32)
+    reach = np.maximum(reach, np.abs(recorded - middles).max(axis=0))
+    return [1] * sum(counts), middles, reach * precision.finest_one / MOST_READING
 
 
 def _centres_and_sizes(controller: Controller, precision: Precision) -> tuple[np.ndarray, np.ndarray]:

@@ -66,7 +66,7 @@ def fixed_body(network: Network, fixed: FixedNetwork, name: str) -> str:
         full_action=arithmetic.FULL_ACTION,
         curve=listed(arithmetic.CURVE),
         drives=table([factors, fixed.offsets]),
-        inputs=table([[reading.count for reading in fixed.readings], fixed.centres, fixed.scales]),
+        inputs=table([list(fixed.counts), fixed.centres, fixed.scales]),
         outputs=table([*fixed.action_steps]),
     )
     return _body(name, network, fixed.layers, numbers, step)

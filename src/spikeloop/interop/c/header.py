@@ -40,7 +40,11 @@ def header(
     for index, reading in enumerate(network.readings):
         if len(reading.shape) > 1:
             readings[index] += f" In the order of a C array{''.join(f'[{n}]' for n in reading.shape)}."
-    if fixed:
+    if fixed and len(fixed.counts) > len(readings):
+        readings = [
+            f"{each} Each value has its own centre and scale, in `inputs` in {name}.c." for each in readings
+        ]
+    elif fixed:
         for index, (centre, scale) in enumerate(zip(fixed.centres, fixed.scales, strict=True)):
             reach, value = fixed.most_reading / scale, f"(value - {centre!s})" if centre else "value"
             readings[index] += f" It saturates outside {centre - reach:.4g} to {centre + reach:.4g}."

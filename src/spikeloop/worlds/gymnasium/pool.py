@@ -156,8 +156,7 @@ class Pool:
             reply = stepper.receive() if isinstance(stepper, Worker) else stepper.answer(requests[host])
             rows[share], faults = reply or self._bury(host, requests[host])
             if faults:
-                first = self.faults.first or describe(faults[0], self._name)
-                self.faults = Faults(self.faults.episodes + len(faults), first)
+                self.faults = Faults(self.faults.episodes + len(faults), describe(faults[-1], self._name))
             for place in rows[share, TERMINATED:].nonzero()[0].tolist():
                 self._end(tickets[share[place]])
         return rows

@@ -23,9 +23,10 @@ def readings_of(space: Space, name: str) -> tuple[Reading, ...]:
     readings = []
     for key, part in parts.items():
         if not (isinstance(part, Box) and isinstance(key, str) and part.low.size):
+            under = f" under {key!r}" if isinstance(space, Dict) else ""
             raise SpikeloopError(
-                f"{name} observes {_brief(space)}, and a controller reads only a Box or a Dict of them. "
-                "Wrap it in gymnasium.wrappers.FlattenObservation."
+                f"{name} observes {_brief(part)}{under}, and a controller reads only a Box or a Dict of "
+                "them. Wrap it in gymnasium.wrappers.FlattenObservation."
             )
         if part.low.ndim > 1 and (part.dtype == np.uint8 or part.low.size > LARGEST_GRID):
             raise SpikeloopError(

@@ -51,14 +51,12 @@ class GymnasiumWorld(SimulatedWorld[GymnasiumState]):
 
     Attributes:
         make: Makes one more instance of the environment.
-        discrete: Whether the environment takes a choice, which is that of the largest action.
         time_limit: The most steps in an episode.
     """
 
     simulator = "Gymnasium"
     replayable = False
     scored_by_return = True
-    discrete: ClassVar[bool]
     time_limit: ClassVar[int]
     _pool: ClassVar[Pool]
     _definition: ClassVar[object]

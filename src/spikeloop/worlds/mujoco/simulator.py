@@ -104,4 +104,4 @@ class Simulator:
         causes = [mujoco.mju_warningText(kind, batch.warning[rows[0], kind, 0]) for kind in kinds]
         cause = batch.error(rows[0]) or next(iter(causes), "A value is huge or not a number.")
         with self._counting:
-            self.faults = Faults(self.faults.episodes + len(rows), self.faults.first or cause)
+            self.faults = Faults(self.faults.episodes + len(rows), cause)
