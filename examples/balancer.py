@@ -58,7 +58,9 @@ class Balancer(MujocoWorld):
         return chassis.qvel[:2] @ heading / jnp.linalg.norm(heading)
 
     def recipes(self):
-        return {"default": super().recipes()["default"].changed(**IMPERFECTIONS)}
+        # A robot that starts upright has nothing to explore, and noise would hide the last centimetre.
+        calm = {"action_noise": 0.15, "smoothness": 0.1}
+        return {"default": super().recipes()["default"].changed(**IMPERFECTIONS, **calm)}
 
     def trials(self):
         def measure(state, action):

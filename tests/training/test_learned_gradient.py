@@ -97,7 +97,7 @@ def test_a_run_resumes_to_the_same_bytes(tmp_path):
 
 @pytest.mark.slow
 def test_a_callback_with_rounded_readings_a_stepped_cost_and_a_delay_learns():
-    run = spikeloop.train(Coarse(), action_delay=0.1, **LEARNED | {"updates": 400})
+    run = spikeloop.train(Coarse(), action_delay=0.1, gradient="learned", updates=300, validations=2)
     assert not run.failure and run.verdict.cost < 0.1 * run.verdict.idle_cost
 
 
@@ -158,6 +158,11 @@ def test_the_noise_goes_from_large_and_slow_to_small_and_white():
 )
 def test_only_a_run_that_has_gained_and_settled_ends_early(penalties, level):
     assert has_levelled_out(penalties, untrained=100, patience=3) == level
+
+
+def test_a_run_that_has_solved_its_task_may_end_while_it_swings():
+    assert has_levelled_out([50, 1, 30, 2, 25], untrained=100, patience=3, solved=True)
+    assert not has_levelled_out([50, 20, 15, 10, 5], untrained=100, patience=3, solved=True)
 
 
 @pytest.mark.parametrize(

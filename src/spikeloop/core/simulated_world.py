@@ -44,6 +44,10 @@ class SimulatedWorld(World[State]):
         """The state with zeros for what the last step only reported, and the next does not depend on."""
         return state
 
+    def hints(self, state: State) -> Array:
+        """A vector of further values that make the state easier to learn from."""
+        return jnp.zeros(0)
+
     def as_applied(self, action: Array) -> Array:
         """The action as the simulator takes it, with a slope even where that is a choice."""
         return action
@@ -74,6 +78,10 @@ class SimulatedWorld(World[State]):
 
 def faults_in(world: World) -> Faults:
     return world.faults() if isinstance(world, SimulatedWorld) else Faults()
+
+
+def reward_threshold_of(world: World) -> float | None:
+    return world.reward_threshold if isinstance(world, SimulatedWorld) else None
 
 
 def is_live(world: World) -> bool:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from spikeloop._util.json_values import json_ready
+from spikeloop.core.simulated_world import reward_threshold_of
 from spikeloop.training.checkpoint import Progress
 from spikeloop.training.folder import RunStore
 from spikeloop.training.health import FaultWatch, LayerWatch
@@ -40,7 +41,9 @@ def run_updates(
         return total_penalty(validator.validate(initial_parameters(job.world, recipe, job.seed)))
 
     def is_level() -> bool:
-        return has_levelled_out([each for _, each in tally.validations], untrained_penalty(), recipe.patience)
+        penalties, threshold = [each for _, each in tally.validations], reward_threshold_of(job.world)
+        solved = threshold is not None and -tally.best_penalty >= threshold
+        return has_levelled_out(penalties, untrained_penalty(), recipe.patience, solved)
 
     watcher.started(tally.updates, schedule.recipe.updates)
     coming = None

@@ -19,7 +19,7 @@ _NOT_COMPILED_IN = {
 }
 EXPLORING = 0.6
 """The share of a run that explores. In the second half of it the exploration fades."""
-FINAL_NOISE = 0.25
+FINAL_NOISE = 0.1
 """The share of the noise on the actions that is left when the learning rate has fallen."""
 
 
@@ -57,11 +57,14 @@ class Hyperparameters(NamedTuple):
         warmup = int(recipe.warmup * recipe.updates)
         held = max(warmup, int(recipe.hold * recipe.updates))
         left = (1 + math.cos(math.pi * max(0, update - held) / (recipe.updates - held))) / 2
-        share, noise = (left + last * (1 - left) for last in (recipe.final_rate, FINAL_NOISE))
+        share, noise = left + recipe.final_rate * (1 - left), FINAL_NOISE ** (1 - left)
         rate = recipe.learning_rate * ((update + 1) / (warmup + 1) if update < warmup else share)
         ramped = min(1.0, update / (recipe.ramp * recipe.updates))
         exploration = recipe.exploration * np.clip(2 - 2 * update / (EXPLORING * recipe.updates), 0, 1)
         weights = LossWeights.of(recipe, ramped)
+        if recipe.gradient == "learned":
+            # Paid from the start, smoothness would keep a runner from ever finding its gait.
+            weights = weights._replace(smoothness=(1 - left) * recipe.smoothness)
         optimiser = rate, share, recipe.clip, recipe.beta1, recipe.beta2
         return cls(ramped, exploration, noise * recipe.action_noise, *optimiser, weights)
 

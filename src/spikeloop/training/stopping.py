@@ -8,7 +8,7 @@ from spikeloop.training.schedule import EXPLORING
 
 LEAST_GAIN, WIDEST_SWING = 0.01, 0.05
 """Of all that a run has gained. One that swings more has not settled, and may yet do better."""
-FALL = 0.3
+FALL = 0.5
 """The learning rate then falls over so many times the updates so far."""
 
 
@@ -20,15 +20,19 @@ def may_end_early(recipe: Recipe, updates: int) -> bool:
     return bool(recipe.patience) and changing <= updates / recipe.updates < recipe.hold
 
 
-def has_levelled_out(penalties: Sequence[float], untrained: float, patience: int) -> bool:
-    """Over the last `patience` validations, or over the last half if that is longer."""
+def has_levelled_out(
+    penalties: Sequence[float], untrained: float, patience: int, solved: bool = False
+) -> bool:
+    """Over the last `patience` validations, or over the last half if that is longer.
+
+    A run that has `solved` its task may still swing, since the fall of the learning rate will end that.
+    """
     count = max(patience, len(penalties) // 2)
     earlier, recent = penalties[:-count], penalties[-count:]
     if not earlier or not 0 < (gain := untrained - min(penalties)) < math.inf:
         return False
-    return (
-        min(earlier) - min(recent) < LEAST_GAIN * gain and max(recent) - min(penalties) < WIDEST_SWING * gain
-    )
+    steady = solved or max(recent) - min(penalties) < WIDEST_SWING * gain
+    return steady and min(earlier) - min(recent) < LEAST_GAIN * gain
 
 
 def shortened(recipe: Recipe, held_until: int | None) -> Recipe:

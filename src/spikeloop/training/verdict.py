@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from spikeloop.core.goal import FINAL_ERROR
-from spikeloop.core.simulated_world import SimulatedWorld
+from spikeloop.core.simulated_world import reward_threshold_of
 from spikeloop.core.trial import PASS_MARK, Score, Trial
 from spikeloop.core.world import World
 from spikeloop.training.checkpoint import Tally
@@ -124,7 +124,7 @@ def verdict_on(
     advice = _advice(job, tally, evidence, lqr) if evidence.failure and not tally.diverged else ()
     verdict = Verdict(not costs, still_improving=improving, no_lqr=no_lqr, advice=tuple(advice))
     if evidence.idle_return is not None:
-        threshold = job.world.reward_threshold if isinstance(job.world, SimulatedWorld) else None
+        threshold = reward_threshold_of(job.world)
         return replace(verdict, has_goal=False, idle_return=evidence.idle_return, reward_threshold=threshold)
     if not costs:
         return verdict

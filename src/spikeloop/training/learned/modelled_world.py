@@ -16,7 +16,7 @@ from spikeloop.core.world import World, WorldWrapper
 from spikeloop.training.critic import LARGEST_FEATURE
 from spikeloop.training.learned.regression import Regression
 
-FARTHEST_FROM_REAL = 1.0
+FARTHEST_FROM_REAL = 4.0
 """In standard deviations. A replay that strayed further would only find the model's errors."""
 
 
@@ -93,9 +93,15 @@ class ModelledWorld(WorldWrapper[ModelledState]):
         """The values that the model predicts the change from."""
         return float_values(self.lasting(state))
 
+    def hints(self, state: ModelledState) -> Array:
+        """Further inputs that suit a network better than the state does, such as the sine of an angle."""
+        if isinstance(self.world, SimulatedWorld):
+            return self.world.hints(state.inner)
+        return float_values(self.flatten(self.observe(state)))
+
     def model_inputs(self, state: ModelledState, action: Array) -> Array:
         applied = self.world.as_applied(action) if isinstance(self.world, SimulatedWorld) else action
-        return jnp.concatenate([self.carried(state), applied])
+        return jnp.concatenate([self.carried(state), self.hints(state), applied])
 
     def _measured(self, inner: PyTree, action: Array) -> ModelledState:
         readings, costs = self.world.observe(inner), self.world.cost(inner, action)

@@ -17,7 +17,7 @@ from spikeloop.training.critic import TRACE, lambda_returns
 from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.layer_plans import layer_plans
 from spikeloop.training.learned.experience import Steps
-from spikeloop.training.learned.modelled_world import float_values
+from spikeloop.training.learned.modelled_world import float_values, modelled_in
 from spikeloop.training.learned.regression import Regression
 from spikeloop.training.loss import CostRange, LossWeights, firing_penalty
 from spikeloop.training.perceptron import Moments, masked_mean
@@ -26,7 +26,7 @@ SLOWEST_SCALING = 0.0005
 """The least weight of one replay in the running moments."""
 LOST_DEVIATIONS = 2.0
 """A lost world pays its last cost for ever, and at least so many standard deviations above the mean."""
-SATURATED, SATURATION_WEIGHT = 1.5, 0.05
+SATURATED, SATURATION_WEIGHT = 1.5, 0.03
 """Beyond this drive an action is at 90% of its limit. Far beyond, neither noise nor slope would reach it."""
 
 
@@ -44,9 +44,9 @@ class LearnedEstimates(NamedTuple):
     @classmethod
     def first(cls, world: World, state: PyTree) -> Self:
         """Only the shapes of `state` matter."""
-        values = len(float_values(own_state(state)))
-        model = Regression.untrained(values + len(world.actions), values, bounded=False)
-        critic = Regression.untrained(len(float_values(state)) + 1, 1, bounded=True)
+        values, hints = len(float_values(own_state(state))), len(modelled_in(world).hints(own_state(state)))
+        model = Regression.untrained(values + hints + len(world.actions), values, bounded=False)
+        critic = Regression.untrained(len(float_values(state)) + hints + 1, 1, bounded=True)
         readings = Moments.unknown(len(read(world, state)))
         return cls(model, critic, readings, Moments.unknown(1), CostRange(), jnp.zeros(()), jnp.zeros(()))
 

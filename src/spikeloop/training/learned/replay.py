@@ -78,8 +78,9 @@ class Replayer(Objective):
         return with_input_moments(parameters, mean, jnp.where(deviation > 0, deviation, 1))
 
     def _features(self, state: PyTree, quietness: Array) -> Array:
-        lasting = with_own_state(state, modelled_in(self.world).lasting(own_state(state)))
-        return jnp.append(float_values(lasting), quietness)
+        world, own = modelled_in(self.world), own_state(state)
+        lasting = float_values(with_own_state(state, world.lasting(own)))
+        return jnp.concatenate([lasting, world.hints(own), quietness[None]])
 
     def _fit_model(
         self, estimates: LearnedEstimates, start: Loop, steps: Steps
@@ -121,13 +122,12 @@ class Replayer(Objective):
         world = with_own_world(self.world, replace(modelled_in(self.world), model=estimates.model))
         surrogates = [plan.surrogate for plan in layer_plans(world, recipe) if plan.surrogate]
         fading, limit = self.discount * recipe.trace, recipe.world_clip * estimates.gradient_size
-        limiting = partial(
-            limited, estimates.critic.inputs.deviation[:-1], jnp.where(limit > 0, limit, jnp.inf)
-        )
+        limit = jnp.where(limit > 0, limit, jnp.inf)
 
         def step(loop: Loop, given: tuple[Steps, Array, Array], quietness: Array) -> tuple[Loop, Replay]:
             real, residual, probe = given
-            values = limiting(fading, float_values(loop.state), probe)
+            values = float_values(loop.state)
+            values = limited(estimates.critic.inputs.deviation[: len(values)], limit, fading, values, probe)
             loop = loop._replace(state=with_float_values(loop.state, values))
             disturbance = with_own_disturbance(world, real.disturbances, Replayed(real.states, residual))
             after, activity = control_step(

@@ -114,8 +114,8 @@ class LearnedStep(TrainStep):
     ) -> tuple[Loop, RealWindow, dict[str, PyTree]]:
         recipe, given = self._recipe, Hyperparameters.from_vector(self._recipe, hyperparameters)
         world = self._ramped_world(given)
-        key = numbered_key(Draws.from_vector(draws).step_key, np.uint32(ACTION_NOISE_KEY), 0)
-        noise = given.action_noise * action_noise(key, steps, recipe.batch, len(world.actions))
+        key = numbered_key(Draws.from_vector(draws).step_key, jnp.uint32(ACTION_NOISE_KEY), 0)
+        noise = action_noise(key, steps, recipe.batch, len(world.actions)) * given.action_noise
         network = as_network(world, recipe, parameters)
         return run_window(world, network, loops, self._disturbances(world, steps, draws), noise)
 
@@ -142,7 +142,7 @@ class LearnedStep(TrainStep):
         before = parameters, optimiser, learned
         after, metrics = jax.lax.scan(replay, before, drawn)
         # Windows with no valid step, or with a NaN, must not spoil the estimates for good.
-        sound = drawn.steps.valid.any(axis=(1, 2)).all() & all_finite(after[2]._replace(cost_range=None))
+        sound = drawn.steps.valid.any(axis=(1, 2)).all() & all_finite((after[2].model, after[2].critic))
         last = jax.tree.map(lambda each: each[-1], metrics)
         last["skipped"] = drawn.steps.valid.any() & ~(sound & ~metrics["skipped"].all())
         return *optax.tree.where(sound, after, before), last

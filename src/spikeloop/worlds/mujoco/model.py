@@ -76,6 +76,12 @@ class ModelFile:
             f"<sensor><jointpos joint={joint}/><jointvel joint={joint}/></sensor>."
         )
 
+    @property
+    def endless_angles(self) -> np.ndarray:
+        """The places in qpos of the hinges that have no limits."""
+        model = self.compiled
+        return model.jnt_qposadr[(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE) & (model.jnt_limited == 0)]
+
     def substeps(self, dt: float) -> int:
         timestep = self.compiled.opt.timestep
         whole = max(1, round(dt / timestep))

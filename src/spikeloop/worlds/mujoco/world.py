@@ -206,6 +206,10 @@ class MujocoWorld(SimulatedWorld[MujocoState]):
     def lasting(self, state: MujocoState) -> MujocoState:
         return state._replace(sensors=jax.tree.map(jnp.zeros_like, state.sensors))
 
+    def hints(self, state: MujocoState) -> Array:
+        angles = state.qpos[self._file.endless_angles]
+        return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)])
+
     def parameters(self) -> dict[str, PyTree]:
         own = {name: each for name, each in super().parameters().items() if name != "factors"}
         for name in own.keys() & set(self._file.factors.names):
