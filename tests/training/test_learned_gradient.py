@@ -170,7 +170,6 @@ def test_a_run_that_has_solved_its_task_may_end_while_it_swings():
     [
         (Point, {"gradient": "exact"}, "Gymnasium gives no exact gradient"),
         (Point, {"recipe": Recipe()}, "Gymnasium gives no exact gradient"),
-        (Point, {"episode": 20}, "ends its own episodes"),
         (Point, {"symmetry": "mirror"}, "does not use a mirror"),
         (Point, {"horizon": 0}, "needs a horizon"),
         (Point, {"cost_power": 0.5}, "would pay for ending an episode"),

@@ -329,13 +329,14 @@ AUTOMATIC = memory(
 
 LEARNED = Recipe(
     gradient="learned",
-    measure=("scales", "episode"),
+    measure=("scales",),
     hidden=(128, 128),
     tau=1.5,
     readout_tau=0.5,
-    updates=6000,
+    updates=5000,
     batch=12,
     window=16,
+    episode=192,
     replays=5,
     learning_rate=0.002,
     warmup=0.002,
@@ -345,7 +346,7 @@ LEARNED = Recipe(
     smoothness=0.003,
     horizon=100,
     rate_weight=0,
-    validations=24,
+    validations=20,
     patience=3,
 )
 """For a world that gives no gradient, and is scored by its return."""
@@ -356,6 +357,7 @@ def with_learned_gradient(default: Recipe) -> Recipe:
     task = default.model_dump(include={"weights", "conditions", "scales", "centres"}) | default.present()
     return memory(LEARNED).changed(
         **task,
+        measure=("scales", "episode"),
         hidden=(64, 64),
         updates=4000,
         batch=8,

@@ -17,7 +17,7 @@ from spikeloop.core.recipe import (
     with_learned_gradient,
     without_goal,
 )
-from spikeloop.core.simulated_world import SimulatedWorld, is_live, is_scored_by_return
+from spikeloop.core.simulated_world import SimulatedWorld, is_scored_by_return
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import has_goal
@@ -94,10 +94,6 @@ def _require_gradient(world: World, recipe: Recipe, changes: Changes) -> None:
         raise SpikeloopError(f"This run's gradient is {recipe.gradient}, so it has no use for {unused[0]}.")
     if is_scored_by_return(world) and recipe.concave:
         raise SpikeloopError("A --cost-power below 1 would pay for ending an episode early. Leave it out.")
-    if is_live(world) and "episode" in changes:
-        raise SpikeloopError(
-            f"{world.name} ends its own episodes, so leave out --episode, or give it a TimeLimit."
-        )
 
 
 def _why_not_mirrored(world: World, recipe: Recipe) -> str | None:

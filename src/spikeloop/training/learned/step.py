@@ -70,6 +70,9 @@ class LearnedStep(TrainStep):
         # The replays need no Python, so they run on another core while this thread steps the worlds.
         given = state.parameters, state.optimiser, learned, drawn, inputs[1]
         learning = in_background(lambda: jax.block_until_ready(self._programs["descend"](*given)))
+        if self._live:
+            numbers: PyTree = np.arange(self._recipe.batch, dtype=np.uint32)
+            self._release(state.loops, self._are_old(Draws.from_vector(inputs[0]), numbers))
         loops = self._programs["restart"](state.loops, *inputs)
         loops, window, real = self._programs[schedule.recipe.window](loops, *inputs, state.parameters)
         parameters, optimiser, learned, metrics = learning.result()
@@ -79,7 +82,11 @@ class LearnedStep(TrainStep):
         return TrainState(parameters, optimiser, loops, Knowledge(learned, added)), metrics
 
     def finish(self, state: TrainState) -> None:
-        release(modelled_in(self._world).world, own_state(state.loops.state).inner)
+        self._release(state.loops, slice(None))
+
+    def _release(self, loops: Loop, rows: PyTree) -> None:
+        states = jax.tree.map(lambda leaf: np.asarray(leaf)[rows], own_state(loops.state).inner)
+        release(modelled_in(self._world).world, states)
 
     @property
     def _drawn_shape(self) -> tuple[int, int]:
@@ -101,9 +108,13 @@ class LearnedStep(TrainStep):
         return jit(self._learn).lower(parameters, optimiser, learned, drawn, self._input_shapes[1]).compile()
 
     def _are_old(self, draws: Draws, numbers: Array) -> Array:
-        """A live environment ends its own episodes. The others' are spread out, since the batch is small."""
-        apart = jnp.maximum(1, draws.windows // self._recipe.batch)
-        return super()._are_old(draws, apart * numbers) & (not self._live)
+        """The restarts are spread out, since the batch is small. It takes NumPy's arrays too.
+
+        Half of an environment's episodes run to its own end. The short ones keep its starts in view: a
+        runner that mostly lay on its back would learn to run like that.
+        """
+        old = super()._are_old(draws, numbers * draws.windows // self._recipe.batch)
+        return old & (numbers % 2 == 1) if self._live else old
 
     def _starts_at_once(self, count: int) -> int:
         """Each start takes up an instance of a live environment, so none is drawn to spare."""
