@@ -362,7 +362,7 @@ def test_a_new_world_beats_doing_nothing_and_eval_finds_its_model_again(command,
     )
     scores = json.loads(out)["trials"]
     # Doing nothing costs about 21.
-    assert status == 0 and scores["cost"]["cost_per_step"] < 5
+    assert status == 0 and scores["cost"]["cost_per_step"] < 0.05
 
     monkeypatch.chdir("runs")
     _, out, err = command("eval robot-0 --json")

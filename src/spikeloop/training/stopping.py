@@ -14,10 +14,9 @@ FALL = 0.5
 
 def may_end_early(recipe: Recipe, updates: int) -> bool:
     """Not while the task still changes, nor once the learning rate falls anyway."""
-    changing = max(
-        recipe.ramp * (recipe.concave or bool(recipe.ramp_from)), EXPLORING * bool(recipe.exploration)
-    )
-    return bool(recipe.patience) and changing <= updates / recipe.updates < recipe.hold
+    ramping = recipe.ramp if recipe.concave or recipe.ramp_from else 0
+    exploring = EXPLORING if recipe.exploration else 0
+    return bool(recipe.patience) and max(ramping, exploring) <= updates / recipe.updates < recipe.hold
 
 
 def has_levelled_out(

@@ -1,7 +1,7 @@
 """A short look at a world that has no gradient: the sizes of its values, and which of them have slopes."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array
 
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.errors import SpikeloopError
-from spikeloop._util.streams import Stream, stream_key
+from spikeloop._util.streams import KEY_SHAPE, Stream, stream_key
 from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import action_map
 from spikeloop.core.imperfect_world import release
@@ -35,35 +35,17 @@ MOST_VALUES = 2048
 class ShortSurvey:
     def __init__(self, world: World) -> None:
         self._world = world
-        plain = ModelledWorld(world, Slopeless())
-
-        def step(carry: PyTree, given: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
-            (state, running), (action, key) = carry, given
-            after = plain.step(state, action, world.disturb(key))
-            ending = Ending.of(plain, after)
-            row = after.inner, action, plain.observe(after), plain.cost(after, action)
-            return (after, running & ~ending.over), (row, running & ~ending.faulted)
-
-        def episode(key: Array, outputs: Array) -> PyTree:
-            keys, actions = jax.random.split(key, STEPS + 1), squash(action_map(world.actions), outputs)
-            return jax.lax.scan(step, (plain.reset(keys[0]), jnp.asarray(True)), (actions, keys[1:]))
-
-        values = jax.eval_shape(lambda: float_values(world.reset(stream_key(Stream.SURVEY, 0)))).size
+        values = jax.eval_shape(lambda key: float_values(world.reset(key)), KEY_SHAPE).size
         if not 0 < values <= MOST_VALUES:
             raise SpikeloopError(
                 f"A learned gradient needs a state of 1 to {MOST_VALUES:,} real numbers, and that of "
                 f"{world.name} has {values:,}."
             )
-        draws = np.random.default_rng(Stream.SURVEY).normal(
-            size=(EPISODES, STEPS // HOLD, len(world.actions))
-        )
-        run = jit_once(
-            lambda outputs: jax.vmap(episode)(
-                jax.random.split(stream_key(Stream.SURVEY, 0), EPISODES), outputs
-            )
-        )
-        (last, _), (rows, valid) = jax.device_get(run(draws.repeat(HOLD, axis=1).astype(np.float32)))
-        release(world, last.inner)
+        shape = EPISODES, STEPS // HOLD, len(world.actions)
+        outputs = np.random.default_rng(Stream.SURVEY).normal(size=shape).repeat(HOLD, axis=1)
+        run = jit_once(partial(_random_episodes, world))
+        last, rows, valid = jax.device_get(run(outputs.astype(np.float32)))
+        release(world, last)
         self.states, self.actions, self.readings, self.costs = jax.tree.map(lambda leaf: leaf[valid], rows)
         """Each has a row for every step that was sound."""
 
@@ -79,8 +61,8 @@ class ShortSurvey:
 
     def with_scales(self, recipe: Recipe) -> Recipe:
         """`recipe` with the measured sizes, where neither it nor the world gives one."""
-        open_ = [each.name for each in self._world.readings if each.typical is None]
-        scales = {name: self.sizes[name] for name in open_ if self.sizes[name]} | recipe.scales
+        undeclared = [each.name for each in self._world.readings if each.typical is None]
+        scales = {name: self.sizes[name] for name in undeclared if self.sizes[name]} | recipe.scales
         if "scales" not in recipe.measure:
             return recipe.changed(scales=scales)
         costs = np.asarray(total_cost(self.costs, recipe.weights), float).ravel()
@@ -116,3 +98,22 @@ class ShortSurvey:
             return tuple(seen)
         varies = {name: (each != each[:1]).any(axis=0).ravel() for name, each in seen.items()}
         return tuple(name for name in seen if (varies[name] & ~moved[name].any(axis=0)).any())
+
+
+def _random_episodes(world: World, outputs: Array) -> tuple[PyTree, PyTree, Array]:
+    """The last states, what each step gave, and whether it was sound. `outputs` are the readouts."""
+    plain = ModelledWorld(world, Slopeless())
+
+    def step(carry: PyTree, given: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
+        (state, running), (action, key) = carry, given
+        after = plain.step(state, action, world.disturb(key))
+        ending = Ending.of(plain, after)
+        row = after.inner, action, plain.observe(after), plain.cost(after, action)
+        return (after, running & ~ending.over), (row, running & ~ending.faulted)
+
+    def episode(key: Array, outputs: Array) -> tuple[PyTree, PyTree, Array]:
+        keys, actions = jax.random.split(key, STEPS + 1), squash(action_map(world.actions), outputs)
+        (last, _), (rows, valid) = jax.lax.scan(step, (plain.reset(keys[0]), True), (actions, keys[1:]))
+        return last.inner, rows, valid
+
+    return jax.vmap(episode)(jax.random.split(stream_key(Stream.SURVEY, 0), EPISODES), outputs)
