@@ -101,7 +101,7 @@ def test_a_callback_with_rounded_readings_a_stepped_cost_and_a_delay_learns():
     assert not run.failure and run.verdict.cost < 0.1 * run.verdict.idle_cost
 
 
-def test_a_replay_has_the_float_values_and_the_slopes_of_the_fitted_model():
+def test_a_replay_has_the_real_values_and_the_slopes_of_the_fitted_model():
     @dataclass(frozen=True)
     class Spring(Slider):
         def reset(self, key):
@@ -120,7 +120,7 @@ def test_a_replay_has_the_float_values_and_the_slopes_of_the_fitted_model():
         states, actions = jax.vmap(world.reset)(keys), jax.random.normal(jax.random.key(1), (256, 1))
         after, valid = jax.vmap(world.step)(states, actions, None), jnp.ones(256, bool)
         inputs, changes = jax.vmap(world.model_inputs)(states, actions), after.inner - states.inner
-        model = Regression.untrained(3, 2, bounded=False).scaled_for_inputs(inputs, valid, 1.0)
+        model = Regression.untrained(inputs.shape[1], 2, bounded=False).scaled_for_inputs(inputs, valid, 1.0)
         model = model.scaled_for_targets(changes, valid, 1.0)
         model = jax.lax.fori_loop(0, 200, lambda _, m: m.fitted(inputs, changes, valid, 1e-3, 1.0)[0], model)
         state, real = jax.tree.map(lambda leaf: leaf[0], (states, after))

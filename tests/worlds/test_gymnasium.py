@@ -84,12 +84,14 @@ def test_many_episodes_share_few_instances_and_equal_starts_stay_apart():
 
 
 def test_abandoned_episodes_are_reclaimed_and_never_mistaken_for_others(monkeypatch):
-    monkeypatch.setattr(pool, "MOST_LIVE", 8)
+    # With one core there is room for four batches.
+    monkeypatch.setattr(pool, "MOST_LIVE", 1)
+    monkeypatch.setattr(pool, "cores", lambda: 1)
     made = []
     world = find_world(lambda: made.append(None) or Point())
     made.clear()
     oldest, *_, newest = [begin(world) for _ in range(5)]
-    assert len(made) == 8
+    assert len(made) == 4 * len(oldest.ticket)
     assert advance(world, oldest).faulted.all() and not advance(world, newest).faulted.any()
     large, _ = begin(world, 20), begin(world)
     assert not advance(world, large).faulted.any()

@@ -74,7 +74,7 @@ def _translation(controller: Controller, env: gymnasium.Env, name: str) -> Trans
                 )
             return lambda action: int(space.start + (action[0] > 0))
     raise SpikeloopError(
-        f"The controller reads {summarise(readings)} and has {len(actions)} actions, which does "
+        f"The controller reads {summarise(readings)} and has {len(actions)} continuous actions, which does "
         f"not fit {name}: it gives the shape {env.observation_space.shape} and takes {space}."
     )
 
