@@ -65,7 +65,8 @@ class LearnedStep(TrainStep):
     def update(
         self, schedule: Schedule, state: TrainState, index: int
     ) -> tuple[TrainState, dict[str, PyTree]]:
-        inputs, (learned, experience) = schedule.at(index), state.estimates
+        inputs: PyTree = schedule.at(index)
+        learned, experience = state.estimates
         drawn = experience.drawn(np.random.default_rng(inputs[0]), index, self._drawn_shape)
         # The replays need no Python, so they run on another core while this thread steps the worlds.
         given = state.parameters, state.optimiser, learned, drawn, inputs[1]
