@@ -364,6 +364,7 @@ def with_learned_gradient(default: Recipe) -> Recipe:
         window=48,
         replays=4,
         trace=0.98,
+        action_noise=0.4,
         learning_rate=0.0015,
         hold=0.1,
         final_rate=0,
