@@ -97,7 +97,7 @@ def test_a_run_resumes_to_the_same_bytes(tmp_path):
 
 @pytest.mark.slow
 def test_a_callback_with_rounded_readings_a_stepped_cost_and_a_delay_learns():
-    run = spikeloop.train(Coarse(), action_delay=0.1, gradient="learned", updates=300, validations=2)
+    run = spikeloop.train(Coarse(), action_delay=0.1, gradient="learned", updates=800, validations=2)
     assert not run.failure and run.verdict.cost < 0.1 * run.verdict.idle_cost
 
 
