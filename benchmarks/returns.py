@@ -27,12 +27,14 @@ LEAST_RETURNS = {
 }
 EPISODES = 50
 BALANCER = Path(__file__).parents[1] / "examples" / "balancer.py"
-COST = [Column("steps", "steps", "{:,}"), Column("time", "seconds", "{:.0f} s", operator.le, 300)]
+STEPS = Column("steps", "steps", "{:,}")
 DRIVE = [
     Column("upright", "drive.upright", "{:.0f}", operator.ge, 20),
     Column("mean speed error", "drive.speed_error_m_s", "{:.4f} m/s"),
     Column("worst speed error", "drive.worst_speed_error_m_s", "{:.4f} m/s", operator.le, 0.01),
     Column("chatter", "drive.chatter", "{:.1%}", operator.le, 0.03),
+    STEPS,
+    Column("time", "seconds", "{:.0f} s"),
 ]
 
 
@@ -80,8 +82,10 @@ def benchmark(world: str, seeds: list[int], flags: list[str]) -> int:
             Column("spikes a step", "return.spikes_per_step", "{:.0f}"),
             Column("first at the target", "first_seconds", "{:.0f} s"),
             Column("steps until then", "first_steps", "{:,}"),
+            STEPS,
+            Column("time", "seconds", "{:.0f} s", operator.le, 300),
         ]
-    return print_table(world, [*columns, *COST], ((seed, row(world, seed, flags)) for seed in seeds))
+    return print_table(world, columns, ((seed, row(world, seed, flags)) for seed in seeds))
 
 
 if __name__ == "__main__":
