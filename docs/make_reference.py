@@ -13,7 +13,7 @@ import pydantic
 
 SECTIONS = {
     "Training": "train Run Verdict Recipe Watcher sweep Sweep Comparison check new",
-    "Controllers": "load save Controller Pilot fixed_point",
+    "Controllers": "load save Controller Pilot Alarm fixed_point",
     "Scoring": "evaluate stress lesion operations report play",
     "Other tools": "export import_nir record replay transfer as_gymnasium",
     "Describing a world": "World Reading Action Option goal Trial Episodes Score Figure "

@@ -52,7 +52,8 @@ class Compiled:
             ("actions", value, (actions,)),
             ("membranes", level, (neurons + self.network.readout.size,)),
         ]
-        record = np.dtype([("status", np.intc), *fields, ("spikes", np.uint8, (neurons,))])
+        numbers = [(name, np.intc) for name in ("status", "alarms", "alarm_reading", "alarm_steps")]
+        record = np.dtype([*numbers, *fields, ("spikes", np.uint8, (neurons,))])
         with subprocess.Popen(
             [self._program, str(count)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         ) as c:

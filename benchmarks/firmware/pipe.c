@@ -1,5 +1,5 @@
-/* Steps argv[1] controllers. For each in turn it reads the readings, and writes the status, the actions
- * and the state, all as raw bytes. With -DCORE the readings and actions are the integer core's. */
+/* Steps argv[1] controllers. For each in turn it reads the readings, and writes the status, the alarms,
+ * the actions and the state, all as raw bytes. With -DCORE the readings and actions are the integer core's. */
 
 #include "controller.h"
 
@@ -26,6 +26,8 @@ int main(int argc, char **argv)
         for (int i = 0; i < count; i++) {
             const int status = STEP(&states[i], readings[i], actions);
             fwrite(&status, sizeof status, 1, stdout);
+            const int alarms[] = {(int)states[i].alarms, states[i].alarm_reading, states[i].alarm_steps};
+            fwrite(alarms, sizeof alarms, 1, stdout);
             fwrite(actions, sizeof actions, 1, stdout);
             fwrite(states[i].membranes, sizeof states[i].membranes, 1, stdout);
             fwrite(states[i].spikes, sizeof states[i].spikes, 1, stdout);

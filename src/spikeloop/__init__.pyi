@@ -5,6 +5,7 @@ from .controller import Pilot as Pilot
 from .controller import load as load
 from .controller import save as save
 from .controller.fixed import fixed_point as fixed_point
+from .controller.guard import Alarm as Alarm
 from .controller.signals import Action as Action
 from .controller.signals import Reading as Reading
 from .core.camera import EventCamera as EventCamera

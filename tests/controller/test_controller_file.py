@@ -134,7 +134,7 @@ def test_foreign_files_are_refused(path, content, cause):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, _: header.update(version=4), r"newer spikeloop.*version 4"),
+        (lambda header, _: header.update(version=5), r"newer spikeloop.*version 5"),
         (lambda header, _: header.update(format="checkpoint"), "a spikeloop checkpoint"),
         (lambda header, _: header["contents"].update(dt=0), "dt"),
         (lambda header, _: header["contents"].update(feedback=True), "hidden.0.weight has the shape"),

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -53,7 +54,6 @@ def test_readings_by_name_equal_readings_in_order():
         ("fast", "Expected 7 readings"),
         ([*READINGS[:6], np.nan], "spin is nan"),
         ([-np.inf, *READINGS[1:]], "way_x is -inf"),
-        ([1.7e308] * 7, "overflow"),
     ],
 )
 def test_bad_readings_are_named_and_leave_the_state_alone(readings, cause):
@@ -63,6 +63,15 @@ def test_bad_readings_are_named_and_leave_the_state_alone(readings, cause):
     with pytest.raises(SpikeloopError, match=cause):
         pilot.step(readings)
     assert before + fly(pilot) == fly(controller.start(), 20)
+
+
+def test_with_no_ranges_a_reading_that_would_overflow_is_refused_and_leaves_the_state_alone():
+    network = replace(spikeloop.load("drone").network, ranges=None)
+    pilot = spikeloop.Pilot(network)
+    before = fly(pilot)
+    with pytest.raises(SpikeloopError, match="overflow"):
+        pilot.step([1.7e308] * 7)
+    assert before + fly(pilot) == fly(spikeloop.Pilot(network), 20)
 
 
 def test_running_exporting_and_help_need_no_jax(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.network import Network
 from spikeloop.controller.pilot import Pilot
+from spikeloop.controller.signals import safe_actions
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Controller:
     """All that is needed to run a trained network. It holds no state: `start` gives a pilot that does.
 
     Attributes:
-        network: Its `readings`, `hidden` layers, `readout` and `actions`.
+        network: Its `readings`, `hidden` layers, `readout` and `actions`, and the guard's `ranges`.
         dt: Seconds between steps.
         recording: A short episode, for self-tests.
         origin: Its `world`, `seed`, `recipe`, `scores`, and the `failure` of a run that did not learn.
@@ -76,6 +77,11 @@ class Controller:
     recording: Recording = field(repr=False)
     origin: Origin
     path: Path | None = field(default=None, repr=False)
+
+    @property
+    def safe_actions(self) -> np.ndarray:
+        """What to apply after a failed step or a lasting alarm, in order and in their own units."""
+        return safe_actions(self.network.actions)
 
     def start(self) -> Pilot:
         """A new pilot, at rest."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
@@ -16,6 +16,7 @@ from spikeloop._util.archive import Format
 from spikeloop._util.errors import SpikeloopError, first_problem, require_known
 from spikeloop.controller.controller import Controller, Origin, Recording
 from spikeloop.controller.convolution import Convolution, image_of
+from spikeloop.controller.guard import Ranges
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.network import Network
 from spikeloop.controller.neurons import NEURON_MODELS, neuron_model
@@ -23,7 +24,7 @@ from spikeloop.controller.neurons.base import Neurons, is_time_constant
 from spikeloop.controller.neurons.own import PREFIX, Own, OwnModel
 from spikeloop.controller.signals import Action, Reading, value_count
 
-FORMAT = Format("controller", version=3)
+FORMAT = Format("controller", version=4)
 
 Model = dict[str, str | bool | float]
 """The `kind` of a layer's neurons, and their options."""
@@ -63,6 +64,8 @@ def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool =
         named = {"weight": layer.weight, "bias": layer.bias, "recurrent": layer.recurrent}
         named |= layer.neurons.parameters()
         tensors |= {f"{prefix}.{name}": np.asarray(each) for name, each in named.items() if each is not None}
+    if network.ranges:
+        tensors |= {f"ranges.{name}": values for name, values in vars(network.ranges).items()}
     contents = Contents(
         dt=controller.dt,
         readings=network.readings,
@@ -77,9 +80,16 @@ def save(controller: Controller, path: str | PathLike[str], *, overwrite: bool =
     for reading in header["readings"]:
         if not reading["shape"]:
             del reading["shape"]
-    replace(FORMAT, version=2 if "resets" in layers else FORMAT.version).write(
-        Path(path), header, tensors, overwrite=overwrite
-    )
+    for action in header["actions"]:
+        if action["safe"] is None:
+            del action["safe"]
+    version = 4 if _is_guarded(network) else 2 if "resets" in layers else 3
+    replace(FORMAT, version=version).write(Path(path), header, tensors, overwrite=overwrite)
+
+
+def _is_guarded(network: Network) -> bool:
+    """Such a file needs version 4, so that a reader which would run it with no guard refuses it."""
+    return bool(network.ranges) or any(action.safe is not None for action in network.actions)
 
 
 def _layer_contents(network: Network) -> dict[str, Any]:
@@ -87,7 +97,11 @@ def _layer_contents(network: Network) -> dict[str, Any]:
     models = [{"kind": layer.neurons.kind, **layer.neurons.options()} for layer in network.hidden]
     resets = [reset for model in models for reset, known in MODELS_BY_RESET.items() if model == known]
     plain = all(layer.neurons.initial is None and layer.recurrent is None for layer in network.layers)
-    if plain and len(resets) == len(models) and not (network.has_memory or network.convolutions):
+    if (
+        plain
+        and len(resets) == len(models)
+        and not (network.has_memory or network.convolutions or _is_guarded(network))
+    ):
         return {"resets": resets}
     convolutions = [layer.convolution for layer in network.hidden[: network.convolutions]]
     return {"neurons": models, "feedback": network.feedback} | (
@@ -183,7 +197,8 @@ def _assemble(contents: Contents, tensors: _Tensors, own: Sequence[OwnModel]) ->
     *hidden, readout = layers
     if readout.size % actions or not readout.size:
         raise SpikeloopError(f"The tensor readout.weight has {readout.size} columns, for {actions} actions.")
-    network = Network(contents.readings, tuple(hidden), readout, contents.actions, contents.feedback)
+    ranges = _ranges(tensors, values) if any(name.startswith("ranges.") for name in tensors) else None
+    network = Network(contents.readings, tuple(hidden), readout, contents.actions, contents.feedback, ranges)
     readings = tensors.take("recording.readings", None, values)
     recording = Recording(
         readings,
@@ -191,6 +206,14 @@ def _assemble(contents: Contents, tensors: _Tensors, own: Sequence[OwnModel]) ->
         tensors.take("recording.actions", len(readings), actions),
     )
     return Controller(network, contents.dt, recording, contents.origin)
+
+
+def _ranges(tensors: _Tensors, values: int) -> Ranges:
+    ranges = Ranges(*(tensors.take(f"ranges.{each.name}", 2, values) for each in fields(Ranges)))
+    for name, (low, high) in {"trained": ranges.trained, "steady": ranges.steady}.items():
+        if (np.diff([ranges.limits[0], low, high, ranges.limits[1]], axis=0) < 0).any():
+            raise SpikeloopError(f"The tensor ranges.{name} is not a range within ranges.limits.")
+    return ranges
 
 
 def _neurons(tensors: _Tensors, prefix: str, model: Model, size: int, code: Iterator[OwnModel]) -> Neurons:

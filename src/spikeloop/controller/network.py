@@ -9,6 +9,7 @@ import numpy as np
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.convolution import image_and_others
+from spikeloop.controller.guard import Ranges
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.neurons.base import Backend, State, Values
 from spikeloop.controller.neurons.cuba import CubaLIF
@@ -36,6 +37,8 @@ class Network:
     actions: tuple[Action, ...]
     feedback: bool = False
     """Whether the first layer also reads the last actions, after the readings, each from −1 to 1."""
+    ranges: Ranges | None = None
+    """Of the readings in training, for the guard. Without them the network sees any finite reading."""
 
     def __post_init__(self) -> None:
         # A controller states the size that it divides by, even if its world left that open.
@@ -93,6 +96,10 @@ class Network:
             return after, outputs
 
         return step
+
+    def limited(self, readings: Values, xp: ModuleType = np) -> Values:
+        """The readings as the guard passes them on. The last axis has the values."""
+        return readings if self.ranges is None else xp.clip(readings, *self.ranges.limits)
 
     def route(self, inputs: Values, xp: ModuleType = np) -> tuple[Values, Values]:
         """The first layer's input, and what the first dense layer reads after the convolutions' output."""

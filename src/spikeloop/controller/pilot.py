@@ -1,17 +1,19 @@
 """Runs a controller in NumPy, in double precision."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
+from spikeloop.controller.guard import Guard, Guarded
 from spikeloop.controller.network import Network
 from spikeloop.controller.neurons.base import NUMPY, State
-from spikeloop.controller.signals import Reading, summarise, value_count, value_names
+from spikeloop.controller.signals import Reading, safe_actions, summarise, value_count, value_names
 
 
-class Pilot:
+class Pilot(Guarded):
     """One running copy of a network. It owns its state, so no two pilots affect each other.
 
     `Controller.start` makes one.
@@ -33,25 +35,40 @@ class Pilot:
         self._ranges, self._half_gain, self._half_offset = (low, high, (high - low) / 2), gain / 2, offset / 2
         self._step = network.stepper([NUMPY] * len(network.layers))
         self._spiking = [layer.neurons.spiking for layer in network.hidden]
+        self._guard = network.ranges and Guard(network.readings, network.ranges.thresholds())
+        # Spikes are bounded, so with limited readings nothing can overflow.
+        self._may_overflow = not (self._guard and network.spiking and network.readout.recurrent is None)
         self.reset()
 
     def __reduce__(self) -> tuple[object, ...]:
         # The step is a closure, which cannot be pickled and is made again.
-        return Pilot, (self._network,), {name: each for name, each in vars(self).items() if name != "_step"}
+        state = {name: each for name, each in vars(self).items() if name != "_step"}
+        # A copy of the pilot must not share the guard's counts.
+        return Pilot, (self._network,), state | {"_guard": copy(self._guard)}
 
     @property
     def membranes(self) -> tuple[np.ndarray, ...]:
         """For each layer after the last step, the readout last."""
         return tuple(state["membrane"] for state in self.states)
 
+    @property
+    def safe_actions(self) -> np.ndarray:
+        """What to apply after a failed step or a lasting alarm, in order and in their own units."""
+        return safe_actions(self._network.actions)
+
     def reset(self) -> None:
-        """Put the neurons back as at the start of an episode."""
+        """Put the neurons back as at the start of an episode, and clear the alarms."""
+        if self._guard:
+            self._guard.reset()
         self.states = [layer.rest() for layer in self._network.layers]
         self.spikes = tuple(np.zeros(size, bool) for size in self._network.hidden_sizes)
         self.deflection = self._deflection_for(self.membranes[-1])
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
         """Take one time step. Bad readings raise `SpikeloopError`, and leave the pilot as it was.
+
+        A finite reading that is far out of range counts as its limit. That, or one that is stuck, shows in
+        `alarms`, and the step still gives actions.
 
         Args:
             readings: In their own units, as a vector in the world's order or by name. The only reading of
@@ -60,13 +77,15 @@ class Pilot:
         Returns:
             The actions, in order and in their own units.
         """
-        signal = reading_vector(self._network.readings, readings) / self._typical_sizes
-        if self._network.feedback:
-            signal = np.concatenate([signal, self.deflection])
-        with np.errstate(over="ignore", invalid="ignore"):
-            states, outputs = self._step(self.states, signal, None)
-        if not (np.isfinite(states[0]["membrane"]).all() and np.isfinite(outputs[-1]).all()):
-            raise SpikeloopError("The readings are so large that the membranes would overflow.")
+        vector, guard = reading_vector(self._network.readings, readings), self._guard
+        if guard and guard.is_calm(vector):
+            states, outputs = self._next_states(vector)
+            guard.pass_calm(vector)
+        else:
+            require_finite(self._network.readings, vector)
+            states, outputs = self._next_states(guard.limited(vector) if guard else vector)
+            if guard:
+                guard.watch(vector)
         self.states = states
         self.spikes = tuple(
             np.asarray(each, bool) if spiking else np.zeros(each.shape, bool)
@@ -76,13 +95,26 @@ class Pilot:
         low, high, half_range = self._ranges
         return np.minimum(low + half_range * (1 + self.deflection), high)
 
+    def _next_states(self, readings: np.ndarray) -> tuple[list[State], list[np.ndarray]]:
+        """With each layer's output."""
+        signal = readings / self._typical_sizes
+        if self._network.feedback:
+            signal = np.concatenate([signal, self.deflection])
+        if not self._may_overflow:
+            return self._step(self.states, signal, None)
+        with np.errstate(over="ignore", invalid="ignore"):
+            states, outputs = self._step(self.states, signal, None)
+        if not (np.isfinite(states[0]["membrane"]).all() and np.isfinite(outputs[-1]).all()):
+            raise SpikeloopError("The readings are so large that the membranes would overflow.")
+        return states, outputs
+
     def _deflection_for(self, membranes: np.ndarray) -> np.ndarray:
         """The actions from −1 to 1. This form of the logistic function cannot overflow."""
         return np.tanh(self._half_gain * self._network.output(membranes) + self._half_offset)
 
 
 def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
-    """Readings in order or by name, as a vector of finite numbers."""
+    """Readings in order or by name, as a vector of numbers."""
 
     def unexpected(found: str) -> SpikeloopError:
         return SpikeloopError(
@@ -102,7 +134,10 @@ def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[st
         vector = vector.ravel()
     if vector.shape != (value_count(declared),):
         raise unexpected(f"the shape {vector.shape}")
+    return vector
+
+
+def require_finite(declared: Sequence[Reading], vector: np.ndarray) -> None:
     if not (finite := np.isfinite(vector)).all():
         name = value_names(declared)[finite.argmin()]
         raise SpikeloopError(f"The reading {name} is {vector[finite.argmin()]}. The step was not taken.")
-    return vector

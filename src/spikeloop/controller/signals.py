@@ -67,6 +67,7 @@ class Action:
         gain: How steeply it follows the membrane.
         offset: Moves the action of a network at rest away from the middle of the range.
         meaning: Its frame and sign. An exported header repeats it.
+        safe: What to apply when the controller cannot be trusted. By default, the value nearest to 0.
     """
 
     name: str
@@ -76,6 +77,7 @@ class Action:
     gain: float = 1.0
     offset: float = 0.0
     meaning: str = ""
+    safe: float | None = None
 
     def __post_init__(self) -> None:
         _make_plain(self, low=float, high=float, gain=float, offset=float)
@@ -83,6 +85,18 @@ class Action:
             raise SpikeloopError(f"The action {self.name!r} needs a finite range, gain and offset.")
         if self.low >= self.high:
             raise SpikeloopError(f"The action {self.name!r} needs its low limit below its high one.")
+        if self.safe is not None:
+            _make_plain(self, safe=float)
+            if not self.low <= self.safe <= self.high:
+                raise SpikeloopError(
+                    f"The action {self.name!r} has the safe value {self.safe:g}, which is outside its range "
+                    f"of {self.low:g} to {self.high:g}."
+                )
+
+    @property
+    def nearest_to_zero(self) -> float:
+        """Where the actuator is off: at 0, or as near to it as its range goes."""
+        return min(max(0.0, self.low), self.high)
 
     @property
     def resting(self) -> float:
@@ -99,6 +113,10 @@ def _make_plain(signal: Reading | Action, **kinds: Callable[[Any], float | None]
 def action_map(actions: Sequence[Action]) -> np.ndarray:
     """The rows low, high, gain and offset, with a column for each action."""
     return np.array([(each.low, each.high, each.gain, each.offset) for each in actions], float).T
+
+
+def safe_actions(actions: Sequence[Action]) -> np.ndarray:
+    return np.array([each.nearest_to_zero if each.safe is None else each.safe for each in actions])
 
 
 def scaled_readings(readings: Sequence[Reading], recipe: "Recipe") -> tuple[Reading, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from spikeloop._util.types import PyTree
+from spikeloop.controller.guard import Ranges
 from spikeloop.controller.layer import Layer
 from spikeloop.controller.network import Network
 from spikeloop.controller.neurons import NEURON_MODELS, neuron_model
@@ -21,7 +22,10 @@ from spikeloop.surrogate import NEURON_SURROGATE, Surrogate
 for _kind in NEURON_MODELS:
     jax.tree_util.register_dataclass(neuron_model(_kind))
 jax.tree_util.register_dataclass(Layer)
-jax.tree_util.register_dataclass(Network, ["hidden", "readout"], ["readings", "actions", "feedback"])
+jax.tree_util.register_dataclass(Ranges)
+jax.tree_util.register_dataclass(
+    Network, ["hidden", "readout", "ranges"], ["readings", "actions", "feedback"]
+)
 
 
 class Loop(NamedTuple):
@@ -63,7 +67,7 @@ def network_step(
     surrogates: Sequence[Surrogate] = (),
 ) -> tuple[tuple[State, ...], Activity]:
     """One step, from input to output. Only a gradient needs `surrogates`, which has one for each layer."""
-    inputs = readings / network.typical_sizes
+    inputs = network.limited(readings, jnp) / network.typical_sizes
     if network.feedback:
         inputs = jnp.concatenate([inputs, deflection(network, neurons[-1]["membrane"])])
     backends = [jax_backend(float, each) for each in surrogates or [NEURON_SURROGATE] * len(neurons)]

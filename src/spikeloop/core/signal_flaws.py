@@ -88,7 +88,7 @@ def actuated(flaws: Imperfections, actions: Sequence[Action], command: Array) ->
     """What is left of a command after quantisation and the dead band."""
     given = command
     for index, action in enumerate(actions):
-        zero = _zero_of(action)
+        zero = action.nearest_to_zero
         if quantum := amount_on(action, "action_quantisation", flaws):
             level = zero + _rounded(given[index] - zero, quantum)
             given = given.at[index].set(level.clip(action.low, action.high))
@@ -99,7 +99,7 @@ def actuated(flaws: Imperfections, actions: Sequence[Action], command: Array) ->
 
 
 def require_movable(flaws: Imperfections, action: Action) -> None:
-    reach = max(action.high - _zero_of(action), _zero_of(action) - action.low)
+    reach = max(action.high - action.nearest_to_zero, action.nearest_to_zero - action.low)
     band, quantum = (amount_on(action, flaw, flaws) for flaw in ("dead_band", "action_quantisation"))
     if band >= reach or quantum > reach:
         flaw, amount = ("dead_band", band) if band >= reach else ("action_quantisation", quantum)
@@ -107,11 +107,6 @@ def require_movable(flaws: Imperfections, action: Action) -> None:
             f"The {flaw} of {action.name} comes to {amount:g}, which is too much for its range of "
             f"{action.low:g} to {action.high:g}."
         )
-
-
-def _zero_of(action: Action) -> float:
-    """Where an actuator is off: at 0, or as near to it as its range goes."""
-    return min(max(0.0, action.low), action.high)
 
 
 def _rounded(value: Array, quantum: float) -> Array:

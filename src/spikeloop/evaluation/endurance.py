@@ -19,7 +19,17 @@ from spikeloop.controller.signals import value_names
 from spikeloop.core.imperfect_world import simulated_in
 from spikeloop.core.trial import Episodes, Trial
 from spikeloop.core.world import World, total_cost, weighted_sum
-from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Measure, Trace, run_block, step_case, trace_of
+from spikeloop.evaluation.programs import (
+    BLOCK_STEPS,
+    Case,
+    Measure,
+    Seen,
+    Trace,
+    run_block,
+    step_case,
+    trace_of,
+)
+from spikeloop.evaluation.ranges import ReadingLog
 from spikeloop.evaluation.trial_runner import TrialRunner
 
 LENGTHS, EPISODES = 10, 16
@@ -69,7 +79,12 @@ class Endurance:
         return not simulated or simulated.replayable
 
     def verdict(
-        self, network: Network, untrained: Network | None, trial: Trial, weights: Mapping[str, float]
+        self,
+        network: Network,
+        untrained: Network | None,
+        trial: Trial,
+        weights: Mapping[str, float],
+        log: ReadingLog | None,
     ) -> Verdict:
         """With no `untrained` network to compare with, it only names the readings that grow."""
         if not self.applies:
@@ -80,7 +95,7 @@ class Endurance:
             trial,
             weights,
             network.typical_sizes,
-            self.run(network, trial, steps),
+            self.run(network, trial, steps, log),
             lambda: self.run(untrained or network, trial, steps),
         )
         with np.errstate(all="ignore"), jax.enable_x64(trial.float64):
@@ -89,22 +104,28 @@ class Endurance:
         span = f"over {steps * self._world.dt:g} s, ten times its {trial.name} trial"
         return Verdict(growing, failure and f"{span}, {failure}")
 
-    def run(self, network: Network, trial: Trial, steps: int) -> _LongRun:
+    def run(self, network: Network, trial: Trial, steps: int, log: ReadingLog | None = None) -> _LongRun:
         given, cases, _ = self._runner.begin(network, trial, Stream.ENDURANCE, 0, np.arange(EPISODES))
         firsts = range(0, steps, BLOCK_STEPS)
         moments = [firsts[number] for number in (0, len(firsts) // LENGTHS, len(firsts) // 2, -1)]
-        blocks, seen, last_states = [], {}, cases.loop.state
+        blocks, at_moments, last_states = [], {}, cases.loop.state
+        if log:
+            log.begin(EPISODES, steps)
         with jax.enable_x64(trial.float64):
             for first in firsts:
-                after, block, readings = self._advance(trial.finished, trial.measure, *given, first, cases)
+                after, block, readings, seen = self._advance(
+                    trial.finished, trial.measure, *given, first, cases
+                )
                 blocks.append(block)
+                if log:
+                    log.add(first, np.arange(EPISODES), jax.device_get(seen))
                 if first in moments:
-                    seen[first] = cases.loop.state, readings
+                    at_moments[first] = cases.loop.state, readings
                 if (ending := np.asarray(after.ended) != np.asarray(cases.ended)).any():
                     last_states = jax.tree.map(partial(_by_episode, ending), after.loop.state, last_states)
                 cases = after
         trace, costs, lost = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1)[:, :steps], *blocks)
-        states, readings = zip(*jax.device_get([seen[each] for each in moments]), strict=True)
+        states, readings = zip(*jax.device_get([at_moments[each] for each in moments]), strict=True)
         return _LongRun(trace, costs, lost, list(states), np.array(readings), last_states)
 
 
@@ -266,14 +287,16 @@ def _advance(
     conditions: Mapping[str, Array],
     first_step: Array,
     cases: Case,
-) -> tuple[Case, PyTree, Array]:
-    """The cases a block later, what happened in each step, and the readings before the first."""
+) -> tuple[Case, PyTree, Array, Seen]:
+    """The cases a block later, what happened in each step, the readings before the first, and all of them."""
     world = world.under(conditions)
 
     def step(case: Case, disturbance: PyTree) -> tuple[Case, PyTree]:
         after, activity = step_case(world, finished, network, case, disturbance)
         trace = trace_of(world, measure, case, after, activity.spike_count(network))
-        return after, (trace, dict(world.cost(after.loop.state, after.action)), world.lost(after.loop.state))
+        seen = Seen.of(world, trace.running, activity, after.loop)
+        return after, ((trace, dict(world.cost(after.loop.state, after.action)), seen.lost), seen)
 
     readings = jax.vmap(lambda state: world.flatten(world.observe(state)))(cases.loop.state)
-    return *run_block(world, step, first_step, cases), readings
+    after, (block, seen) = run_block(world, step, first_step, cases)
+    return after, block, readings, seen

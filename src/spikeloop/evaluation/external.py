@@ -114,7 +114,7 @@ def _steering(fixed: FixedNetwork) -> Steer:
     pilot = fixed.start()
 
     def steer(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        actions = fixed.decode(pilot.step_core(fixed.encode(readings)))
+        actions = pilot.step_rows(readings)
         return actions, np.asarray(np.hstack(pilot.spikes).sum(axis=1))
 
     return steer

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +37,19 @@ class Trace(NamedTuple):
     spikes: PyTree
     running: PyTree
     action_change: PyTree
+
+
+class Seen(NamedTuple):
+    """What the guard's ranges are measured from, for each step."""
+
+    readings: PyTree
+    running: PyTree
+    lost: PyTree
+    """By the end of the step."""
+
+    @classmethod
+    def of(cls, world: World, running: Array, activity: Activity, after: Loop) -> Self:
+        return cls(activity.readings.astype(jnp.float32), running, jnp.asarray(world.lost(after.state)))
 
 
 def identity_of(trial: Trial, stream: Stream, seed: int) -> np.ndarray:
@@ -100,15 +113,17 @@ def advance(
     conditions: Mapping[str, Array],
     first_step: Array,
     cases: Case,
-) -> tuple[Case, Trace]:
+) -> tuple[Case, Trace, Seen]:
     """The cases `BLOCK_STEPS` later. One that ends is stepped on, but marked as not running."""
     world = world.under(conditions)
 
-    def step(case: Case, disturbance: PyTree) -> tuple[Case, Trace]:
+    def step(case: Case, disturbance: PyTree) -> tuple[Case, tuple[Trace, Seen]]:
         after, activity = step_case(world, finished, network, case, disturbance)
-        return after, trace_of(world, measure, case, after, activity.spike_count(network))
+        trace = trace_of(world, measure, case, after, activity.spike_count(network))
+        return after, (trace, Seen.of(world, trace.running, activity, after.loop))
 
-    return run_block(world, step, first_step, cases)
+    after, (trace, seen) = run_block(world, step, first_step, cases)
+    return after, trace, seen
 
 
 def run_block(

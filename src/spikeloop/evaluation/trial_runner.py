@@ -19,6 +19,7 @@ from spikeloop.core.imperfect_world import release, simulated_in
 from spikeloop.core.trial import Episodes, Score, Trial, chatter_of
 from spikeloop.core.world import World
 from spikeloop.evaluation.programs import BLOCK_STEPS, Case, Trace, advance, begin, identity_of, variants_of
+from spikeloop.evaluation.ranges import ReadingLog
 
 # Episodes in a block: many where a step is light, few where a camera makes it heavy.
 BLOCK_READINGS = 2048
@@ -58,14 +59,22 @@ class TrialRunner:
             (self.score(each, trial, Stream.TRIAL, seed) for each in held), key=lambda score: score.penalty
         )
 
-    def episodes(self, network: Network, trial: Trial, stream: Stream, seed: int, silence: int) -> Episodes:
+    def episodes(
+        self,
+        network: Network,
+        trial: Trial,
+        stream: Stream,
+        seed: int,
+        silence: int,
+        log: ReadingLog | None = None,
+    ) -> Episodes:
         """`silence` neurons are drawn anew for each episode, from all hidden layers together."""
         episodes = trial.validation_episodes if stream is Stream.VALIDATION else trial.episodes
         if not silence:
-            return self.run(network, trial, stream, seed, np.arange(episodes))
+            return self.run(network, trial, stream, seed, np.arange(episodes), log=log)
         draws = np.random.default_rng(identity_of(trial, stream, seed))
         ranks = draws.random((episodes, sum(network.hidden_sizes))).argsort(axis=1)
-        return self.run(network, trial, stream, seed, np.arange(episodes), ranks >= silence)
+        return self.run(network, trial, stream, seed, np.arange(episodes), ranks >= silence, log)
 
     @cached_programs()
     def run(
@@ -76,6 +85,7 @@ class TrialRunner:
         seed: int,
         numbers: np.ndarray,
         working: np.ndarray | bool = True,
+        log: ReadingLog | None = None,
     ) -> Episodes:
         """The cases of these numbers. `working` is `[episode, neuron]`, and false for a silenced one."""
         masks = network.by_layer(np.ones((len(numbers), sum(network.hidden_sizes))) * working)
@@ -85,7 +95,7 @@ class TrialRunner:
             cases = cases._replace(loop=cases.loop._replace(working=rows_of(tuple(masks), rows)))
             advance_block = partial(self._advance, trial.finished, trial.measure, *given)
             try:
-                return self.run_to_the_end(trial, advance_block, at_start, cases)
+                return self.run_to_the_end(trial, advance_block, at_start, cases, log=log)
             finally:
                 release(self.world, cases.loop.state)
 
@@ -95,21 +105,29 @@ class TrialRunner:
     def run_to_the_end(
         self,
         trial: Trial,
-        advance_block: Callable[..., tuple[Case, Trace]],
+        advance_block: Callable[..., tuple[PyTree, ...]],
         at_start: Mapping[str, np.ndarray],
         cases: Case,
         *further: PyTree,
+        log: ReadingLog | None = None,
     ) -> Episodes:
-        """Moves `cases` on in place. `advance_block` takes a step, and rows of them and of `further`."""
+        """Moves `cases` on in place. `advance_block` takes a step, and rows of them and of `further`.
+
+        It gives the cases and their trace, and for a `log` also what they saw.
+        """
         steps = trial.steps(self.world.dt)
+        if log:
+            log.begin(len(cases.ended), steps)
         whole = blank_trace(at_start, len(cases.ended), steps)
         for first in range(0, steps, BLOCK_STEPS):
             live = np.flatnonzero(~cases.ended)
             if not live.size:
                 break
             rows = rows_of((cases, *further), live)
-            after, trace = in_blocks(partial(advance_block, first), rows, self._block, trial.float64)
+            after, trace, *seen = in_blocks(partial(advance_block, first), rows, self._block, trial.float64)
             put_rows(cases, live, after)
+            if log:
+                log.add(first, live, *seen)
             put_rows(
                 whole, np.s_[live, first : first + BLOCK_STEPS], rows_of(trace, np.s_[:, : steps - first])
             )

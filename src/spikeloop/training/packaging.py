@@ -1,5 +1,6 @@
 """Turns trained weights into a controller that stands alone."""
 
+import math
 from functools import partial
 from importlib.metadata import version
 
@@ -9,38 +10,72 @@ import numpy as np
 from jax import Array
 
 from spikeloop._util.compiling import jit_once
+from spikeloop._util.state_values import rows_of
 from spikeloop._util.streams import Stream, numbered_key
+from spikeloop._util.types import PyTree
 from spikeloop.controller import Network, Origin, Recording
 from spikeloop.core.identity import WorldIdentity
-from spikeloop.core.imperfect_world import release
+from spikeloop.core.imperfect_world import own_state, release, simulated_in
 from spikeloop.core.rollout import Loop, at_rest, control_step
 from spikeloop.core.world import World
+from spikeloop.evaluation.programs import BLOCK_STEPS, Seen
+from spikeloop.evaluation.ranges import ReadingLog
 from spikeloop.worlds import is_built_in
 
 RECORDED_STEPS = 50
 
 
 class Recorder:
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._readings = jit_once(partial(_first_readings, world))
+    """Runs some episodes from the world's own starts. The first steps of the first are the recording."""
+
+    def __init__(self, world: World, episodes: int = 1, steps: int = RECORDED_STEPS) -> None:
+        self._world, self._episodes, self._steps = world, episodes, steps
+        self._run = jit_once(
+            partial(_episodes, world, episodes, math.ceil(steps / BLOCK_STEPS) * BLOCK_STEPS)
+        )
+        self._words = np.random.SeedSequence(Stream.RECORDING).generate_state(2)
+
+    def compile(self, network: Network) -> None:
+        self._run.lower(network, self._words).compile()
 
     def record(self, network: Network) -> Recording:
-        """The start of one closed-loop episode. A pilot gives the outputs, as it will in the self-test."""
-        words = np.random.SeedSequence(Stream.RECORDING).generate_state(2)
-        last, readings = self._readings(network, words)
+        """A pilot gives the outputs, as it will in the self-test."""
+        return Recording.of(network, self.first_readings(network))
+
+    def first_readings(self, network: Network, log: ReadingLog | None = None) -> np.ndarray:
+        """Those of the recording. The `log` gets all of them."""
+        last, seen = jax.device_get(self._run(network, self._words))
         release(self._world, last.state)
+        if log:
+            log.begin(self._episodes, self._steps)
+            for first in range(0, self._steps, BLOCK_STEPS):
+                log.add(
+                    first, np.arange(self._episodes), rows_of(seen, np.s_[:, first : first + BLOCK_STEPS])
+                )
         # A failed run may leave a network under which the world blows up, and it must still be saved.
-        return Recording.of(network, np.nan_to_num(np.asarray(readings)))
+        return np.nan_to_num(seen.readings[0, :RECORDED_STEPS])
 
 
-def _first_readings(world: World, network: Network, words: Array) -> tuple[Loop, Array]:
-    def step(loop: Loop, number: Array) -> tuple[Loop, Array]:
-        loop, activity = control_step(world, network, loop, world.disturb(numbered_key(words, 1, number)))
-        return loop, activity.readings
+def _episodes(world: World, count: int, steps: int, network: Network, words: Array) -> tuple[Loop, Seen]:
+    def episode(number: Array) -> tuple[Loop, Seen]:
+        def step(carry: tuple[Loop, Array], now: Array) -> tuple[tuple[Loop, Array], Seen]:
+            disturbance = world.disturb(numbered_key(words, 1 + number, now))
+            loop, activity = control_step(world, network, carry[0], disturbance)
+            seen = Seen.of(world, carry[1], activity, loop)
+            return (loop, seen.running & ~seen.lost & ~_is_over(world, loop.state)), seen
 
-    start = at_rest(network, world.reset(numbered_key(words, 0, 0)))
-    return jax.lax.scan(step, start, jnp.arange(RECORDED_STEPS))
+        start = at_rest(network, world.reset(numbered_key(words, 0, number)))
+        (last, _), seen = jax.lax.scan(step, (start, jnp.asarray(True)), jnp.arange(steps, dtype=jnp.uint32))
+        return last, seen
+
+    return jax.vmap(episode)(jnp.arange(count, dtype=jnp.uint32))
+
+
+def _is_over(world: World, state: PyTree) -> Array:
+    """Whether the world's simulator has ended the episode."""
+    if not (simulated := simulated_in(world)):
+        return jnp.asarray(False)
+    return simulated.terminated(own := own_state(state)) | simulated.truncated(own) | simulated.faulted(own)
 
 
 def origin_in(world: World, identity: WorldIdentity) -> Origin:

@@ -165,9 +165,9 @@ def _try_the_best(
     job: TrainingJob, progress: Progress, validator: Validator, watcher: Watcher, with_lqr: bool
 ) -> Run:
     watcher.examining()
-    tally, network = progress.tally, validator.network(progress.best)
+    tally, best = progress.tally, validator.network(progress.best)
     untrained = validator.network(initial_parameters(job.world, progress.recipe, job.seed))
-    evidence = validator.final_trials(network, untrained, watcher)
+    network, recording, evidence = validator.examine(best, untrained, watcher)
     try:
         lqr, no_lqr = validator.lqr(network) if with_lqr else {}, None
     except NotLinearisable as reason:
@@ -180,5 +180,5 @@ def _try_the_best(
         scores={name: score.as_json() for name, score in evidence.scores.items()},
         failure=_why_it_stopped(tally) or evidence.failure,
     )
-    controller = Controller(network, job.world.dt, validator.record(network), origin)
+    controller = Controller(network, job.world.dt, recording, origin)
     return Run(controller, Scores(evidence.scores), verdict_on(job, tally, evidence, lqr, no_lqr), lqr)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.fixed.numbers import LayerNumbers
-from spikeloop.controller.pilot import reading_vector
-from spikeloop.controller.signals import Action, Reading, action_map, value_count
+from spikeloop.controller.guard import Guard, Guarded, Ranges, Thresholds
+from spikeloop.controller.pilot import reading_vector, require_finite
+from spikeloop.controller.signals import Action, Reading, action_map, safe_actions, value_count
 
 DECAY_BITS = 30
 DRIVE_ONE = 2**12
@@ -62,6 +63,7 @@ class FixedNetwork:
     """From the readout's membranes to gain·u + offset: a factor for each, and an offset for each action."""
     feedback: bool
     precision: Precision
+    ranges: Ranges | None
 
     def start(self) -> "FixedPilot":
         return FixedPilot(self)
@@ -74,10 +76,29 @@ class FixedNetwork:
         scaled = scaled.clip(-self.most_reading, self.most_reading)
         return (scaled + np.copysign(np.float32(0.5), scaled)).astype(np.int64)
 
+    def core_thresholds(self) -> Thresholds | None:
+        """The guard's, in the core's integers."""
+        if self.ranges is None:
+            return None
+        # A movement of two integers changes the reading however it is rounded.
+        *floats, stuck_steps = self.ranges.thresholds(2 / self.scales.repeat(self.counts))
+        trained, limits, steady = map(self.encode, floats)
+        # A reading that saturates is out of range, unless it did so in training too.
+        reach = np.where(np.abs(trained) < self.most_reading, self.most_reading - 1, self.most_reading)
+        return Thresholds(trained, limits.clip(-reach, reach), steady.clip(-reach, reach), stuck_steps)
+
     def decode(self, actions: np.ndarray) -> np.ndarray:
         """From the core's integers to SI units."""
         low, high, step = self.action_steps
         return np.minimum(low + step * (actions + FULL_ACTION).astype(np.float32), high)
+
+    @property
+    def safe_commands(self) -> np.ndarray:
+        """The safe actions in the core's integers."""
+        low, high = action_map(self.actions)[:2]
+        return np.rint(FULL_ACTION * (2 * (safe_actions(self.actions) - low) / (high - low) - 1)).astype(
+            np.int64
+        )
 
     @property
     def action_steps(self) -> np.ndarray:
@@ -86,7 +107,7 @@ class FixedNetwork:
         return np.array([low, high, (high - low) / (2 * FULL_ACTION)], np.float32)
 
 
-class FixedPilot:
+class FixedPilot(Guarded):
     """As `Pilot`, in the arithmetic of the fixed-point C."""
 
     def __init__(self, network: FixedNetwork) -> None:
@@ -96,27 +117,51 @@ class FixedPilot:
         self._recurrent = [
             None if layer.recurrent is None else layer.recurrent.astype(float) for layer in network.layers
         ]
+        self.safe_actions = safe_actions(network.actions)
+        self._guard = self._float_guard = network.ranges and Guard(
+            network.readings, network.ranges.thresholds()
+        )
+        core = network.core_thresholds()
+        self._core_guard = core and Guard(network.readings, core)
         self.reset()
 
     def reset(self) -> None:
+        for guard in filter(None, (self._float_guard, self._core_guard)):
+            guard.reset()
         zeros = tuple(np.zeros_like(layer.bias) for layer in self.network.layers)
         self.currents = self.membranes = self.rises = zeros
         self.spikes = tuple(np.zeros(layer.bias.shape, bool) for layer in self.network.layers[:-1])
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
         """SI readings in, SI actions out."""
-        network = self.network
-        return network.decode(self.step_core(network.encode(reading_vector(network.readings, readings))))
+        require_finite(self.network.readings, vector := reading_vector(self.network.readings, readings))
+        return self.step_rows(vector)
+
+    def step_rows(self, readings: np.ndarray) -> np.ndarray:
+        """As `step`, for finite readings. With a row for each, it steps many machines at once."""
+        largest = np.finfo(np.float32).max
+        readings = self._guarded(self._float_guard, readings.clip(-largest, largest).astype(np.float32))
+        return self.network.decode(self._advance(self.network.encode(readings)))
 
     def step_core(self, readings: np.ndarray) -> np.ndarray:
         """Integers in and out. With a row for each, it steps many machines at once."""
-        network = self.network
-        readings, count = np.asarray(readings), value_count(network.readings)
+        readings, count = np.asarray(readings), value_count(self.network.readings)
         if readings.dtype.kind not in "iu" or readings.shape[-1:] != (count,):
             raise SpikeloopError(
                 f"Expected {count} integers, but got {readings.dtype} of shape {readings.shape}."
             )
-        signal = np.clip(readings.astype(np.int64), -network.most_reading, network.most_reading)
+        return self._advance(self._guarded(self._core_guard, readings.astype(np.int64)))
+
+    def _guarded(self, guard: Guard | None, readings: np.ndarray) -> np.ndarray:
+        self._guard = guard
+        if not guard:
+            return readings
+        guard.watch(readings)
+        return guard.limited(readings)
+
+    def _advance(self, readings: np.ndarray) -> np.ndarray:
+        network = self.network
+        signal = np.clip(readings, -network.most_reading, network.most_reading)
         if network.feedback:
             last = np.broadcast_to(self._actions(), (*signal.shape[:-1], len(network.actions)))
             signal = np.concatenate([signal, last], axis=-1)

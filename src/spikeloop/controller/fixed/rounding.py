@@ -100,6 +100,7 @@ def fixed_point(controller: Source) -> FixedNetwork:
         offsets=whole(offset * DRIVE_ONE),
         feedback=network.feedback,
         precision=precision,
+        ranges=network.ranges,
     )
 
 

@@ -31,8 +31,8 @@ from spikeloop.core.identity.bytecode import facts_of
 from spikeloop.core.identity.data_files import data_digests, is_place
 from spikeloop.core.identity.program import array_digest, digest_of
 
-PROSE = ("meaning", "about")
-"""Fields of the declarations that are only read by people."""
+WITHOUT_EFFECT = ("meaning", "about", "safe")
+"""Fields of the declarations that change neither training nor a score."""
 CODE = FunctionType, type, property, functools.cached_property, staticmethod, classmethod
 BUILT_IN_TYPE = 1 << 8
 """Python's flag for a type that cannot be changed."""
@@ -232,7 +232,7 @@ class CodeDigest:
             for field in dataclasses.fields(value):
                 member = getattr(value, field.name, None)
                 at_default = isinstance(member, Number | str | None) and member == field.default
-                if not (field.name in PROSE or at_default or member is field.default):
+                if not (field.name in WITHOUT_EFFECT or at_default or member is field.default):
                     yield field.name, member
         elif hasattr(value, "__array__"):
             yield np.asarray(value)

@@ -3,14 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from spikeloop.controller import Controller
+import numpy as np
+
+from spikeloop.controller import Controller, Network
 from spikeloop.controller.fixed import FixedNetwork
+from spikeloop.controller.guard import AWAY_STEPS, LASTING_STEPS
 from spikeloop.controller.locate import SHIPPED, shipped
 from spikeloop.controller.signals import Action, Reading, value_count
 from spikeloop.core.imperfections import describe, imperfections_for
 from spikeloop.interop.c import layers
+from spikeloop.interop.c.guard import watched_places
 from spikeloop.interop.c.state import element_type, state_arrays
 from spikeloop.interop.c.text import comment, filled, identifiers, literal
+
+GUARDED = (
+    "A reading outside its limits raises an alarm, and counts as the nearer limit. One that has a steady "
+    f"range also raises it after {AWAY_STEPS} steps outside that."
+)
+UNGUARDED = (
+    "It has NO RANGES, because it was imported or an earlier release trained it. So it takes any finite "
+    "reading as it is, and never raises an alarm. Training it further, with --start-from, gives it ranges."
+)
 
 
 def header(
@@ -28,6 +41,7 @@ def header(
         f"{len(network.actions)} actions. Call {name}_step {1 / controller.dt:g} times a second: at any "
         "other rate it is another controller.",
         *notes,
+        GUARDED if network.ranges else UNGUARDED,
     ]
     if network.feedback:
         about.append("It also reads its own last actions, which it takes from its state.")
@@ -49,7 +63,10 @@ def header(
             reach, value = fixed.most_reading / scale, f"(value - {centre!s})" if centre else "value"
             readings[index] += f" It saturates outside {centre - reach:.4g} to {centre + reach:.4g}."
             readings[index] += f" The core takes {value} * {scale!s}, rounded."
-    actions = [f"From {each.low:g} to {each.high:g}." for each in network.actions]
+    actions = [
+        f"Its safe value is {safe:g}. From {each.low:g} to {each.high:g}."
+        for each, safe in zip(network.actions, controller.safe_actions, strict=True)
+    ]
     level = f"int{fixed.precision.level_bits}_t" if fixed else "float"
     fields = [
         f"    {element_type(array, level)} {array}[{each.length(name)}]; /* {each.meaning} */"
@@ -57,6 +74,16 @@ def header(
     ]
     if centring:
         fields.append(f"    float offsets[{name.upper()}_READINGS]; /* The readings less their centres. */")
+    watched = watched_places(network.ranges).size if network.ranges else 0
+    if watched:
+        fields.append(f"    {name}_watch watches[{name.upper()}_WATCHED];")
+    if network.ranges:
+        copies = ["float limited", *["int16_t limited_core"] * bool(fixed)]
+        fields += [
+            f"    {each}[{name.upper()}_READINGS]; /* Used only when a reading is outside its limits. */"
+            for each in copies
+        ]
+    last_core = "\n    int16_t last_core;" * bool(fixed)
     return filled(
         "controller.h",
         name,
@@ -68,12 +95,38 @@ def header(
         readings=value_count(network.readings),
         actions=len(network.actions),
         neurons=sum(network.hidden_sizes),
-        reading_list=_places(f"{name.upper()}_READING", network.readings, readings),
-        action_list=_places(f"{name.upper()}_ACTION", _fully_described(controller), actions),
+        reading_list=_places(f"{name.upper()}_READING", network.readings, readings, _ranges(network)),
+        action_list=_places(
+            f"{name.upper()}_ACTION", _fully_described(controller), actions, [[]] * len(actions)
+        ),
         banks=network.banks,
+        has_ranges=int(bool(network.ranges)),
+        lasting_steps=LASTING_STEPS,
+        watch=filled("guard/watch.h", name, watched=watched, last_core=last_core) if watched else "",
         fields="\n".join(fields),
         core=filled("core.h", name, most_reading=fixed.most_reading) if fixed else "",
     )
+
+
+def _ranges(network: Network) -> list[list[str]]:
+    """For each reading, a sentence for each of its values, or one for all if they are alike."""
+    if network.ranges is None:
+        return [[] for _ in network.readings]
+    trained, limits, steady, stuck_steps = network.ranges.thresholds()
+
+    def span(ends: np.ndarray) -> str:
+        return " to ".join(f"{end:.6g}" if np.ptp(ends) < 0.1 * abs(end) else f"{end:.3g}" for end in ends)
+
+    sentences = [
+        f"Trained on {span(trained[:, place])}, limits {span(limits[:, place])}"
+        + f", steady {span(steady[:, place])}" * bool((steady[:, place] != limits[:, place]).any())
+        + (f". Stuck after {steps} equal steps." if steps else ". It may rest.")
+        for place, steps in enumerate(stuck_steps)
+    ]
+    return [
+        [f"[{index}] {each}" for index, each in enumerate(values)] if len(set(values)) > 1 else [values[0]]
+        for values in network.by_reading(np.array(sentences))
+    ]
 
 
 def _fully_described(controller: Controller) -> list[Action]:
@@ -90,12 +143,16 @@ def _fully_described(controller: Controller) -> list[Action]:
     ]
 
 
-def _places(prefix: str, signals: Sequence[Reading | Action], ranges: Sequence[str]) -> str:
+def _places(
+    prefix: str, signals: Sequence[Reading | Action], remarks: Sequence[str], lines: Sequence[Sequence[str]]
+) -> str:
     entries, place = [], 0
-    for signal, word, extent in zip(signals, identifiers([s.name for s in signals]), ranges, strict=True):
+    words = identifiers([each.name for each in signals])
+    for signal, word, remark, further in zip(signals, words, remarks, lines, strict=True):
         count = signal.count if isinstance(signal, Reading) else 1
         title = signal.name + f", {count} values" * (count > 1) + f", in {signal.unit}" * bool(signal.unit)
-        words = comment(" ".join(filter(None, [f"{title}.", signal.meaning, extent])), "     * ")
-        entries.append(f"    /*{words.removeprefix('     *')} */\n    {prefix}_{word} = {place}")
+        opening = " ".join(filter(None, [f"{title}.", signal.meaning, remark]))
+        text = "\n".join(comment(each, "     * ") for each in (opening, *further))
+        entries.append(f"    /*{text.removeprefix('     *')} */\n    {prefix}_{word} = {place}")
         place += count
     return ",\n".join(entries)

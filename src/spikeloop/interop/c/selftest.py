@@ -1,6 +1,6 @@
 """selftest.c: the controller's recorded episode, and what the C must do with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import reduce
 from typing import NamedTuple
@@ -10,9 +10,15 @@ import numpy as np
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller import Controller, Network, Pilot
 from spikeloop.controller.fixed import FixedNetwork, FixedPilot
+from spikeloop.controller.guard import AWAY_STEPS, STUCK_STEPS
 from spikeloop.interop.c.body import centred
 from spikeloop.interop.c.drift import ROUNDING, Drift
 from spikeloop.interop.c.text import braced, filled, listed, literal
+
+AWAY_FROM = min(STUCK_STEPS.values()) + 5
+GUARD_STEPS = AWAY_FROM + AWAY_STEPS + 5
+WILD = -1e30
+ALARM_BITS = {"out of range": 1, "stuck": 2}
 
 
 class Step(NamedTuple):
@@ -29,7 +35,8 @@ class Step(NamedTuple):
 
 def float_selftest(controller: Controller, name: str) -> tuple[str, str]:
     """With what was checked, in words."""
-    (network, centres), rows = centred(controller), controller.recording.readings.astype(np.float32)
+    network, centres = centred(controller)
+    rows = controller.network.limited(controller.recording.readings.astype(np.float32))
     steps = list(_steps_clear_of_thresholds(network, centres, rows))
     check = f"Float32 is sure to give the same spikes in {len(steps)} of the {len(rows)} recorded steps"
     if len(steps) < len(rows) / 2:
@@ -40,13 +47,13 @@ def float_selftest(controller: Controller, name: str) -> tuple[str, str]:
     low, high, gain, _ = network.action_map
     # The logistic function's slope is at most a quarter.
     drift = (high - low) * np.abs(gain) * max(step.readout_slack for step in steps) / 4
-    return _selftest(name, steps, "float", drift + _last_digits(low, high)), f"{check}."
+    return _selftest(controller, name, steps, "float", drift + _last_digits(low, high)), f"{check}."
 
 
 def fixed_selftest(controller: Controller, fixed: FixedNetwork, name: str) -> str:
     pilot = fixed.start()
     steps = [_step(pilot, row, pilot.step(row)) for row in controller.recording.readings.astype(np.float32)]
-    return _selftest(name, steps, "int64_t", _last_digits(*controller.network.action_map[:2]))
+    return _selftest(controller, name, steps, "int64_t", _last_digits(*controller.network.action_map[:2]))
 
 
 def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.ndarray) -> Iterator[Step]:
@@ -74,7 +81,7 @@ def _steps_clear_of_thresholds(network: Network, centres: np.ndarray, rows: np.n
 
 
 def _step(pilot: Pilot | FixedPilot, readings: np.ndarray, actions: np.ndarray) -> Step:
-    spikes = reduce(lambda total, spike: (31 * total + spike) % 2**32, np.hstack(pilot.spikes).tolist(), 0)
+    spikes = _checksum(np.hstack(pilot.spikes).tolist())
     return Step(readings, spikes, np.hstack(pilot.membranes).sum(), actions)
 
 
@@ -83,7 +90,9 @@ def _last_digits(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return 2 * ROUNDING * (np.abs(low) + np.abs(high))
 
 
-def _selftest(name: str, steps: Sequence[Step], level: str, action_slack: np.ndarray) -> str:
+def _selftest(
+    controller: Controller, name: str, steps: Sequence[Step], level: str, action_slack: np.ndarray
+) -> str:
     def sparse(step: Step) -> str:
         values = [braced(at, step.readings[at]) for at in np.flatnonzero(step.readings)]
         return listed([braced("AFRESH", 0)] * step.afresh + values + [braced(-1, 0)])
@@ -99,4 +108,32 @@ def _selftest(name: str, steps: Sequence[Step], level: str, action_slack: np.nda
         total="double" if level == "float" else level,
         expected="\n".join(listed([row]) for row in rows),
         action_slack=", ".join(map(literal, action_slack)),
+        safe=listed(controller.safe_actions),
+        **_guard_check(controller.network, name, steps[-1].readings),
     )
+
+
+def _guard_check(network: Network, name: str, held: np.ndarray) -> dict[str, str]:
+    """The readings stay as in the last step, until one goes beyond its steady range and then its limits."""
+    if network.ranges is None:
+        return {"guard_check": "", "ending": "0"}
+    pilot, rows = Pilot(network), np.tile(held, (GUARD_STEPS, 1))
+    side, place = divmod(int(np.argmax(network.ranges.limits != network.ranges.steady)), len(held))
+    rows[AWAY_FROM:, place] = network.ranges.limits[side, place]
+    rows[-1, -1] = WILD
+    checksum = 0
+    for row in rows:
+        pilot.step(row)
+        mask = sum(ALARM_BITS[kind] for kind in {each.kind for each in pilot.alarms})
+        first = pilot.alarms[0].place if pilot.alarms else -1
+        checksum = _checksum([mask, first + 1, pilot.alarm_steps], checksum)
+    values = {"steps": GUARD_STEPS, "away_from": AWAY_FROM, "place": place, "checksum": checksum}
+    values |= {"away": literal(rows[AWAY_FROM, place]), "wild": literal(WILD)}
+    return {
+        "guard_check": filled("guard/selftest.c", name, **values),
+        "ending": "check_guard(&state, readings)",
+    }
+
+
+def _checksum(numbers: Iterable[int], start: int = 0) -> int:
+    return reduce(lambda total, number: (31 * total + number) % 2**32, numbers, start)

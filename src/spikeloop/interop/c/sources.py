@@ -22,8 +22,8 @@ FILES = ("controller.h", "controller.c", "selftest.c")
 def float_sources(controller: Controller, name: str) -> tuple[list[str], str]:
     """With what was checked, in words."""
     controller.network.forms_in(dict.fromkeys(MODELS), "exported to C", ("recurrence", "convolution"))
-    network, centres = centred(controller)
-    body, (selftest, check) = float_body(network, centres, name), float_selftest(controller, name)
+    centres = centred(controller).centres
+    body, (selftest, check) = float_body(controller, name), float_selftest(controller, name)
     return [header(controller, name, [], None, centring=bool(centres.any())), body, selftest], check
 
 

@@ -43,10 +43,10 @@ def braced(*values: Any) -> str:
     return "{" + ",\0".join(each if isinstance(each, str) else literal(each) for each in values) + "}"
 
 
-def listed(items: Iterable[Any]) -> str:
+def listed(items: Iterable[Any], depth: int = 1) -> str:
     """The lines of an initialiser. What `braced` made is never split."""
     words = " ".join(f"{each if isinstance(each, str) else literal(each)}," for each in items)
-    return _wrapped(words, "    ").replace("\0", " ")
+    return _wrapped(words, "    " * depth).replace("\0", " ")
 
 
 def table(columns: Sequence[Any]) -> str:

@@ -36,9 +36,21 @@ static int all_finite(const float *readings)
     return 1;
 }
 
-void ${name}_reset(${name}_state *state)
+${guard}void ${name}_reset(${name}_state *state)
 {
 $clearing
+    state->alarms = 0;
+    state->alarm_reading = -1;
+    state->alarm_steps = 0;
+}
+
+void ${name}_safe_actions(float *actions)
+{
+    static const float safe[${NAME}_ACTIONS] = {
+$safe
+    };
+    for (int i = 0; i < ${NAME}_ACTIONS; i++)
+        actions[i] = safe[i];
 }
 
 $step

@@ -18,6 +18,11 @@ extern "C" {
 #define ${NAME}_MEMBRANES (${NAME}_NEURONS + ${NAME}_BANKS * ${NAME}_ACTIONS)
 #define ${NAME}_NOT_FINITE 1
 
+#define ${NAME}_HAS_RANGES $has_ranges /* Without ranges, no reading is limited and no alarm is raised. */
+#define ${NAME}_ALARM_OUT_OF_RANGE 1u
+#define ${NAME}_ALARM_STUCK 2u
+#define ${NAME}_LASTING_STEPS $lasting_steps /* Take so many steps in a row with an alarm as a failure. */
+
 /* Where each reading begins. Give it in its own unit: the scaling is inside. */
 enum {
 $reading_list
@@ -28,17 +33,23 @@ enum {
 $action_list
 };
 
-/* All that a controller remembers. Keep one for each machine. */
+$watch/* All that a controller remembers. Keep one for each machine. */
 typedef struct ${name}_state {
+    unsigned alarms; /* Those of the last step, as a mask of the ALARM bits above. */
+    int alarm_reading; /* The place of the first value that raised one, or -1. */
+    int alarm_steps; /* How many steps in a row have had an alarm. It stops at 32767. */
 $fields
 } ${name}_state;
 
-/* Empty the state. Call it before the first step of each episode. */
+/* Empty the state and clear the alarms. Call it whenever the controller takes over the machine. */
 void ${name}_reset(${name}_state *state);
 
 /* One time step. Returns 0, or ${NAME}_NOT_FINITE if a reading is infinite or NaN, in which case
- * neither the state nor the actions have changed. */
+ * neither the state nor the actions have changed. With an alarm it still gives actions and returns 0. */
 int ${name}_step(${name}_state *state, const float *readings, float *actions);
+
+/* What to apply before the first step, after a failed one, and on a lasting alarm. */
+void ${name}_safe_actions(float *actions);
 $core
 #ifdef __cplusplus
 }

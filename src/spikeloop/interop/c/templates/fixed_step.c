@@ -32,14 +32,28 @@ static input deflection(const ${name}_state *state, int action)
     return squashed(drive);
 }
 
-void ${name}_step_core(${name}_state *state, const int16_t *readings, int16_t *actions)
+static void act(${name}_state *state, const int16_t *readings, int16_t *actions)
 {
     advance(state, readings);
     for (int i = 0; i < ${NAME}_ACTIONS; i++)
         actions[i] = deflection(state, i);
 }
 
-/* Floats appear only from here on, to turn SI units into the core's integers and back. */
+void ${name}_step_core(${name}_state *state, const int16_t *readings, int16_t *actions)
+{
+    act(state, $core_readings, actions);
+}
+
+void ${name}_safe_actions_core(int16_t *actions)
+{
+    static const int16_t safe[${NAME}_ACTIONS] = {
+$safe
+    };
+    for (int i = 0; i < ${NAME}_ACTIONS; i++)
+        actions[i] = safe[i];
+}
+
+/* The core needs nothing from here on, where SI units are turned into its integers and back. */
 
 static const struct {
     int count;
@@ -64,12 +78,10 @@ static int16_t rounded(float value)
 int ${name}_step(${name}_state *state, const float *readings, float *actions)
 {
     int16_t encoded[${NAME}_READINGS], commands[${NAME}_ACTIONS];
-    if (!all_finite(readings))
-        return ${NAME}_NOT_FINITE;
-    for (int i = 0, kind = 0; i < ${NAME}_READINGS; kind++)
+$admit    for (int i = 0, kind = 0; i < ${NAME}_READINGS; kind++)
         for (const int end = i + inputs[kind].count; i < end; i++)
             encoded[i] = rounded((readings[i] - inputs[kind].centre) * inputs[kind].scale);
-    ${name}_step_core(state, encoded, commands);
+    act(state, encoded, commands);
     for (int i = 0; i < ${NAME}_ACTIONS; i++) {
         const float action = outputs[i].low + outputs[i].step * (float)(commands[i] + FULL_ACTION);
         actions[i] = action < outputs[i].high ? action : outputs[i].high;

@@ -22,9 +22,7 @@ static float logistic(float drive, float span)
 
 ${deflection}int ${name}_step(${name}_state *state, const float *readings, float *actions)
 {
-    if (!all_finite(readings))
-        return ${NAME}_NOT_FINITE;
-    $advance(state, readings);
+$admit    $advance(state, readings);
     for (int i = 0; i < ${NAME}_ACTIONS; i++) {
         const float action = outputs[i].low + logistic(drive_of(state, i), outputs[i].high - outputs[i].low);
         actions[i] = action < outputs[i].high ? action : outputs[i].high;

@@ -2,8 +2,9 @@
  *
  *     cc -std=c99 controller.c selftest.c -lm -o selftest && ./selftest
  *
- * It exits with 0 if all is well, 1 for other spikes, 2 for other membranes, 3 for other actions, and 4 if
- * a NaN reading is mishandled. To call ${name}_selftest from your own main, define ${NAME}_NO_MAIN.
+ * It exits with 0 if all is well, 1 for other spikes, 2 for other membranes, 3 for other actions, 4 if a
+ * NaN reading is mishandled, and 5 if the guard or the safe actions are wrong.
+ * To call ${name}_selftest from your own main, define ${NAME}_NO_MAIN.
  */
 
 #include "controller.h"
@@ -31,7 +32,11 @@ $expected
 
 static const float action_slack[${NAME}_ACTIONS] = {$action_slack};
 
-int ${name}_selftest(void);
+static const float safe[${NAME}_ACTIONS] = {
+$safe
+};
+
+${guard_check}int ${name}_selftest(void);
 
 int ${name}_selftest(void)
 {
@@ -69,7 +74,11 @@ int ${name}_selftest(void)
             if (!(fabsf(actions[i] - expected[step].actions[i]) <= action_slack[i]))
                 return 3;
     }
-    return 0;
+    ${name}_safe_actions(actions);
+    for (int i = 0; i < ${NAME}_ACTIONS; i++)
+        if (actions[i] != safe[i])
+            return 5;
+    return $ending;
 }
 
 #ifndef ${NAME}_NO_MAIN

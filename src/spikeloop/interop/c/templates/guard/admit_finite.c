@@ -1,0 +1,2 @@
+    if (!all_finite(readings))
+        return ${NAME}_NOT_FINITE;
