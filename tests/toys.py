@@ -9,6 +9,7 @@ import numpy as np
 import spikeloop
 from spikeloop import Action, Controller, Reading, Recipe, Score, Watcher, World
 from spikeloop.controller import Layer, Network, Origin, Recording
+from spikeloop.controller.guard import Ranges
 from spikeloop.controller.neurons.cuba import CubaLIF
 from spikeloop.controller.neurons.li import LI
 from spikeloop.controller.neurons.lif import LIF
@@ -195,6 +196,23 @@ def with_recurrence(controller, strength=1.0):
     return replace(
         controller, network=network, recording=Recording.of(network, controller.recording.readings)
     )
+
+
+def with_ranges(controller, centre=0.0):
+    """For five values that trained within 3 of `centre`, and have their limits at 6.
+
+    The first is stuck after 25 steps and the second after 100. The third is steady only from 0.5 up.
+    """
+    trained, limits = (np.repeat([[centre - size], [centre + size]], 5, axis=1) for size in (3.0, 6.0))
+    steady = limits.copy()
+    steady[0, 2] = centre + 0.5
+    ranges = Ranges(trained, limits, steady, np.array([[1.0, 0, 0, 0, 0], [1, 1, 0, 0, 0]]))
+    return replace(controller, network=replace(controller.network, ranges=ranges))
+
+
+def moving_readings(steps):
+    """Five values for `with_ranges` that raise no alarm."""
+    return np.random.default_rng(0).uniform(1, 2, (steps, 5))
 
 
 def oval(points=200, half_width=1.1, straight=20.0, radius=4.0):

@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toys import PAPER_INPUT, PAPER_READOUT, one_neuron
+from toys import PAPER_INPUT, PAPER_READOUT, one_neuron, random_controller, with_memory, with_ranges
 
 import spikeloop
 from spikeloop import SpikeloopError
@@ -62,6 +62,46 @@ def test_a_stored_file_with_memory_still_opens():
     assert [pilot.step([x])[0] for x in (0.5, 1, 0)] == pytest.approx(np.tanh([0, 1.25, 0.75]))
     assert pilot.states[0]["synapse"] == pytest.approx((1.25 - np.tanh(1.25)) / 2)
     controller.self_test()
+
+
+def test_a_stored_file_with_a_guard_still_opens():
+    """It is the neuron on paper, with limits of -1 and 1.25 and a safe value of -0.5."""
+    controller = spikeloop.load(Path(__file__).parents[1] / "stored" / "version-4.safetensors")
+    pilot = controller.start()
+    assert [pilot.step([x])[0] for x in (-1e6, 1.25, 1e6)] == pytest.approx(np.tanh([0, 0, 1]))
+    assert pilot.alarm_steps == 1 and controller.safe_actions.tolist() == [-0.5]
+    controller.self_test()
+
+
+def with_safe_value(controller):
+    first, *rest = controller.network.actions
+    return replace(controller, network=replace(controller.network, actions=(replace(first, safe=0), *rest)))
+
+
+@pytest.mark.parametrize(
+    ("change", "version"), [(replace, 2), (with_memory, 3), (with_ranges, 4), (with_safe_value, 4)]
+)
+def test_a_file_has_the_lowest_version_that_holds_it(change, version, path):
+    spikeloop.save(change(random_controller(0)), path, overwrite=True)
+    with safetensors.safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["spikeloop"])
+    assert header["version"] == version
+    assert ("safe" in header["contents"]["actions"][0]) == (change is with_safe_value)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda _, tensors: tensors.pop("ranges.steady"), "ranges.steady is missing"),
+        (lambda _, tensors: tensors["ranges.limits"].__imul__(-1), "not a range within ranges.limits"),
+        (lambda header, _: header["contents"]["actions"][0].update(safe=3), "safe value 3, which is outside"),
+    ],
+)
+def test_a_sealed_file_with_an_unsound_guard_is_refused(change, cause, path):
+    spikeloop.save(with_ranges(random_controller(0)), path, overwrite=True)
+    rewrite(path, change)
+    with pytest.raises(SpikeloopError, match=cause):
+        spikeloop.load(path)
 
 
 @pytest.mark.parametrize("name", ["drone", "racer"])

@@ -109,6 +109,8 @@ export interface Live extends Common {
   readout: Layer;
   /** Whether the first layer also reads the last actions, after the readings, each from −1 to 1. */
   feedback: boolean;
+  /** The guard's, for each value of the readings. A controller with no ranges has none. */
+  limits: [low: Packed, high: Packed] | null;
   /** Which inputs the first layer reads, and which the first dense layer reads after the convolutions. */
   route: [first: Packed, others: Packed];
   /** Those of the world, where they may differ from the built-in one's. */

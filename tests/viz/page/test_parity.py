@@ -19,6 +19,7 @@ from toys import (
 )
 
 import spikeloop
+from spikeloop.controller.guard import Ranges
 from spikeloop.core.imperfect_world import own_state
 from spikeloop.core.rollout import at_rest, control_step
 from spikeloop.evaluation.setup import Setup
@@ -140,6 +141,16 @@ def test_one_changed_weight_breaks_parity(world, name, runs, visit, tmp_path):
     network = replace(controller.network, hidden=(replace(first, weight=weight), *rest))
     page = spikeloop.play(replace(controller, network=network), tmp_path / "page.html")
     assert departure(visit(page, reduced_motion="reduce"), *runs[name])[0] > 0
+
+
+def test_the_page_limits_the_readings_as_the_trials_do(runs, visit, tmp_path):
+    drone = spikeloop.load("drone")
+    trained, movement = drone.network.ranges.trained, drone.network.ranges.movement
+    narrow = (trained * [1, 1, 1, 1, 1, 1, 1 / 16]).astype(np.float32).astype(float)
+    timid = replace(drone, network=replace(drone.network, ranges=Ranges(narrow, narrow, narrow, movement)))
+    run = flight(timid, Drone(thrown=1.0, jump_rate=0.8, gust_rate=0.8), 1, 800, np.zeros(128))
+    page = visit(spikeloop.play(timid, tmp_path / "page.html"), reduced_motion="reduce")
+    assert departure(page, *run)[0] == 0 and (run[3] != runs["flight"][3]).any()
 
 
 def test_another_body_and_reset_fly_behind_the_delays_of_training(visit, tmp_path):

@@ -28,6 +28,7 @@ export class Pilot {
   /** The same neurons' outputs from 0 to 1, to draw. Each step makes a new array, so a caller may keep it. */
   activity: Float32Array;
   private readonly typical: number[];
+  private readonly limits?: Float64Array[];
   private readonly route: Float64Array[];
   private readonly convolutions: number;
   private readonly hidden: RunningLayer[];
@@ -39,6 +40,7 @@ export class Pilot {
     silenced: Uint8Array = new Uint8Array(neuronCount(controller.layers)),
   ) {
     this.typical = controller.readings.flatMap(({ typical, count }) => Array<number>(count).fill(typical));
+    this.limits = controller.limits?.map(unpack);
     this.route = controller.route.map(unpack);
     this.convolutions = controller.hidden.filter((layer) => layer.convolution).length;
     this.hidden = controller.hidden.map((layer, index) => {
@@ -57,7 +59,9 @@ export class Pilot {
   step(readings: readonly number[]): number[] {
     const { actions, feedback } = this.controller;
     const last = feedback ? actions.map((action, index) => deflection(action, this.output(index))) : [];
-    const inputs = readings.map((value, index) => value / this.typical[index]).concat(last);
+    const inputs = readings
+      .map((value, index) => this.limited(value, index) / this.typical[index])
+      .concat(last);
     const [first, others] = this.route.map((indices) => indices.map((index) => inputs[index]));
     let signal: Float64Array = first;
     for (const [index, layer] of [...this.hidden, this.readout].entries()) {
@@ -65,6 +69,10 @@ export class Pilot {
     }
     this.gatherOutputs();
     return actions.map((action, index) => squash(action, this.output(index)));
+  }
+
+  private limited(value: number, index: number): number {
+    return this.limits ? clamp(value, this.limits[0][index], this.limits[1][index]) : value;
   }
 
   private gatherOutputs(): void {

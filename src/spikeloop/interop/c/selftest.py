@@ -17,7 +17,7 @@ from spikeloop.interop.c.text import braced, filled, listed, literal
 
 AWAY_FROM = min(STUCK_STEPS.values()) + 5
 GUARD_STEPS = AWAY_FROM + AWAY_STEPS + 5
-WILD = -1e30
+WILD = -3e38
 ALARM_BITS = {"out of range": 1, "stuck": 2}
 
 
@@ -97,6 +97,8 @@ def _selftest(
         values = [braced(at, step.readings[at]) for at in np.flatnonzero(step.readings)]
         return listed([braced("AFRESH", 0)] * step.afresh + values + [braced(-1, 0)])
 
+    # Summing thousands of membranes in float32 would lose more than their slack.
+    total = "double" if level == "float" else level
     rows = [braced(f"{step.spikes}UL", step.membranes, step.slack, braced(*step.actions)) for step in steps]
     return filled(
         "selftest.c",
@@ -104,23 +106,21 @@ def _selftest(
         steps=len(steps),
         recorded="\n".join(sparse(step) for step in steps),
         level=level,
-        # Summing thousands of membranes in float32 would lose more than their slack.
-        total="double" if level == "float" else level,
+        total=total,
         expected="\n".join(listed([row]) for row in rows),
         action_slack=", ".join(map(literal, action_slack)),
         safe=listed(controller.safe_actions),
-        **_guard_check(controller.network, name, steps[-1].readings),
+        **_guard_check(controller.network, name, total, steps[-1].readings),
     )
 
 
-def _guard_check(network: Network, name: str, held: np.ndarray) -> dict[str, str]:
-    """The readings stay as in the last step, until one goes beyond its steady range and then its limits."""
+def _guard_check(network: Network, name: str, total: str, held: np.ndarray) -> dict[str, str]:
+    """The readings stay as in the last step, until one goes to a limit beyond its steady range."""
     if network.ranges is None:
         return {"guard_check": "", "ending": "0"}
     pilot, rows = Pilot(network), np.tile(held, (GUARD_STEPS, 1))
     side, place = divmod(int(np.argmax(network.ranges.limits != network.ranges.steady)), len(held))
     rows[AWAY_FROM:, place] = network.ranges.limits[side, place]
-    rows[-1, -1] = WILD
     checksum = 0
     for row in rows:
         pilot.step(row)
@@ -128,7 +128,8 @@ def _guard_check(network: Network, name: str, held: np.ndarray) -> dict[str, str
         first = pilot.alarms[0].place if pilot.alarms else -1
         checksum = _checksum([mask, first + 1, pilot.alarm_steps], checksum)
     values = {"steps": GUARD_STEPS, "away_from": AWAY_FROM, "place": place, "checksum": checksum}
-    values |= {"away": literal(rows[AWAY_FROM, place]), "wild": literal(WILD)}
+    values |= {"away": literal(rows[AWAY_FROM, place]), "limit": literal(network.ranges.limits[0, -1])}
+    values |= {"wild": literal(WILD), "total": total}
     return {
         "guard_check": filled("guard/selftest.c", name, **values),
         "ending": "check_guard(&state, readings)",

@@ -135,7 +135,9 @@ def _own_signals(facts: Facts, world: "World") -> tuple[tuple[Reading, ...], tup
         sizes = np.array(facts.reading_typical)[np.cumsum(counts) - 1]
         readings = tuple(replace(each, typical=size) for each, size in zip(readings, sizes, strict=True))
     pairs = zip(_own_actions(facts), world.actions, strict=True)
-    return readings, tuple(replace(own, meaning=declared.meaning) for own, declared in pairs)
+    return readings, tuple(
+        replace(own, meaning=declared.meaning, safe=declared.safe) for own, declared in pairs
+    )
 
 
 def _own_actions(facts: Facts) -> tuple[Action, ...]:

@@ -175,6 +175,7 @@ def _metadata(controller: Controller, encoding: Encoding) -> dict[str, object]:
 def _check_read_back(controller: Controller, file: io.BytesIO) -> None:
     network, graph = controller.network, read_graph(file, "The export", type_check=True)
     again = network_of(stack_of(graph, stepping_of(graph)), network.readings, network.actions)
-    ours, theirs = (Recording.of(each, controller.recording.readings) for each in (network, again))
+    readings = controller.network.limited(controller.recording.readings)
+    ours, theirs = (Recording.of(each, readings) for each in (network, again))
     if (step := ours.first_difference(theirs)) is not None:
         raise SpikeloopError(f"Read back, the graph departs from the controller at step {step}.")

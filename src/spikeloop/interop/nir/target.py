@@ -17,4 +17,6 @@ def write_nir(controller: Controller, to: str, out: str | PathLike[str], overwri
         raise SpikeloopError(f"{out} names a folder or a controller. Give a file such as graph.nir.")
     require_writable(Path(out), overwrite=overwrite)
     write_atomically(Path(out), nir_bytes(controller, to), overwrite=overwrite)
-    return Export([Path(out)], "Read back, it gives the same spikes in the recorded episode.")
+    check = "Read back, it gives the same spikes in the recorded episode."
+    unguarded = " The graph has no guard: it does not limit the readings, and raises no alarm."
+    return Export([Path(out)], check + unguarded * bool(controller.network.ranges))

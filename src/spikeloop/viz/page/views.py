@@ -83,6 +83,7 @@ def _live(controller: Controller, view: str, parameters: dict[str, float]) -> Vi
         "hidden": [_layer(layer) for layer in network.hidden],
         "readout": _layer(network.readout),
         "feedback": network.feedback,
+        "limits": network.ranges and [packed(each.astype(np.float32)) for each in network.ranges.limits],
         "route": [packed(each.astype(np.float32)) for each in network.route(np.arange(network.input_count))],
         "parameters": parameters,
         "imperfections": flaws,
