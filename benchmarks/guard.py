@@ -39,13 +39,11 @@ def healthy_episodes(controller: Controller) -> Iterator[np.ndarray]:
 def first_alarm(controller: Controller, thresholds: Thresholds, rows: np.ndarray) -> int | None:
     """The number of the step, from 1."""
     guard = Guard(controller.network.readings, thresholds)
+    findings = guard.at_rest
     for step, row in enumerate(rows, start=1):
-        if guard.is_calm(row):
-            guard.pass_calm(row)
-        else:
-            guard.watch(row)
-            if guard.alarm_steps:
-                return step
+        findings, _ = guard.check(findings, row)
+        if findings.raised:
+            return step
     return None
 
 

@@ -1,11 +1,12 @@
 """The guard: it limits the readings before the network sees them, and raises alarms. The C does the same."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.signals import Reading, value_names
 
 LASTING_STEPS = 10
@@ -14,6 +15,8 @@ AWAY_STEPS = 150
 """A value is out of range once it has been outside its steady range for so many steps."""
 STUCK_STEPS = {5: 25, 25: 100}
 """A value that always moved within the first number of steps is stuck after the second with no change."""
+
+Kind = Literal["out of range", "stuck"]
 
 
 class Alarm(NamedTuple):
@@ -25,7 +28,7 @@ class Alarm(NamedTuple):
         place: Its index in the vector of readings.
     """
 
-    kind: Literal["out of range", "stuck"]
+    kind: Kind
     reading: str
     place: int
 
@@ -79,84 +82,87 @@ class Ranges:
         return Thresholds(self.trained, self.limits, self.steady, stuck_steps)
 
 
+class Findings(NamedTuple):
+    """All that a guard knows after a step. The keys are places in the flattened readings."""
+
+    last: np.ndarray
+    """The readings, with NaN for those that may rest, since nothing equals that."""
+    unchanged: Mapping[int, int] = {}
+    away: Mapping[int, int] = {}
+    """This and `unchanged` count steps in a row, and leave out the values with none."""
+    raised: Sequence[tuple[int, Kind]] = ()
+    alarm_steps: int = 0
+
+
 class Guard:
-    """One machine's, or with a row of readings for each, that of many."""
+    """It holds no state. With a row of readings for each of many machines, it pools their alarms."""
 
     def __init__(self, readings: Sequence[Reading], thresholds: Thresholds) -> None:
-        self._readings, self._thresholds = readings, thresholds
+        self._readings, self._limits = readings, thresholds.limits
         self._steady_low, self._steady_high = thresholds.steady.astype(float)
-        # Nothing equals NaN, so a value that may rest is never counted as unchanged.
         self._may_stick = np.where(thresholds.stuck_steps > 0, 1.0, np.nan)
-        self.reset()
-
-    def reset(self) -> None:
+        self._by_value = np.vstack(thresholds).T.tolist()
         # As in the C, the readings before the first step count as 0.
-        self._last = 0 * self._may_stick
-        self._clear()
+        self.at_rest = Findings(0 * self._may_stick)
 
-    def is_calm(self, readings: np.ndarray) -> bool:
-        """Whether every value is in its steady range, and so is finite, and has changed if it must."""
-        calm = (self._steady_low <= readings) & (readings <= self._steady_high) & (readings != self._last)
-        return np.count_nonzero(calm) == calm.size
+    def check(self, before: Findings, readings: np.ndarray) -> tuple[Findings, np.ndarray]:
+        """The findings after one more step, and the readings within their limits. A NaN is an error."""
+        # Most steps have no value to look at, and the others have few.
+        calm = (self._steady_low <= readings) & (readings <= self._steady_high) & (readings != before.last)
+        last = readings * self._may_stick
+        if np.count_nonzero(calm) == calm.size:
+            return Findings(last), readings
 
-    def limited(self, readings: np.ndarray) -> np.ndarray:
-        low, high = self._thresholds.limits
-        return np.minimum(np.maximum(readings, low), high)
-
-    def pass_calm(self, readings: np.ndarray) -> None:
-        """A faster `watch`, for readings that are calm."""
-        self._last = readings * self._may_stick
-        self._clear()
-
-    def watch(self, readings: np.ndarray) -> None:
-        """Take in one step's finite readings."""
-        trained, _, (low, high), stuck_steps = self._thresholds
-        limited = self.limited(readings)
-        # A sensor that saturates rests at an end of its range, which is kept in float32.
-        rounded = limited.astype(np.float32)
-        unchanged = (readings == self._last) & (rounded != trained[0]) & (rounded != trained[1])
-        self._last, self._unchanged = readings * self._may_stick, (self._unchanged + 1) * unchanged
-        self._away = (self._away + 1) * ((readings < low) | (readings > high))
-        outside = (limited != readings) | (self._away >= AWAY_STEPS)
-        stuck = unchanged & (self._unchanged >= stuck_steps)
-        self._raised = outside, stuck
-        self.alarm_steps = (self.alarm_steps + 1) * (outside | stuck).any(axis=-1)
-
-    @property
-    def alarms(self) -> tuple[Alarm, ...]:
-        """Those of the last step, in the order of the readings."""
-        if not (self._raised and np.any(self.alarm_steps)):
-            return ()
-        names = value_names(self._readings)
-        raised = np.stack(self._raised, axis=-1).reshape(-1, len(names), 2).any(axis=0)
-        return tuple(
-            Alarm("stuck" if kind else "out of range", names[place], place)
-            for place, kind in np.argwhere(raised).tolist()
-        )
-
-    def _clear(self) -> None:
-        self._raised: tuple[np.ndarray, ...] = ()
-        self._unchanged: np.ndarray | int = 0
-        self._away: np.ndarray | int = 0
-        self.alarm_steps: np.ndarray | int = 0
+        unchanged, away, raised, beyond = {}, {}, list[tuple[int, Kind]](), False
+        same = readings == before.last
+        for place in (~calm).ravel().nonzero()[0].tolist():
+            value = readings.item(place)
+            *ends, low, high, steady_low, steady_high, stuck_steps = self._by_value[
+                place % len(self._by_value)
+            ]
+            if not steady_low <= value <= steady_high:
+                away[place] = before.away.get(place, 0) + 1
+                beyond |= (outside := not low <= value <= high)
+                if outside or away[place] >= AWAY_STEPS:
+                    raised.append((place, "out of range"))
+            # A sensor that saturates rests at an end of its range, which is kept in float32.
+            if same.item(place) and not (low <= value <= high and float(np.float32(value)) in ends):
+                unchanged[place] = before.unchanged.get(place, 0) + 1
+                if unchanged[place] >= stuck_steps:
+                    raised.append((place, "stuck"))
+        if beyond:
+            require_finite(self._readings, readings)
+            readings = readings.clip(*self._limits)
+        return Findings(last, unchanged, away, raised, before.alarm_steps + 1 if raised else 0), readings
 
 
 class Guarded:
-    """What a pilot of either arithmetic tells of its guard, which is None if it has no ranges."""
+    """What a pilot of either arithmetic tells of its guard's findings, which are None until it has any."""
 
-    _guard: Guard | None
+    _readings: Sequence[Reading]
+    _findings: Findings | None
 
     @property
     def alarms(self) -> tuple[Alarm, ...]:
         """What the guard found in the last step, in the order of the readings. It is empty if all is well."""
-        return self._guard.alarms if self._guard else ()
+        if not (self._findings and self._findings.raised):
+            return ()
+        names = value_names(self._readings)
+        raised = sorted({(place % len(names), kind) for place, kind in self._findings.raised})
+        return tuple(Alarm(kind, names[place], place) for place, kind in raised)
 
     @property
     def alarm_steps(self) -> int:
         """How many steps in a row have had an alarm."""
-        return int(np.max(self._guard.alarm_steps)) if self._guard else 0
+        return self._findings.alarm_steps if self._findings else 0
 
     @property
     def has_lasting_alarm(self) -> bool:
         """Whether 10 steps in a row have had an alarm, which should be taken as a failure."""
         return self.alarm_steps >= LASTING_STEPS
+
+
+def require_finite(declared: Sequence[Reading], vector: np.ndarray) -> None:
+    if not (finite := np.isfinite(vector)).all():
+        name = value_names(declared)[finite.argmin()]
+        raise SpikeloopError(f"The reading {name} is {vector[finite.argmin()]}. The step was not taken.")

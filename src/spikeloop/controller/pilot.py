@@ -1,16 +1,16 @@
 """Runs a controller in NumPy, in double precision."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop.controller.guard import Guard, Guarded
+from spikeloop.controller.guard import Guard, Guarded, require_finite
 from spikeloop.controller.network import Network
 from spikeloop.controller.neurons.base import NUMPY, State
-from spikeloop.controller.signals import Reading, safe_actions, summarise, value_count, value_names
+from spikeloop.controller.neurons.own import Own
+from spikeloop.controller.signals import Reading, safe_actions, summarise, value_count
 
 
 class Pilot(Guarded):
@@ -19,32 +19,36 @@ class Pilot(Guarded):
     `Controller.start` makes one.
 
     Attributes:
-        spikes: For each hidden layer, which neurons fired in the last step.
         states: For each layer, all that its neurons carry from step to step, by name.
         deflection: The last actions, each from −1 to 1, as a network with feedback reads them.
     """
 
-    spikes: tuple[np.ndarray, ...]
     states: list[State]
     deflection: np.ndarray
 
     def __init__(self, network: Network) -> None:
-        self._network = network
+        self._network, self._readings = network, network.readings
         self._typical_sizes = network.typical_sizes
         low, high, gain, offset = network.action_map
         self._ranges, self._half_gain, self._half_offset = (low, high, (high - low) / 2), gain / 2, offset / 2
         self._step = network.stepper([NUMPY] * len(network.layers))
-        self._spiking = [layer.neurons.spiking for layer in network.hidden]
         self._guard = network.ranges and Guard(network.readings, network.ranges.thresholds())
-        # Spikes are bounded, so with limited readings nothing can overflow.
-        self._may_overflow = not (self._guard and network.spiking and network.readout.recurrent is None)
+        # With limited readings, built-in neurons that spike cannot overflow.
+        bounded = network.spiking and not any(isinstance(layer.neurons, Own) for layer in network.hidden)
+        self._may_overflow = not (self._guard and bounded and network.readout.recurrent is None)
         self.reset()
 
     def __reduce__(self) -> tuple[object, ...]:
         # The step is a closure, which cannot be pickled and is made again.
-        state = {name: each for name, each in vars(self).items() if name != "_step"}
-        # A copy of the pilot must not share the guard's counts.
-        return Pilot, (self._network,), state | {"_guard": copy(self._guard)}
+        return Pilot, (self._network,), {name: each for name, each in vars(self).items() if name != "_step"}
+
+    @property
+    def spikes(self) -> tuple[np.ndarray, ...]:
+        """For each hidden layer, which neurons fired in the last step."""
+        return tuple(
+            np.asarray(each, bool) if layer.neurons.spiking else np.zeros(each.shape, bool)
+            for layer, each in zip(self._network.hidden, self._outputs, strict=False)
+        )
 
     @property
     def membranes(self) -> tuple[np.ndarray, ...]:
@@ -58,10 +62,9 @@ class Pilot(Guarded):
 
     def reset(self) -> None:
         """Put the neurons back as at the start of an episode, and clear the alarms."""
-        if self._guard:
-            self._guard.reset()
+        self._findings = None
         self.states = [layer.rest() for layer in self._network.layers]
-        self.spikes = tuple(np.zeros(size, bool) for size in self._network.hidden_sizes)
+        self._outputs = [np.zeros(size, bool) for size in self._network.hidden_sizes]
         self.deflection = self._deflection_for(self.membranes[-1])
 
     def step(self, readings: ArrayLike | Mapping[str, ArrayLike]) -> np.ndarray:
@@ -77,20 +80,17 @@ class Pilot(Guarded):
         Returns:
             The actions, in order and in their own units.
         """
-        vector, guard = reading_vector(self._network.readings, readings), self._guard
-        if guard and guard.is_calm(vector):
-            states, outputs = self._next_states(vector)
-            guard.pass_calm(vector)
+        shape, findings = self._typical_sizes.shape, None
+        if isinstance(readings, np.ndarray) and readings.shape == shape and readings.dtype.kind == "f":
+            vector = np.asarray(readings, float)
         else:
-            require_finite(self._network.readings, vector)
-            states, outputs = self._next_states(guard.limited(vector) if guard else vector)
-            if guard:
-                guard.watch(vector)
-        self.states = states
-        self.spikes = tuple(
-            np.asarray(each, bool) if spiking else np.zeros(each.shape, bool)
-            for each, spiking in zip(outputs, self._spiking, strict=False)
-        )
+            vector = reading_vector(self._readings, readings)
+        if guard := self._guard:
+            findings, vector = guard.check(self._findings or guard.at_rest, vector)
+        else:
+            require_finite(self._readings, vector)
+        self.states, outputs = self._next_states(vector)
+        self._outputs, self._findings = outputs, findings
         self.deflection = self._deflection_for(outputs[-1])
         low, high, half_range = self._ranges
         return np.minimum(low + half_range * (1 + self.deflection), high)
@@ -135,9 +135,3 @@ def reading_vector(declared: Sequence[Reading], readings: ArrayLike | Mapping[st
     if vector.shape != (value_count(declared),):
         raise unexpected(f"the shape {vector.shape}")
     return vector
-
-
-def require_finite(declared: Sequence[Reading], vector: np.ndarray) -> None:
-    if not (finite := np.isfinite(vector)).all():
-        name = value_names(declared)[finite.argmin()]
-        raise SpikeloopError(f"The reading {name} is {vector[finite.argmin()]}. The step was not taken.")

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.fixed.numbers import LayerNumbers
-from spikeloop.controller.guard import Guard, Guarded, Ranges, Thresholds
-from spikeloop.controller.pilot import reading_vector, require_finite
+from spikeloop.controller.guard import Guard, Guarded, Ranges, Thresholds, require_finite
+from spikeloop.controller.pilot import reading_vector
 from spikeloop.controller.signals import Action, Reading, action_map, safe_actions, value_count
 
 DECAY_BITS = 30
@@ -118,16 +118,14 @@ class FixedPilot(Guarded):
             None if layer.recurrent is None else layer.recurrent.astype(float) for layer in network.layers
         ]
         self.safe_actions = safe_actions(network.actions)
-        self._guard = self._float_guard = network.ranges and Guard(
-            network.readings, network.ranges.thresholds()
-        )
-        core = network.core_thresholds()
-        self._core_guard = core and Guard(network.readings, core)
+        self._readings, self._float_guard, self._core_guard = network.readings, None, None
+        if network.ranges and (core := network.core_thresholds()):
+            self._float_guard = Guard(network.readings, network.ranges.thresholds())
+            self._core_guard = Guard(network.readings, core)
         self.reset()
 
     def reset(self) -> None:
-        for guard in filter(None, (self._float_guard, self._core_guard)):
-            guard.reset()
+        self._findings = None
         zeros = tuple(np.zeros_like(layer.bias) for layer in self.network.layers)
         self.currents = self.membranes = self.rises = zeros
         self.spikes = tuple(np.zeros(layer.bias.shape, bool) for layer in self.network.layers[:-1])
@@ -153,11 +151,9 @@ class FixedPilot(Guarded):
         return self._advance(self._guarded(self._core_guard, readings.astype(np.int64)))
 
     def _guarded(self, guard: Guard | None, readings: np.ndarray) -> np.ndarray:
-        self._guard = guard
-        if not guard:
-            return readings
-        guard.watch(readings)
-        return guard.limited(readings)
+        if guard:
+            self._findings, readings = guard.check(self._findings or guard.at_rest, readings)
+        return readings
 
     def _advance(self, readings: np.ndarray) -> np.ndarray:
         network = self.network
