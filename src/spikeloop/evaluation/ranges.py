@@ -53,19 +53,30 @@ class ReadingLog:
         self._runs.append(_Blocks(low, high, movement, *np.zeros((2, *shape), bool)))
         self._steps = steps
 
+    @np.errstate(over="ignore")
     def add(self, first: int, episodes: np.ndarray, seen: Seen) -> None:
         """The block that begins at step `first`, of these episodes. Its arrays are `[episode, step, ...]`."""
-        running = (seen.running & (first + np.arange(BLOCK_STEPS) < self._steps)).T
         # With the steps first, NumPy reduces over them many times faster.
-        lows, highs = (
-            self._pooled(each, seen.readings).swapaxes(0, 1).copy() for each in (np.minimum, np.maximum)
+        readings, lost = seen.readings.swapaxes(0, 1).copy(), seen.lost.T
+        counted = running = (seen.running & (first + np.arange(BLOCK_STEPS) < self._steps)).T
+        if not (finite := np.isfinite(readings)).all():
+            lost = lost | ~finite.all(axis=2)
+            counted = running & np.logical_and.accumulate(finite.all(axis=2))
+        readings[~counted] = np.nan
+        low, high, movement = readings, readings, []
+        # Each span is made of the shorter ones before it.
+        for span in STUCK_STEPS:
+            spans = (BLOCK_STEPS // span, -1, *readings.shape[1:])
+            low, high = np.fmin.reduce(low.reshape(spans), 1), np.fmax.reduce(high.reshape(spans), 1)
+            whole = counted[span - 1 :: span, :, None]
+            movement.append(np.fmin.reduce(np.where(whole, high - low, np.nan))[:, self._firsts])
+        block = _Blocks(
+            np.minimum.reduceat(np.fmin.reduce(low), self._firsts, axis=1),
+            np.maximum.reduceat(np.fmax.reduce(high), self._firsts, axis=1),
+            np.stack(movement, axis=1),
+            counted[-1],
+            (running & lost).any(axis=0),
         )
-        finite = (np.isfinite(lows) & np.isfinite(highs)).all(axis=2)
-        counted = running & np.logical_and.accumulate(finite)
-        lows[~counted] = highs[~counted] = np.nan
-        movement = [_least_movement(lows, span) for span in STUCK_STEPS]
-        lost = (running & (seen.lost.T | ~finite)).any(axis=0)
-        block = np.fmin.reduce(lows), np.fmax.reduce(highs), np.stack(movement, axis=1), counted[-1], lost
         for kept, values in zip(self._runs[-1], block, strict=True):
             kept[first // BLOCK_STEPS, episodes] = values
 
@@ -92,9 +103,8 @@ class ReadingLog:
         least = np.nan_to_num(np.fmin.reduce(np.where(telling[:, None], movement, np.nan)), posinf=0)
         least = least * (least > LEAST_MOVEMENT * np.maximum(sizes, np.abs(trained).max(axis=0)))
         steady = np.where(self._counts == 1, _steady_range(self._runs, chosen), [[-np.inf], [np.inf]])
-        return self._with_margins(
-            *(each.repeat(self._counts, axis=1) for each in (trained, steady, least)), typical, growing
-        )
+        trained, steady, least = (each.repeat(self._counts, axis=1) for each in (trained, steady, least))
+        return self._with_margins(trained, steady, least, typical, growing)
 
     def _with_margins(
         self,
@@ -116,16 +126,6 @@ class ReadingLog:
         # The C compares in float32, and the pilot must find the same.
         arrays = (each.clip(-LARGEST, LARGEST) for each in (trained, limits, steady, movement))
         return Ranges(*(each.astype(np.float32).astype(float) for each in arrays))
-
-    def _pooled(self, extreme: np.ufunc, readings: np.ndarray) -> np.ndarray:
-        return extreme.reduceat(readings, self._firsts, axis=-1) if self._counts.max() > 1 else readings
-
-
-@np.errstate(over="ignore")
-def _least_movement(values: np.ndarray, span: int) -> np.ndarray:
-    """Over the first axis, in spans of so many steps. One with a NaN does not count."""
-    spans = values.reshape(-1, span, *values.shape[1:])
-    return np.fmin.reduce(spans.max(axis=1) - spans.min(axis=1))
 
 
 @np.errstate(over="ignore")

@@ -127,13 +127,19 @@ def _guard_check(network: Network, name: str, total: str, held: np.ndarray) -> d
         mask = sum(ALARM_BITS[kind] for kind in {each.kind for each in pilot.alarms})
         first = pilot.alarms[0].place if pilot.alarms else -1
         checksum = _checksum([mask, first + 1, pilot.alarm_steps], checksum)
-    values = {"steps": GUARD_STEPS, "away_from": AWAY_FROM, "place": place, "checksum": checksum}
-    values |= {"away": literal(rows[AWAY_FROM, place]), "limit": literal(network.ranges.limits[0, -1])}
-    values |= {"wild": literal(WILD), "total": total}
-    return {
-        "guard_check": filled("guard/selftest.c", name, **values),
-        "ending": "check_guard(&state, readings)",
-    }
+    check = filled(
+        "guard/selftest.c",
+        name,
+        total=total,
+        limit=literal(network.ranges.limits[0, -1]),
+        wild=literal(WILD),
+        steps=GUARD_STEPS,
+        away_from=AWAY_FROM,
+        place=place,
+        away=literal(rows[-1, place]),
+        checksum=checksum,
+    )
+    return {"guard_check": check, "ending": "check_guard(&state, readings)"}
 
 
 def _checksum(numbers: Iterable[int], start: int = 0) -> int:
