@@ -11,6 +11,7 @@ from jax import Array
 from jax.scipy.spatial.transform import Rotation
 
 from spikeloop import Action, Episodes, Reading, Recipe, Score, Trial, World
+from spikeloop.core.recipe import memory
 from spikeloop.worlds.arrival import ARRIVAL_RADIUS, score_arrivals
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ class Quadrotor(World[QuadrotorState]):
         rotor_lag: The time constant of a rotor's speed, in seconds.
         drag: The deceleration over the speed, per second.
         tumbled: The share of starts at a uniformly random attitude.
+        top_speed: A higher command counts as this, in rad/s.
+        motor_gains: Each rotor's steady speed over its command. A spread of them unbalances the craft.
     """
 
     mass: float = MASS
@@ -79,6 +82,9 @@ class Quadrotor(World[QuadrotorState]):
     drag: float = 0.22
 
     tumbled: float = 0.0
+
+    top_speed: float = TOP_SPEED
+    motor_gains: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
 
     name = "quadrotor"
     dt = 0.01
@@ -103,6 +109,7 @@ class Quadrotor(World[QuadrotorState]):
     limits = (
         dict.fromkeys(["mass", "arm", "tilt_inertia", "yaw_inertia", "rotor_lag"], (1e-9, math.inf))
         | dict.fromkeys(["thrust_coefficient", "torque_coefficient", "drag"], (0, math.inf))
+        | dict.fromkeys(["top_speed", "motor_gains"], (0, math.inf))
         | {"tumbled": (0, 1)}
     )
 
@@ -131,7 +138,8 @@ class Quadrotor(World[QuadrotorState]):
     def step(self, state: QuadrotorState, action: Array, disturbance: None = None) -> QuadrotorState:
         """Thrust and attitude are those of mid-step: plain Euler would hide half a step of lag."""
         half_decay = jnp.exp(-self.dt / 2 / self.rotor_lag)
-        midway_rotors = action + half_decay * (state.rotors - action)
+        steady = self.steady_speeds(action)
+        midway_rotors = steady + half_decay * (state.rotors - steady)
         first, second, third, fourth = squares = midway_rotors**2
         leverage = self.thrust_coefficient * self.arm / math.sqrt(2)
         p, q, r = state.rates
@@ -148,8 +156,16 @@ class Quadrotor(World[QuadrotorState]):
         velocity = state.velocity + self.dt * (lift - self.drag * state.velocity - jnp.array([0, 0, GRAVITY]))
         position = state.position + self.dt * (state.velocity + velocity) / 2
         return QuadrotorState(
-            position, velocity, attitude, rates, action + half_decay * (midway_rotors - action)
+            position, velocity, attitude, rates, steady + half_decay * (midway_rotors - steady)
         )
+
+    def steady_speeds(self, action: Array) -> Array:
+        """The speeds that the rotors would reach.
+
+        Args:
+            action: Their commands.
+        """
+        return jnp.asarray(self.motor_gains) * jnp.minimum(action, self.top_speed)
 
     def cost(self, state: QuadrotorState, action: Array) -> dict[str, Array]:
         distance = state.distance()
@@ -240,4 +256,29 @@ DEFAULT = Recipe(
     ramp_from={"tumbled": 0},
 )
 
-RECIPES = {"default": DEFAULT}
+# A craft that is heavier than the network expects would hover low, so the network needs an integrator.
+REAL = memory(DEFAULT).changed(
+    updates=4000,
+    episode=440,
+    world_clip=5,
+    # With late readings, a craft that turns as briskly as the default one can rock itself over.
+    weights={"spin": 0.01, "tilt": 0.3},
+    # The firmware allows a motor 0.12 N, which is 2,284 rad/s. With the spread, the limit is 2,261 to 2,499.
+    conditions={"top_speed": 2380},
+    reading_delay=0.01,
+    action_delay=0.005,
+    noise={"way": 0.01, "velocity": 0.03, "up": 0.01, "rates": 0.1},
+    bias={"velocity": 0.01, "up": 0.02, "rates": 0.01},
+    spread={
+        "mass": 0.15,
+        "thrust_coefficient": 0.1,
+        "top_speed": 0.05,
+        "motor_gains": 0.04,
+        "rotor_lag": 0.3,
+        "tilt_inertia": 0.15,
+        # The firmware gives a rotor a fifth of the torque that RotorPy does.
+        "torque_coefficient": 0.8,
+    },
+)
+
+RECIPES = {"default": DEFAULT, "real": REAL}
