@@ -96,6 +96,8 @@ def test_a_sweep_shows_where_the_controller_breaks_and_what_else_is_imperfect(co
         ("eval drone --simulator rotorpy", "differ"),
         ("eval drone --simulator Pendulum-v1", "does not fit"),
         ("eval drone --simulator mujoco", "rotorpy or a Gymnasium id"),
+        ("eval quadrotor --imperfect", "needs --simulator rotorpy"),
+        ("eval quadrotor --simulator Pendulum-v1 --imperfect", "only with rotorpy"),
         ("eval quadrotor --simulator rotorpy --action-delay 0.1", "as it is"),
         ("eval missing", "no controller at missing"),
         ("eval .", "holds no controller.safetensors"),

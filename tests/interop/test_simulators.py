@@ -1,5 +1,6 @@
 """Our worlds against simulators that other people wrote."""
 
+import json
 import sys
 from dataclasses import replace
 from fractions import Fraction
@@ -20,7 +21,7 @@ from toys import Slider, constant_controller, proportional_controller
 import spikeloop
 from spikeloop import SpikeloopError
 from spikeloop.worlds import Quadrotor, find_world
-from spikeloop.worlds.quadrotor_rotorpy import as_rotorpy, readings_of
+from spikeloop.worlds.quadrotor_rotorpy import InRotorPy, as_rotorpy, readings_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TWINS = [
@@ -108,6 +109,40 @@ def test_without_air_our_quadrotor_converges_on_rotorpys(float64):
 
     # A wrong constant or sign would leave a gap that a finer step does not close.
     assert (gap(16) < gap(1) / 14).all()
+
+
+def test_rotorpy_as_a_world_takes_each_parameter_as_our_model_does():
+    others = {
+        "mass": 0.04,
+        "arm": 0.06,
+        "tilt_inertia": 2e-5,
+        "yaw_inertia": 5e-5,
+        "rotor_lag": 0.04,
+        "drag": 0,
+    }
+    others |= {"thrust_coefficient": 3e-8, "torque_coefficient": 4e-10}
+    others |= {"top_speed": 2000.0, "motor_gains": (1.0, 0.9, 1.1, 1.05)}
+    start, action = Quadrotor().reset(jax.random.key(0)), np.array([1500, 1900, 2400, 1200], np.float32)
+
+    def later(world):
+        return jax.lax.fori_loop(0, 10, lambda _, state: world.step(state, action), start)
+
+    ours, theirs = later(Quadrotor(**others)), later(InRotorPy(**others))
+    for name in ("velocity", "rates", "rotors"):
+        changes = (getattr(state, name) - getattr(start, name) for state in (ours, theirs))
+        np.testing.assert_allclose(*changes, rtol=0.02, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_rotorpy_takes_the_imperfections_of_training_when_asked(command):
+    shipped, flaws = spikeloop.load("quadrotor"), {"spread": {"mass": 0.3}, "bias": {"way": 0.1}}
+    spikeloop.save(replace(shipped, origin=replace(shipped.origin, recipe=flaws)), "flawed.safetensors")
+    line = "eval flawed.safetensors --trial standard --episodes 1 --seed 3 --json"
+    home, away = (
+        json.loads(command(f"{line} {flags}")[1])["trials"]["standard"]["median_final_distance_m"]
+        for flags in ("", "--simulator rotorpy --imperfect")
+    )
+    assert away == pytest.approx(home, rel=0.1) and away != home and away > 0.05
 
 
 @pytest.mark.slow

@@ -43,7 +43,7 @@ Steer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a row of readings for each case to its actions, and the number of its spikes."""
 
 
-def score_outside(world: World, trial: Trial, network: Network, steer: Steer) -> Score:
+def score_outside(world: World, trial: Trial, network: Network, steer: Steer, seed: int = 0) -> Score:
     """On the cases of `evaluate`. `network` only gives the action from before the first step."""
     world, steps = world.under(trial.conditions), trial.steps(world.dt)
 
@@ -62,7 +62,7 @@ def score_outside(world: World, trial: Trial, network: Network, steer: Steer) ->
         network = jax.tree.map(lambda leaf: np.array(leaf, float), network)
         numbers = np.arange(trial.episodes, dtype=np.uint32)
         cases, at_start = start(
-            network, {}, variants_of(world, trial), identity_of(trial, Stream.TRIAL, 0), numbers
+            network, {}, variants_of(world, trial), identity_of(trial, Stream.TRIAL, seed), numbers
         )
         readings, whole = jit(jax.vmap(read))(cases), blank_trace(at_start, trial.episodes, steps)
         for now in range(steps):

@@ -1,15 +1,20 @@
 """Flies the quadrotor's trials in RotorPy's Crazyflie, with nothing but the controller's pilot."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import count, islice
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
 from numpy.typing import ArrayLike
 from rotorpy.vehicles.crazyflie_params import quad_params
 from rotorpy.vehicles.multirotor import Multirotor
 from scipy.spatial.transform import Rotation
 
+from spikeloop._util.state_values import rows_of
 from spikeloop.controller import Controller
 from spikeloop.core.trial import Episodes, Trial, chatter_of_actions
 from spikeloop.worlds.quadrotor import SIGHT, Quadrotor, QuadrotorState
@@ -19,11 +24,12 @@ ACTION_LIMITS = quad_params["rotor_speed_min"], quad_params["rotor_speed_max"]
 
 State = dict[str, np.ndarray]
 """RotorPy's."""
+STATE_NAMES = "x", "v", "q", "w", "rotor_speeds"
+"""Its names for the fields of a `QuadrotorState`."""
 
 
 def as_rotorpy(state: QuadrotorState) -> State:
-    names = "x", "v", "q", "w", "rotor_speeds"
-    return {name: np.array(value, float) for name, value in zip(names, state, strict=True)} | {
+    return {name: np.array(value, float) for name, value in zip(STATE_NAMES, state, strict=True)} | {
         "wind": np.zeros(3)
     }
 
@@ -63,3 +69,49 @@ def run_trial(controller: Controller, trial: Trial, starts: QuadrotorState) -> E
         chatter[episode] = chatter_of_actions(np.array(commands), WORLD.actions)
     at_start = {"distance": np.linalg.norm(starts.position, axis=1)}
     return Episodes(controller.dt, {"distance": distances}, at_start, spikes, np.ones(shape, bool), chatter)
+
+
+class InRotorPy(Quadrotor):
+    """The quadrotor with RotorPy's physics. As a world, it takes the same imperfections as ours does."""
+
+    def step(self, state: QuadrotorState, action: Array, disturbance: None = None) -> QuadrotorState:
+        flat, unflatten = ravel_pytree(state)
+        parameters = {name: each for name, each in self.parameters().items() if name != "motor_gains"}
+        given = parameters, state, self.steady_speeds(action)
+        # A callback may run on a thread that has float64 turned off.
+        given = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), given)
+        shape = jax.ShapeDtypeStruct(flat.shape, jnp.float32)
+        after = jax.pure_callback(_step_rows, shape, *given, vmap_method="broadcast_all")
+        return unflatten(after.astype(flat.dtype))
+
+
+def vehicle_of(world: Quadrotor, *, ground: bool = False) -> Multirotor:
+    """RotorPy's Crazyflie with the parameters of `world`. Its drag is scaled as ours is."""
+    parameters = quad_params | {
+        "mass": world.mass,
+        "Ixx": world.tilt_inertia,
+        "Iyy": world.tilt_inertia,
+        "Izz": world.yaw_inertia,
+        "rotor_pos": {name: world.arm / WORLD.arm * each for name, each in quad_params["rotor_pos"].items()},
+        "k_eta": world.thrust_coefficient,
+        "k_m": world.torque_coefficient,
+        "tau_m": world.rotor_lag,
+        **{name: world.drag / WORLD.drag * quad_params[name] for name in ("k_d", "k_z")},
+    }
+    # The solver still limits its error, and is spared the search for a first step.
+    return Multirotor(parameters, enable_ground=ground, integrator_kwargs={"first_step": world.dt})
+
+
+SIMULATED_WORLD = InRotorPy()
+_kept_vehicle = lru_cache(maxsize=1024)(vehicle_of)
+
+
+def _step_rows(parameters: dict[str, Array], states: QuadrotorState, actions: Array) -> np.ndarray:
+    given = jax.tree.map(np.asarray, (parameters, states, actions))
+    after = []
+    for row in np.ndindex(actions.shape[:-1]):
+        values, state, action = rows_of(given, row)
+        vehicle = _kept_vehicle(Quadrotor(**jax.tree.map(float, values)))
+        stepped = vehicle.step(as_rotorpy(state), {"cmd_motor_speeds": action.astype(float)}, Quadrotor.dt)
+        after.append(np.concatenate([stepped[name] for name in STATE_NAMES]))
+    return np.array(after, np.float32).reshape(*actions.shape[:-1], -1)

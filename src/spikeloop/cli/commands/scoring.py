@@ -1,6 +1,7 @@
 """Commands that score a controller, or show it."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,7 @@ def evaluate(
     sweep: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
     values: Annotated[tuple[float, ...], arg(metavar="X [X ...]", help_behavior_hint="")] = (),
     simulator: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
+    imperfect: bool = False,
     lqr: bool = False,
     json: bool = False,
     world_options: TaskGroup = TaskFlags(),  # noqa: B008 (it is frozen)
@@ -54,6 +56,7 @@ def evaluate(
         sweep: Raise one imperfection until the controller breaks, as in action_delay or spread.mass.
         values: The values to sweep. With these, a parameter of the world can be swept too.
         simulator: Score it elsewhere: in rotorpy, or in a Gymnasium environment such as Pendulum-v1.
+        imperfect: In rotorpy, add the imperfections that it trained with.
         lqr: Also score a linear-quadratic regulator that sees the whole state.
         json: Print the results as JSON.
     """
@@ -62,13 +65,18 @@ def evaluate(
         raise SpikeloopError("--values needs --sweep NAME.")
     if lqr and (sweep or simulator):
         raise SpikeloopError("--lqr cannot go with --sweep or --simulator.")
+    if imperfect and (perfect or simulator is None):
+        raise SpikeloopError("--imperfect needs --simulator rotorpy, and cannot go with --perfect.")
     if simulator is not None:
         if keywords or sweep or silence or world:
             raise SpikeloopError(
                 "--simulator is used as it is: with no --world, --track, --silence, --sweep or imperfection."
             )
-        scores = spikeloop.transfer(loaded, simulator, trial, seed=seed, episodes=episodes)
-        print_results(Caption(loaded.origin.world, seed, simulator=simulator), scores, as_json=json)
+        scores = spikeloop.transfer(
+            loaded, simulator, trial, seed=seed, episodes=episodes, imperfect=imperfect
+        )
+        caption = Caption.as_trained(loaded.origin) if imperfect else Caption(loaded.origin.world)
+        print_results(replace(caption, trial_seed=seed, simulator=simulator), scores, as_json=json)
         return OK
 
     from spikeloop.evaluation.lqr import NotLinearisable
