@@ -33,6 +33,7 @@ TARGETS = {
     "c-fixed": Target(
         "c.target:write_c", ("name", "world"), "Rounding, and scoring the result in closed loop"
     ),
+    "crazyflie": Target("crazyflie.target:write_crazyflie"),
 }
 MISPLACED = {
     "name": "--name is the prefix of names in C, so it goes with --to {}.",
@@ -68,8 +69,8 @@ def export(
 
     Args:
         controller: A controller, its file, a run's folder, or a built-in world's name for the shipped one.
-        to: The format: `c`, `c-fixed`, `nir`, `nir-norse` or `nir-snntorch`.
-        out: The folder for C, or the file for NIR.
+        to: The format: `c`, `c-fixed`, `crazyflie`, `nir`, `nir-norse` or `nir-snntorch`.
+        out: The folder for C or a Crazyflie's app, or the file for NIR.
         name: What the names in C begin with, in place of `controller`.
         world: The world in which `c-fixed` is scored, in place of the controller's own.
         overwrite: Replace files that exist.

@@ -32,7 +32,7 @@ def export(
 
     Args:
         controller: A controller file, a run's folder, or a built-in world for the shipped one.
-        out: The folder for C, or the file for NIR.
+        out: The folder for C or a Crazyflie's app, or the file for NIR.
         name: What the names in C begin with.
         world: The built-in world, Python file or Gymnasium id in which to score c-fixed.
         overwrite: Replace the files if they exist.

@@ -1,0 +1,5 @@
+#pragma once
+
+typedef enum { StateEstimatorTypeComplementary = 1, StateEstimatorTypeKalman } StateEstimatorType;
+
+StateEstimatorType stateEstimatorGetType(void);

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stdbool.h>
+
+bool supervisorIsArmed(void);
+bool supervisorCanFly(void);
