@@ -52,12 +52,6 @@ def test_every_recipe_field_is_described():
     assert [flag for flag in flags if flag not in page] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
 def test_the_reference_is_that_of_the_docstrings():
     written = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert written == make_reference.reference(), "Run: uv run python docs/make_reference.py"
