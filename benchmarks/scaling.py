@@ -29,7 +29,7 @@ def grow(world: str) -> None:
         "10 × window": {"window": 10 * default.window},
         "10 × neurons": {"hidden": [10 * size for size in default.hidden]},
     }
-    print_header(world, "an update", "times the default", "its products", "peak memory")
+    print_header(world, "an update", "times the default", "arithmetic", "peak memory")
     for name, change in changes.items():
         output, cost = measure_process(
             [sys.executable, "-m", "stepping", world, "default", json.dumps(change)]

@@ -98,7 +98,7 @@ def compare(world: str, rate: float) -> int:
     least = 1e6 * 6 * sum(inputs * outputs for inputs, outputs in pairwise(sizes)) / rate
     for title, theirs, ours, value, style in (
         ("peak memory (GB)", "peer_gb", "gb", float, "{:.2f}"),
-        ("share of the product rate", "peer_step", "step", lambda step: least / step, "{:.0%}"),
+        ("share of NumPy's GFLOP/s", "peer_step", "step", lambda step: least / step, "{:.0%}"),
     ):
         print_row(
             title,
