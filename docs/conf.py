@@ -19,6 +19,8 @@ highlight_language = "none"
 smartquotes = False
 
 html_theme = "furo"
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = html_use_index = False
 
 
