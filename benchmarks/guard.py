@@ -22,7 +22,7 @@ from spikeloop.evaluation.setup import Setup
 from spikeloop.worlds import BUILT_IN
 
 SEED, LONG_EPISODES, AT_ONCE = 1, 16, 100
-FAULT_FROM, LONGEST_WAIT = 100, 300
+LONGEST_WAIT = 300
 
 
 def healthy_episodes(controller: Controller) -> Iterator[np.ndarray]:
@@ -48,8 +48,8 @@ def first_alarm(controller: Controller, thresholds: Thresholds, rows: np.ndarray
 
 
 def frozen(rows: np.ndarray, places: int | slice) -> np.ndarray:
-    """From the step of the fault on."""
-    rows = np.resize(rows[FAULT_FROM:], (LONGEST_WAIT, rows.shape[1]))
+    """The second half of an episode, in which these values keep what they had at its middle."""
+    rows = np.resize(rows[len(rows) // 2 :], (LONGEST_WAIT, rows.shape[1]))
     rows[:, places] = rows[0, places]
     return rows
 

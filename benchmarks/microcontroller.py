@@ -6,11 +6,12 @@ Name worlds after the command to do only those.
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from firmware import cortex
 from firmware.host import Compiled
-from firmware.targets import FLASH, INSTRUCTIONS, holds
+from firmware.targets import FLASH, GUARD, INSTRUCTIONS, holds
 from targets import print_header, print_row
 
 import spikeloop
@@ -27,14 +28,17 @@ def in_words(scores: dict[str, spikeloop.Score]) -> str:
 
 def main() -> int:
     misses = 0
-    print_header("controller", "form", "closed loop", "mean instructions", "most seen", "worst case", "flash")
+    print_header(
+        "controller", "form", "closed loop", "mean instructions", "most seen", "worst case", "flash", "guard"
+    )
     for world in sys.argv[1:] or INSTRUCTIONS:
         controller, away = spikeloop.load(world), world == "quadrotor"
+        unguarded = replace(controller, network=replace(controller.network, ranges=None))
         readings = cortex.readings_in_flight(controller)
         python = (
             spikeloop.transfer(controller, "rotorpy") if away else spikeloop.evaluate(controller, "standard")
         )
-        print_row(world, "Python", in_words(python), "", "", "", "")
+        print_row(world, "Python", in_words(python), "", "", "", "", "")
         for form in ("c", "c-fixed"):
             with tempfile.TemporaryDirectory() as name:
                 spikeloop.export(controller, form, folder := Path(name))
@@ -46,7 +50,9 @@ def main() -> int:
                     cortex.instructions(controller.network, folder, readings),
                     cortex.flash_bytes(folder),
                 )
-            met = all(holds(world, scores[trial], python[trial]) for trial in scores)
+                spikeloop.export(unguarded, form, folder, overwrite=True)
+                guard = steps.mean() / cortex.instructions(unguarded.network, folder, readings)[0].mean() - 1
+            met = guard < GUARD and all(holds(world, scores[trial], python[trial]) for trial in scores)
             met &= steps.mean() <= INSTRUCTIONS[world] and (form == "c" or flash <= FLASH[world])
             misses += not met
             counts = (f"{count:,.0f}" for count in (steps.mean(), steps.max(), worst))
@@ -56,6 +62,7 @@ def main() -> int:
                 in_words(scores),
                 *counts,
                 f"{flash / 1000:.1f} kB",
+                f"{guard:.1%}",
             )
     return min(misses, 1)
 

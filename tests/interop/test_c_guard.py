@@ -102,6 +102,12 @@ def test_the_selftest_fails_on_a_changed_guard(form, tmp_path):
         assert subprocess.run(program).returncode == status
 
 
+@pytest.mark.parametrize("form", ["c", "c-fixed"])
+def test_a_guard_with_only_limits_passes_its_selftest(form, tmp_path):
+    spikeloop.export(Path(__file__).parents[1] / "stored" / "version-4.safetensors", form, tmp_path)
+    assert subprocess.run(build(tmp_path, tmp_path / "selftest.c", "-fno-sanitize=all")).returncode == 0
+
+
 def header_of(controller, folder):
     spikeloop.export(controller, "c", folder)
     return re.sub(r"\s+(\* )?", " ", (folder / "controller.h").read_text(encoding="utf-8"))
