@@ -102,6 +102,7 @@ def test_the_selftest_fails_on_a_changed_guard(form, tmp_path):
         assert subprocess.run(program).returncode == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["c", "c-fixed"])
 def test_a_guard_with_only_limits_passes_its_selftest(form, tmp_path):
     spikeloop.export(Path(__file__).parents[1] / "stored" / "version-4.safetensors", form, tmp_path)
