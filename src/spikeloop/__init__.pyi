@@ -22,6 +22,8 @@ from .evaluation import evaluate as evaluate
 from .evaluation import lesion as lesion
 from .evaluation import operations as operations
 from .evaluation import stress as stress
+from .fitting.fit import fit as fit
+from .fitting.result import Fit as Fit
 from .interop.events.recording import record as record
 from .interop.events.replaying import replay as replay
 from .interop.export import export as export

@@ -17,6 +17,7 @@ LONGEST_LINE, LONGEST_PREAMBLE = 10_000, 200
 NUMERIC_TITLES = 2
 """So many lines of numbers may stand above a header."""
 WORDS = {"true": "1", "false": "0"}
+MISSING = "", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \u00a0\u202f]\d{3})+")
 """A whole number with thousands separators, or perhaps one with three decimals."""
 _BLANK = ' \t\r\n,;|"\u00a0'
@@ -55,13 +56,13 @@ class Table:
         return self.headings[self.columns[column]]
 
     def rows(
-        self, whole: Collection[str] = (), times: Collection[str] = ()
+        self, whole: Collection[str] = (), times: Collection[str] = (), optional: Collection[str] = ()
     ) -> Iterator[tuple[int, dict[str, float]]]:
         """Each row's line number, and its value in each of `columns`.
 
         In the columns `whole`, 1.000 may be a thousand. It is 1 only if another cell, such as 0.000, shows
         that the point is a decimal one. The columns `times` need that proof only beside bare numbers
-        that are all below 1000.
+        that are all below 1000. A row may leave out a column that is `optional`.
         """
         marks: set[str] = set()
         bare, ungrouped = set[str](), set[str]()
@@ -77,6 +78,8 @@ class Table:
             row = {}
             for name, index in self.columns.items():
                 if (value := _number(cell := cells[index])) is None:
+                    if name in optional and cell.lower() in MISSING:
+                        continue
                     if GROUPED.fullmatch(cell):
                         raise self._grouped(line, cell, name)
                     raise self.fault(line.number, f"has {cell[:40]!r} for {name}, which is not a number")
@@ -169,6 +172,11 @@ def open_table(path: Path, patterns: Mapping[str, str], required: Collection[str
         yield Table(path, lines(), patterns, required)
 
 
+def plain_name(heading: str) -> str:
+    """A heading as the patterns see it."""
+    return "_".join(re.findall(r"[^\W_]+", heading.lower()))
+
+
 def _cells(text: str, separator: str) -> list[str]:
     row = next(csv.reader([text.strip(" ")], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in row]
@@ -181,7 +189,7 @@ def _filled(cells: list[str]) -> list[str]:
 
 def _names(line: Line, separator: str) -> list[str]:
     text = re.sub(r" +(?=[(\[])", "", line.text.lstrip("#% "))
-    return ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in _filled(_cells(text, separator))]
+    return list(map(plain_name, _filled(_cells(text, separator))))
 
 
 def _number(cell: str) -> float | None:

@@ -1,8 +1,10 @@
 """Arguments that several commands take, most of them made from the fields that they set."""
 
 import dataclasses
+import re
 import sys
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -20,6 +22,17 @@ WORLD = arg(metavar="WORLD", help=f"{', '.join(BUILT_IN)}, a Python file, or a G
 WorldName = Annotated[Positional[str], WORLD]
 ControllerName = Annotated[Positional[str], arg(metavar="CONTROLLER")]
 OwnWorld = Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")]
+Fitted = Annotated[
+    Path | None,
+    arg(metavar="FIT.json", help="Take the values of a fit, and their uncertainty as spread.", help_behavior_hint=""),
+]
+Pairs = UseAppendAction[tuple[tuple[str, ...], ...]]
+"""The values are appended, so that repeating the flag loses none of them."""
+
+
+def short_name(world: str) -> str:
+    """The world's part of a file's or a folder's name."""
+    return re.sub(r"\.py(:|$)", "-", Path(world).name, flags=re.IGNORECASE).removesuffix("-")
 
 
 def load_controller(name: str) -> "spikeloop.Controller":
@@ -51,9 +64,8 @@ def _flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
         # The recipe checks the choice. tyro would offer None as one.
         kind, metavar = str, "|".join(get_args(kind))
     if name in _BY_NAME:
-        # The values are appended, so that repeating the flag loses none of its pairs.
         pairs = arg(help=field.description, metavar="NAME=VALUE [...]", help_behavior_hint="")
-        return name, Annotated[UseAppendAction[tuple[tuple[str, ...], ...]], pairs], ()
+        return name, Annotated[Pairs, pairs], ()
     described = arg(help=field.description, metavar=metavar, help_behavior_hint="")
     return name, Annotated[kind | None, described], None
 
@@ -89,7 +101,7 @@ TaskGroup = Annotated[OmitArgPrefixes[TaskFlags], arg(name="world")]
 def given_fields(*groups: object) -> dict[str, Any]:
     """The flags of these groups that the user gave, as keywords."""
     given = {name: value for flags in groups for name, value in vars(flags).items() if value is not None}
-    by_name = {name: dict(map(_pair, chain(*given.pop(name)))) for name in _BY_NAME if name in given}
+    by_name = {name: dict(map(name_and_number, chain(*given.pop(name)))) for name in _BY_NAME if name in given}
     switches = {name: " ".join(given[name]) or True for name in _SWITCHES if name in given}
     return given | switches | {name: pairs for name, pairs in by_name.items() if pairs}
 
@@ -111,7 +123,7 @@ def grid_of(flags: tuple[tuple[str, ...], ...]) -> dict[str, list[Any]]:
     return grid
 
 
-def _pair(text: str) -> tuple[str, float]:
+def name_and_number(text: str) -> tuple[str, float]:
     name, _, value = text.partition("=")
     try:
         return name, float(value)

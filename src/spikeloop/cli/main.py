@@ -18,6 +18,7 @@ from spikeloop.cli import BAD_INPUT, OK
 COMMANDS = {
     "new": ("worlds.new", "Write a small world that trains as it stands."),
     "check": ("worlds.check", "Find what would waste a run."),
+    "fit": ("fitting.fit", "Find a world's parameters from a machine's log."),
     "train": ("training.train", "Train a controller and score it."),
     "sweep": ("training.sweep", "Train many seeds, at every setting of a grid."),
     "eval": ("scoring.evaluate", "Score a controller."),

@@ -27,10 +27,11 @@ from spikeloop.core.camera_flaws import (
     without_flaws,
 )
 from spikeloop.core.imperfections import ACTUATOR_FLAWS, CAMERA_FLAWS, SENSOR_FLAWS, TIMES, Imperfections
+from spikeloop.core.recipe import Recipe
 from spikeloop.core.signal_flaws import SensorDraws, Sensors, actuated, require_movable
 from spikeloop.core.simulated_world import SimulatedWorld
 from spikeloop.core.trial import Trial
-from spikeloop.core.world import World, WorldWrapper, require_parameters
+from spikeloop.core.world import World, WorldWrapper, require_parameters, with_values
 
 LONGEST_DELAY = 200
 """In steps."""
@@ -174,7 +175,8 @@ def with_imperfections(world: World, imperfections: Imperfections, readings: tup
     for action in world.actions:
         require_movable(imperfections, action)
     require_parameters(world, imperfections.spread)
-    flaws = Imperfections(**imperfections.present())
+    world = with_values(world, imperfections.parameters).within_limits({}) if imperfections.parameters else world
+    flaws = Imperfections(**imperfections.present() | {"parameters": {}})
     for name in TIMES:
         if (seconds := getattr(flaws, name)) > LONGEST_DELAY * world.dt:
             raise SpikeloopError(
@@ -190,6 +192,11 @@ def with_imperfections(world: World, imperfections: Imperfections, readings: tup
     if not flaws.present():
         return world
     return ImperfectWorld(world, flaws, Sensors(flaws, readings, world.dt), _flawed_cameras(world, flaws))
+
+
+def in_training(world: World, recipe: Recipe) -> World:
+    """With the machine's parameters and the recipe's conditions, and no other imperfection."""
+    return with_values(world, recipe.parameters).under(recipe.conditions)
 
 
 def _flawed_cameras(world: World, flaws: Imperfections) -> tuple[tuple[int, ...], ...]:

@@ -49,6 +49,9 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
 
     kind: ClassVar[str] = "imperfection"
 
+    parameters: dict[str, float] = Field(
+        default={}, description="The machine's own values of the world's parameters, by name, in trials too."
+    )
     action_delay: float = Field(
         default=0.0, ge=0, description="Seconds until an action reaches the actuator."
     )
@@ -148,7 +151,7 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
         declared = Imperfections.model_fields
         fields = {name: getattr(self, name) for name in declared}
         for name, value in fields.items():
-            if isinstance(value, dict):
+            if isinstance(value, dict) and name != "parameters":
                 fields[name] = {key: amount for key, amount in value.items() if amount}
         return {name: value for name, value in fields.items() if value != declared[name].default}
 
@@ -156,6 +159,7 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
 class ImperfectionKeywords(TypedDict, total=False):
     """The fields of `Imperfections`, for the functions that take them as keywords."""
 
+    parameters: dict[str, float]
     action_delay: float
     action_lag: float
     reading_delay: float

@@ -4,6 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import jax.numpy as jnp
@@ -215,6 +216,31 @@ class WorldWrapper(World[State]):
 
     def under(self, conditions: Mapping[str, ArrayLike]) -> Self:
         return dataclasses.replace(self, world=self.world.under(conditions))
+
+
+def scalar_parameters(world: World) -> dict[str, float]:
+    """Each parameter that is a number, and each value of one that is a vector, as in `inertia[0]`."""
+    scalars = {}
+    for name, value in world.parameters().items():
+        if isinstance(value, Real | tuple | np.ndarray | Array) and not isinstance(value, bool):
+            parts = _parts(name, value) or {name: value}
+            scalars |= {
+                name: float(each) for name, each in parts.items() if np.asarray(each).dtype.kind in "fi" and not np.ndim(each)
+            }
+    return scalars
+
+
+def with_values(world: World, values: Mapping[str, ArrayLike]) -> World:
+    """As `World.under`, by the names that `scalar_parameters` gives."""
+    parameters, conditions = world.parameters(), dict(values)
+    for name in {each.partition("[")[0] for each in values.keys() - parameters.keys()} & parameters.keys():
+        vector = tuple(conditions.pop(part, each) for part, each in _parts(name, parameters[name]).items())
+        conditions[name] = vector if isinstance(parameters[name], tuple) else jnp.asarray(vector)
+    return world.under(conditions) if conditions else world
+
+
+def _parts(name: str, vector: PyTree) -> dict[str, PyTree]:
+    return {f"{name}[{index}]": each for index, each in enumerate(vector if np.iterable(vector) else ())}
 
 
 def require_parameters(world: World, names: Collection[str]) -> None:

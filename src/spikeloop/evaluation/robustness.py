@@ -111,9 +111,7 @@ def stress_points(
         raise SpikeloopError("There are no outliers whose size could be swept. Give --outlier-chance too.")
 
     def setup_at(value: float) -> Setup:
-        field, _, member = name.partition(".")
-        if name not in ladders:
-            return replace(setup, world=world.within_limits({name: value}))
+        field, _, member = (name if name in ladders else f"parameters.{name}").partition(".")
         change = {field: {member: value} if member else value}
         return replace(setup, imperfections=setup.imperfections.changed(**change))
 

@@ -41,7 +41,7 @@ def evaluate(
         episodes: How many episodes to run, in place of each trial's own number.
         perfect: Leave out the imperfections that the controller trained with.
         **keywords: The world's options, such as the racer's `track` and `scale`, and imperfections, as in
-            `action_delay=0.02`.
+            `action_delay=0.02`. `fitted=` takes those of a `Fit` or its file.
 
     Returns:
         The result of each trial, by name.

@@ -18,11 +18,12 @@ from spikeloop.controller.signals import Action, Reading, summarise
 from spikeloop.core.imperfect_world import simulated_in, with_imperfections
 from spikeloop.core.imperfections import ImperfectionKeywords, Imperfections, imperfections_for
 from spikeloop.core.trial import Score, Trial
-from spikeloop.core.world import World
+from spikeloop.core.world import World, with_values
 from spikeloop.evaluation.cost_trial import trials_of
 from spikeloop.evaluation.lqr import score_lqr
 from spikeloop.evaluation.tracing import EpisodeRecorder
 from spikeloop.evaluation.trial_runner import TrialRunner
+from spikeloop.fitting.applying import FitKeywords, with_fit
 from spikeloop.worlds.options import TaskOptions
 from spikeloop.worlds.registry import WorldSource, find_world, open_world, with_trained_options
 from spikeloop.worlds.world_sources import HOW_TO_NAME, recall
@@ -31,8 +32,8 @@ MOST_EPISODES = 10_000
 RANGE_ROUNDING = 1e-6
 
 
-class SetupKeywords(TaskOptions, ImperfectionKeywords, total=False):
-    """The further keywords of scoring: the world's options, and imperfections."""
+class SetupKeywords(TaskOptions, ImperfectionKeywords, FitKeywords, total=False):
+    """The further keywords of scoring: the world's options, imperfections, and a fit."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Setup:
 
     Attributes:
         controller: The controller to score.
-        world: The world with its options, and without imperfections.
+        world: The world with its options and the machine's parameters, and no other imperfection.
         imperfections: Those that the trials run with.
         default_trials: The trials that the world's options ask for. With none, all are run.
     """
@@ -88,10 +89,9 @@ class Setup:
         if tied := [name for name, option in given.items() if option.recorded]:
             raise SpikeloopError(f"A controller keeps the {tied[0]} that it trained with, so leave that out.")
         found, changes = open_world(found, keywords)
-        imperfections = imperfections_for({} if perfect else origin.recipe, changes)
-        return cls(
-            controller, found, imperfections, tuple(each.trial for each in given.values() if each.trial)
-        )
+        imperfections = imperfections_for({} if perfect else origin.recipe, with_fit(found, changes))
+        trials = tuple(each.trial for each in given.values() if each.trial)
+        return cls(controller, with_values(found, imperfections.parameters), imperfections, trials)
 
     @cached_property
     def imperfect_world(self) -> World:

@@ -17,6 +17,7 @@ from spikeloop._util.state_values import rows_of
 from spikeloop._util.streams import Stream, stream_key
 from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import action_map
+from spikeloop.core.imperfect_world import in_training
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.evaluation.lqr.design import Design, Regulators
@@ -52,7 +53,7 @@ class Guide(NamedTuple):
 
 def design_key(recipe: Recipe) -> str:
     """Equal for recipes that give a world the same guide."""
-    return recipe.model_dump_json(include={"conditions", "weights"})
+    return recipe.model_dump_json(include={"parameters", "conditions", "weights"})
 
 
 def needs_guide(world: World, recipe: Recipe, known: dict[str, bool] | None = None) -> bool:
@@ -76,7 +77,7 @@ def guide_for(world: World, recipe: Recipe) -> Guide:
 @linearising()
 def _design_guide(world: World, recipe: Recipe) -> tuple[Guide, float]:
     """And how far off a start usually is, in the guide's own measure."""
-    world = world.under(recipe.conditions)
+    world = in_training(world, recipe)
     draw = jit_once(lambda: jax.vmap(world.reset)(jax.random.split(stream_key(Stream.SURVEY, 0), STARTS)))
     model = Model(world, recipe.weights, jax.device_get(draw()))
     design = Design(model)

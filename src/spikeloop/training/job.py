@@ -20,7 +20,7 @@ from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import world_for
 from spikeloop.training.given import fields_for_start
-from spikeloop.training.recipes import Changes, base_recipe, choose_recipe, with_network
+from spikeloop.training.recipes import Changes, base_recipe, choose_recipe, with_fitted, with_network
 from spikeloop.worlds import WorldSource, find_world, is_built_in, open_world
 from spikeloop.worlds.world_sources import WorldFile, world_file
 
@@ -77,8 +77,9 @@ def resolve_job(
         # Beside a start, a network only gives the code of the user's own neurons.
         code = changes.pop("network") if own_models(changes.get("network")) else None
         earlier = _load_start(start_from, code, world, out)
+        changes = with_fitted(world, recipe, changes, earlier.origin.recipe.get("spread"))
         start, changes = earlier.network, _with_start(changes, earlier, same_task=recipe == "default")
-    changes = with_network(world, recipe, changes)
+    changes = with_network(world, recipe, with_fitted(world, recipe, changes))
     chosen = choose_recipe(world, recipe, changes)
     if start and start.spiking and not base_recipe(world, recipe).spiking:
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")

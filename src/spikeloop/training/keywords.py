@@ -5,10 +5,11 @@ from typing import Literal
 
 from spikeloop.core.imperfections import ImperfectionKeywords
 from spikeloop.core.recipe import Measurable, SurrogateName
+from spikeloop.fitting.applying import FitKeywords
 from spikeloop.worlds.options import WorldOptions
 
 
-class TrainingKeywords(WorldOptions, ImperfectionKeywords, total=False):
+class TrainingKeywords(WorldOptions, ImperfectionKeywords, FitKeywords, total=False):
     measure: Sequence[Measurable]
     hidden: Sequence[int]
     neuron: str

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import jax
 
 from spikeloop.controller.signals import scaled_readings
-from spikeloop.core.imperfect_world import with_imperfections
+from spikeloop.core.imperfect_world import in_training, with_imperfections
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.training.devices import DeviceMesh
@@ -42,8 +42,8 @@ class ProgramCache:
         return self._shared(key, lambda: Screening(self.world, recipe))
 
     def short_survey(self, recipe: Recipe) -> ShortSurvey:
-        key = "short survey", str(recipe.conditions)
-        return self._shared(key, lambda: ShortSurvey(self.world.under(recipe.conditions)))
+        key = "short survey", str(recipe.parameters), str(recipe.conditions)
+        return self._shared(key, lambda: ShortSurvey(in_training(self.world, recipe)))
 
     def train_step(self, recipe: Recipe, mesh: DeviceMesh) -> TrainStep:
         """Of the kind that the recipe's gradient asks for."""

@@ -19,8 +19,9 @@ from spikeloop.core.recipe import (
 )
 from spikeloop.core.simulated_world import SimulatedWorld, is_scored_by_return
 from spikeloop.core.symmetry import reflections_of
-from spikeloop.core.world import World
+from spikeloop.core.world import World, with_values
 from spikeloop.evaluation.cost_trial import has_goal
+from spikeloop.fitting.applying import with_fit
 from spikeloop.training.given import fields_for_sequential
 from spikeloop.training.guide import needs_guide
 from spikeloop.training.layer_plans import GivenNetwork, layer_plans
@@ -33,6 +34,14 @@ WINDOW_PER_LATE_STEP = 2
 UNUSED = {"exact": ("replays", "trace", "action_noise"), "learned": ("when_lost",)}
 """The fields that each kind of gradient has no use for."""
 OWN_RECIPE = 'Make a recipe from the default one, as in super().recipes()["default"].changed(updates=2000).'
+
+
+def with_fitted(
+    world: World, recipe: str | Recipe, changes: Changes, earlier: Mapping[str, float] | None = None
+) -> dict[str, Json]:
+    """`changes`, with a fit among them turned into fields. It never narrows the recipe's or an `earlier` spread."""
+    least = None if changes.get("fitted") is None else {**base_recipe(world, recipe).spread, **(earlier or {})}
+    return with_fit(world, changes, least)
 
 
 def with_network(world: World, recipe: str | Recipe, changes: Changes) -> dict[str, Json]:
@@ -66,7 +75,7 @@ def choose_recipe(
         if "symmetry" in changes:
             raise SpikeloopError(reason)
         recipe = recipe.changed(symmetry="none")
-    trained_in = world.within_limits(recipe.conditions)
+    trained_in = with_values(world, recipe.parameters).within_limits(recipe.conditions)
     world.within_limits(recipe.ramp_from)
     with_imperfections(trained_in, recipe, world.readings)
     readings = [reading.name for reading in world.readings]

@@ -17,6 +17,7 @@ from spikeloop.checks.reach import (
     unreached_actions,
 )
 from spikeloop.checks.survey import Survey
+from spikeloop.core.imperfect_world import in_training
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.evaluation.cost_trial import longest_trial
@@ -37,7 +38,7 @@ class Screening:
     """Each part is worked out when it is first asked for."""
 
     def __init__(self, world: World, asked: Recipe) -> None:
-        self.world, self._asked, self._built_in = world.under(asked.conditions), asked, is_built_in(world)
+        self.world, self._asked, self._built_in = in_training(world, asked), asked, is_built_in(world)
 
     @cached_property
     def survey(self) -> Survey:

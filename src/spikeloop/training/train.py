@@ -93,7 +93,8 @@ def train(
         watcher: Hears of the run's progress. Without one, a notebook shows a progress bar.
         devices: The cores or GPUs of each process that share the batch. By default, as many as pay.
         tensorboard: Also write the curves for TensorBoard, into `out`.
-        **keywords: Fields of the recipe to change, and the world's own options.
+        **keywords: Fields of the recipe to change, and the world's own options. `fitted=` takes the values of
+            a `Fit` or its file, and their uncertainty as spread.
     """
     distribution, folder = distribution_for(devices), None if out is None else Path(out)
     if tensorboard:

@@ -13,6 +13,7 @@ from spikeloop._util.files import require_writable
 from spikeloop.cli import OK
 from spikeloop.cli.flags import (
     ControllerName,
+    Fitted,
     ImperfectionFlags,
     OwnWorld,
     TaskFlags,
@@ -34,6 +35,7 @@ def evaluate(
     world: OwnWorld = None,
     episodes: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: the trial's)")] = None,
     perfect: bool = False,
+    fitted: Fitted = None,
     sweep: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
     values: Annotated[tuple[float, ...], arg(metavar="X [X ...]", help_behavior_hint="")] = (),
     simulator: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
@@ -68,9 +70,10 @@ def evaluate(
     if imperfect and (perfect or simulator is None):
         raise SpikeloopError("--imperfect needs --simulator rotorpy, and cannot go with --perfect.")
     if simulator is not None:
-        if keywords or sweep or silence or world:
+        if keywords or fitted or sweep or silence or world:
             raise SpikeloopError(
-                "--simulator is used as it is: with no --world, --track, --silence, --sweep or imperfection."
+                "--simulator is used as it is: with no --world, --track, --silence, --sweep, --fitted or "
+                "imperfection."
             )
         scores = spikeloop.transfer(
             loaded, simulator, trial, seed=seed, episodes=episodes, imperfect=imperfect
@@ -83,7 +86,7 @@ def evaluate(
     from spikeloop.evaluation.robustness import stress_points
     from spikeloop.evaluation.setup import Setup
 
-    setup = Setup.of(loaded, world, keywords, perfect=perfect)
+    setup = Setup.of(loaded, world, keywords | {"fitted": fitted}, perfect=perfect)
     caption = Caption(world or loaded.origin.world, seed, silence, setup.imperfections.present())
     if sweep is None:
         scores = setup.scores(trial, seed=seed, silence=silence, episodes=episodes)

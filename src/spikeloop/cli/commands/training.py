@@ -1,22 +1,24 @@
 """Commands that train."""
 
-import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from tyro.conf import OmitArgPrefixes, Positional, UseAppendAction, arg
+from tyro.conf import OmitArgPrefixes, Positional, arg
 
 import spikeloop
 from spikeloop.cli import BAD_INPUT, FAILED, OK
 from spikeloop.cli.cluster import ClusterFlags, joined
 from spikeloop.cli.flags import (
+    Fitted,
+    Pairs,
     RecipeFlags,
     WorldFlags,
     WorldName,
     given_fields,
     grid_of,
+    short_name,
 )
 from spikeloop.cli.progress import ProgressDisplay, farewell_on_interrupt
 from spikeloop.cli.results import print_results, print_sweeps, tell_of
@@ -29,6 +31,7 @@ class TrainingFlags:
 
     recipe: Annotated[str, arg(metavar="NAME")] = "default"
     """default, memory, tough, non-spiking, or another that the world has, such as published or noisy."""
+    fitted: Fitted = None
     json: bool = False
     """Print the results as JSON."""
     tensorboard: bool = False
@@ -41,12 +44,7 @@ class TrainingFlags:
 
     def keywords(self) -> dict[str, Any]:
         fields = given_fields(self.world_options, self.recipe_fields)
-        return {"recipe": self.recipe, "tensorboard": self.tensorboard, **fields}
-
-
-def _short_name(world: str) -> str:
-    """The world's part of a folder's name."""
-    return re.sub(r"\.py(:|$)", "-", Path(world).name, flags=re.IGNORECASE).removesuffix("-")
+        return {"recipe": self.recipe, "fitted": self.fitted, "tensorboard": self.tensorboard, **fields}
 
 
 def train(
@@ -67,7 +65,7 @@ def train(
         devices: The cores or GPUs of each process that share the batch.
         overwrite: Replace the run that is in the folder.
     """
-    out = out or Path("runs", f"{_short_name(world)}-{seed}")
+    out = out or Path("runs", f"{short_name(world)}-{seed}")
     keywords, display = shared.keywords(), ProgressDisplay()
 
     def farewell() -> str:
@@ -111,7 +109,7 @@ def sweep(
     seeds: Annotated[int, arg(metavar="N")],
     out: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="(default: runs/WORLD-sweep)")] = None,
     grid: Annotated[
-        UseAppendAction[tuple[tuple[str, ...], ...]], arg(metavar="FIELD=A,B [...]", help_behavior_hint="")
+        Pairs, arg(metavar="FIELD=A,B [...]", help_behavior_hint="")
     ] = (),
     first_seed: Annotated[int, arg(metavar="N")] = 0,
     workers: Annotated[
@@ -129,7 +127,7 @@ def sweep(
         workers: Runs at a time, in each process.
     """
     worlds = [world, *others]
-    out = out or Path("runs", f"{'+'.join(map(_short_name, worlds))}-sweep")
+    out = out or Path("runs", f"{'+'.join(map(short_name, worlds))}-sweep")
     settings, keywords = grid_of(grid), shared.keywords()
     with (
         farewell_on_interrupt(lambda: "Stopped. To resume, repeat the command."),

@@ -47,7 +47,8 @@ def view_of(controller: Controller, given: "WorldSource | None", options: Mappin
     models = [layer.neurons for layer in controller.network.hidden]
     lacking = [each.description for each in models if each.kind not in LIVE_MODELS]
     options = {name: each for name, each in options.items() if each is not None}
-    if given is None and not options and origin.built_in and origin.world in LIVE and not lacking:
+    usual = origin.built_in and not origin.recipe.get("parameters")
+    if given is None and not options and usual and origin.world in LIVE and not lacking:
         return _live(controller, origin.world, {})
     # Only these need JAX.
     from spikeloop.evaluation.setup import Setup

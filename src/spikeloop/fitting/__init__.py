@@ -1,0 +1,1 @@
+"""Finds a world's parameters from the log of a real machine."""

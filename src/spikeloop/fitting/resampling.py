@@ -1,0 +1,112 @@
+"""A stretch of a log at the world's own steps, whatever its rate."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import jax
+import numpy as np
+
+from spikeloop.core.imperfections import Imperfections
+from spikeloop.core.signal_flaws import actuated
+from spikeloop.core.world import World
+from spikeloop.fitting.log import Stretch
+
+JITTER = 0.3
+"""In steps. Rows that all lie so near a multiple of the step were taken on it, and only stamped late."""
+OVERHANG = 0.25
+"""A row so little after the end of a step still counts for that step."""
+LAGS_TO_FORGET = 5
+FITTED_SHARE = 0.8
+
+
+class Samples(NamedTuple):
+    """What the sensors said during each step. Each array is `[step, value]`."""
+
+    readings: np.ndarray
+    """The mean of the rows, or NaN if there are none."""
+    moments: np.ndarray
+    """Their mean time, from 0 at the start of the step to 1 at its end."""
+    counts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    world: World
+    log: Stretch
+    places: np.ndarray
+    """Each row's time, in steps from the first."""
+    samples: Samples
+
+    @classmethod
+    def of(cls, world: World, log: Stretch) -> Self:
+        places = (log.times - log.times[0]) / world.dt
+        nearest = np.round(places - np.angle(np.exp(2j * np.pi * places).mean()) / (2 * np.pi))
+        if np.ptp(places - nearest) < 2 * JITTER and _never_repeats(nearest, places):
+            places = nearest - nearest[0]
+        steps = np.ceil(places - OVERHANG).astype(int) - 1
+        present = ~np.isnan(log.readings) & (steps >= 0)[:, None]
+
+        def totals(values: np.ndarray | float) -> np.ndarray:
+            return np.stack([np.bincount(steps.clip(0), each) for each in np.where(present, values, 0).T], axis=1)
+
+        counts = totals(1.0)
+        means = (totals(each) / counts.clip(1) for each in (log.readings, (places - steps)[:, None]))
+        return cls(world, log, places, Samples(np.where(counts, next(means), np.nan), next(means), counts))
+
+    @property
+    def steps(self) -> int:
+        return len(self.samples.counts)
+
+    @property
+    def fitted_steps(self) -> int:
+        """The rest is held out, to test the fit on."""
+        return round(FITTED_SHARE * self.steps)
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual number of steps from one row to the next."""
+        return float(np.median(np.diff(np.unique(self.places))))
+
+    def actions(self, flaws: Imperfections, blend: float) -> np.ndarray:
+        """What reaches the world in each step, as in an `ImperfectWorld`.
+
+        With a `blend` of 0 an action holds until the next row, and with 1 it moves evenly towards that row's.
+        """
+        places, commands, grid = self.places, self.log.actions, np.arange(self.steps + 1.0)
+        if blend:
+            finer = np.union1d(places, grid) if self.spacing > 1 else places
+            held = commands[np.searchsorted(places, finer, side="right") - 1]
+            ahead = 0 if self.spacing > 1 else self.spacing / 2
+            places, commands = finer, held + blend * (_interpolated(finer + ahead, places, commands) - held)
+        if flaws.dead_band:
+            commands = np.asarray(jax.vmap(partial(actuated, flaws, self.world.actions))(commands))
+        # A step's action is the mean over its time, which is a difference of two integrals.
+        edges = grid - flaws.action_delay / self.world.dt
+        knots = np.concatenate([[edges[0] - 1], places[1:], [places[-1] + 1]])
+        integrals = np.cumsum(np.vstack([0 * commands[:1], commands * np.diff(knots)[:, None]]), axis=0)
+        applied = np.diff(_interpolated(edges, knots, integrals), axis=0)
+        if flaws.action_lag:
+            from scipy.signal import lfilter
+
+            kept = math.exp(-self.world.dt / flaws.action_lag)
+            applied = applied[0] + lfilter([1 - kept], [1, -kept], applied - applied[0], axis=0)
+        return applied
+
+    def action_doubt(self, flaws: Imperfections) -> np.ndarray:
+        """The variance of each step's action, where it was sent before the log began or its row was lost."""
+        sent = np.arange(self.steps) - flaws.action_delay / self.world.dt
+        latest = (np.searchsorted(self.places, sent + OVERHANG, side="right") - 1).clip(0)
+        intervals = np.append(np.diff(self.places), 0)[latest]
+        lost = (intervals > 1.5 * max(self.spacing, 1)) & (sent + 1 - OVERHANG > self.places[latest] + self.spacing)
+        unknown = lost | (sent < LAGS_TO_FORGET * flaws.action_lag / self.world.dt)
+        return unknown[:, None] * self.log.actions.var(axis=0)
+
+
+def _never_repeats(nearest: np.ndarray, places: np.ndarray) -> bool:
+    return bool(((np.diff(nearest) > 0) | (np.diff(places) == 0)).all())
+
+
+def _interpolated(wanted: np.ndarray, places: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.stack([np.interp(wanted, places, column) for column in rows.T], axis=1)
