@@ -48,7 +48,10 @@ def write_log(name: str, seed: int, path: Path) -> dict[str, float]:
 def cold_seconds(name: str, log: Path) -> float:
     source, parameters, *_ = EXPERIMENTS[name]
     command = [sys.executable, "-m", "spikeloop", "fit", source, str(log), "--parameters", *parameters]
-    environment, began = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(log.parent / "cache")}, time.monotonic()
+    environment, began = (
+        os.environ | {"JAX_COMPILATION_CACHE_DIR": str(log.parent / "cache")},
+        time.monotonic(),
+    )
     subprocess.run(command, cwd=log.parent, env=environment, check=True, capture_output=True)
     return time.monotonic() - began
 
@@ -58,7 +61,9 @@ def benchmark(name: str, seeds: list[int], flags: list[str]) -> int:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log.csv")
         for seed in reversed(seeds):
-            results.append((write_log(name, seed, log), spikeloop.fit(experiment.source, log, experiment.parameters)))
+            results.append(
+                (write_log(name, seed, log), spikeloop.fit(experiment.source, log, experiment.parameters))
+            )
         seconds = cold_seconds(name, log)
 
     def figures(parameter: str) -> dict[str, float]:
@@ -67,7 +72,9 @@ def benchmark(name: str, seeds: list[int], flags: list[str]) -> int:
         return {
             "median": float(np.median(errors)),
             "worst": max(errors),
-            "covered": float(np.mean([each.interval[0] <= truth <= each.interval[1] for truth, each in pairs])),
+            "covered": float(
+                np.mean([each.interval[0] <= truth <= each.interval[1] for truth, each in pairs])
+            ),
             "problems": float(np.mean([bool(fit.problems) for _, fit in results])),
             "seconds": seconds,
         }

@@ -1,4 +1,4 @@
-"""Logs of simulated machines, as an engineer would take them: in closed loop, with noise and a test signal."""
+"""Logs of simulated machines, as an engineer takes them: in closed loop, with noise and a test signal."""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -84,7 +84,9 @@ EXPERIMENTS = {
     "Tanks": Experiment(f"{PLANTS}:Tanks", ("pumps", "valves"), 1500, partial(steady, (3, 3)), 2, 30),
     "Motor": Experiment(f"{PLANTS}:Motor", ("constant", "inertia"), 1500, hold_speed, 10, 15),
     "TwoMasses": Experiment(f"{PLANTS}:TwoMasses", ("pushed_mass",), 1500, stay_near, 0.6, 20),
-    "Balancer": Experiment(f"{HERE.parent / 'examples' / 'balancer.py'}", ("mass.chassis", "gain"), 1000, stand, 0.2, 10),
+    "Balancer": Experiment(
+        f"{HERE.parent / 'examples' / 'balancer.py'}", ("mass.chassis", "gain"), 1000, stand, 0.2, 10
+    ),
 }
 
 

@@ -15,6 +15,7 @@ SECTIONS = {
     "Training": "train Run Verdict Recipe Watcher sweep Sweep Comparison check new",
     "Controllers": "load save Controller Pilot Alarm fixed_point",
     "Scoring": "evaluate stress lesion operations report play",
+    "Fitting": "fit Fit fitting.result.Estimate fitting.result.HeldOut fitting.result.ReadingError",
     "Other tools": "export import_nir record replay transfer as_gymnasium",
     "Describing a world": "World Reading Action Option goal Trial Episodes Score Figure "
     "EventCamera Pixels kept",

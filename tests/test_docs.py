@@ -22,6 +22,7 @@ SLOW_PAGES = (
     "scale.md",
     "events.md",
     "tracks.md",
+    "fitting.md",
 )
 
 
@@ -29,7 +30,7 @@ def python_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M))
 
 
-@pytest.mark.filterwarnings("error:This run did not learn")
+@pytest.mark.filterwarnings("error:This run did not learn", "error:The model did not fit")
 @pytest.mark.parametrize(
     "page",
     [

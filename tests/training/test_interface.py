@@ -37,7 +37,11 @@ assert events.count("/jax/compilation_cache/cache_hits") >= 2
 
 
 def test_the_typed_keywords_are_the_recipes_fields_and_the_worlds_options():
-    assert set(TrainingKeywords.__annotations__) == {*Recipe.model_fields, *WorldOptions.__annotations__}
+    assert set(TrainingKeywords.__annotations__) == {
+        *Recipe.model_fields,
+        *WorldOptions.__annotations__,
+        "fitted",
+    }
     assert set(get_args(SurrogateName)) == set(SURROGATES)
 
 

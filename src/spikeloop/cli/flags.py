@@ -24,7 +24,11 @@ ControllerName = Annotated[Positional[str], arg(metavar="CONTROLLER")]
 OwnWorld = Annotated[str | None, arg(metavar="WORLD", help_behavior_hint="(default: its own)")]
 Fitted = Annotated[
     Path | None,
-    arg(metavar="FIT.json", help="Take the values of a fit, and their uncertainty as spread.", help_behavior_hint=""),
+    arg(
+        metavar="FIT.json",
+        help="Take the values of a fit, and their uncertainty as spread.",
+        help_behavior_hint="",
+    ),
 ]
 Pairs = UseAppendAction[tuple[tuple[str, ...], ...]]
 """The values are appended, so that repeating the flag loses none of them."""
@@ -101,7 +105,9 @@ TaskGroup = Annotated[OmitArgPrefixes[TaskFlags], arg(name="world")]
 def given_fields(*groups: object) -> dict[str, Any]:
     """The flags of these groups that the user gave, as keywords."""
     given = {name: value for flags in groups for name, value in vars(flags).items() if value is not None}
-    by_name = {name: dict(map(name_and_number, chain(*given.pop(name)))) for name in _BY_NAME if name in given}
+    by_name = {
+        name: dict(map(name_and_number, chain(*given.pop(name)))) for name in _BY_NAME if name in given
+    }
     switches = {name: " ".join(given[name]) or True for name in _SWITCHES if name in given}
     return given | switches | {name: pairs for name, pairs in by_name.items() if pairs}
 

@@ -63,7 +63,7 @@ class ImperfectWorld(WorldWrapper[ImperfectState]):
 
     def reset(self, key: Array, start: Callable[[Array], PyTree] | None = None) -> ImperfectState:
         """The queues start full: of the first readings, and of the action of a network at rest."""
-        shapes = {name: jnp.shape(self.parameters()[name]) for name in self.flaws.spread}
+        shapes = {name: jnp.asarray(self.parameters()[name]).shape for name in self.flaws.spread}
         draws = draw_by_name(
             partial(jax.random.uniform, minval=-1), jax.random.fold_in(key, SPREAD_KEY), shapes
         )
@@ -175,7 +175,9 @@ def with_imperfections(world: World, imperfections: Imperfections, readings: tup
     for action in world.actions:
         require_movable(imperfections, action)
     require_parameters(world, imperfections.spread)
-    world = with_values(world, imperfections.parameters).within_limits({}) if imperfections.parameters else world
+    world = (
+        with_values(world, imperfections.parameters).within_limits({}) if imperfections.parameters else world
+    )
     flaws = Imperfections(**imperfections.present() | {"parameters": {}})
     for name in TIMES:
         if (seconds := getattr(flaws, name)) > LONGEST_DELAY * world.dt:

@@ -220,19 +220,22 @@ class WorldWrapper(World[State]):
 
 def scalar_parameters(world: World) -> dict[str, float]:
     """Each parameter that is a number, and each value of one that is a vector, as in `inertia[0]`."""
-    scalars = {}
+    scalars: dict[str, float] = {}
     for name, value in world.parameters().items():
         if isinstance(value, Real | tuple | np.ndarray | Array) and not isinstance(value, bool):
             parts = _parts(name, value) or {name: value}
             scalars |= {
-                name: float(each) for name, each in parts.items() if np.asarray(each).dtype.kind in "fi" and not np.ndim(each)
+                name: float(each)
+                for name, each in parts.items()
+                if np.asarray(each).dtype.kind in "fi" and not np.ndim(each)
             }
     return scalars
 
 
 def with_values(world: World, values: Mapping[str, ArrayLike]) -> World:
     """As `World.under`, by the names that `scalar_parameters` gives."""
-    parameters, conditions = world.parameters(), dict(values)
+    parameters = world.parameters()
+    conditions: dict[str, PyTree] = dict(values)
     for name in {each.partition("[")[0] for each in values.keys() - parameters.keys()} & parameters.keys():
         vector = tuple(conditions.pop(part, each) for part, each in _parts(name, parameters[name]).items())
         conditions[name] = vector if isinstance(parameters[name], tuple) else jnp.asarray(vector)

@@ -46,7 +46,9 @@ def with_fit(
     # A delay that was found to be 0 still replaces the recipe's.
     fields = flaws.model_dump(include={name.partition(".")[0] for name in values.keys() - flaws.parameters})
     fields |= {"parameters": flaws.parameters, "spread": spread}
-    merged = {name: fields[name] | each for name, each in keywords.items() if isinstance(fields.get(name), dict)}
+    merged = {
+        name: fields[name] | each for name, each in keywords.items() if isinstance(fields.get(name), dict)
+    }
     return {**fields, **keywords, **merged}
 
 

@@ -9,7 +9,12 @@ from spikeloop.controller.signals import value_names
 from spikeloop.core.world import World
 
 TIME, EPISODE = "the time", "the episode"
-SECONDS_IN = {"s|secs?|seconds?": 1, "ms|millis(?:econds)?": 1e-3, "[uµμ]s|micros(?:econds)?": 1e-6, "ns": 1e-9}
+SECONDS_IN = {
+    "s|secs?|seconds?": 1,
+    "ms|millis(?:econds)?": 1e-3,
+    "[uµμ]s|micros(?:econds)?": 1e-6,
+    "ns": 1e-9,
+}
 OTHER_UNITS = "deg(?:rees?)?|dps|rpm|[kcm]m|in|ft|ms|h|min|g|[km][navw]|kpa|bar|psi|percent|pwm"
 """Those that no world is taken to mean unless it names them."""
 UNITS = rf"(?:_(?:{OTHER_UNITS}|per|rad|kg|nm|pa|hz|[msnavwkc])?[23²³]?)+"
@@ -84,7 +89,9 @@ class Columns:
         if not ending:
             return None
         if not unit:
-            return ending[1] if any(re.fullmatch(OTHER_UNITS, each) for each in ending[1].split("_")) else None
+            return (
+                ending[1] if any(re.fullmatch(OTHER_UNITS, each) for each in ending[1].split("_")) else None
+            )
         return None if _spelling(ending[1]) == _spelling(plain_name(unit)) else ending[1]
 
 

@@ -34,6 +34,8 @@ FIRST_NOISE = 1e-3, 0.1, 0.5
 the values are wrong."""
 FINALISTS = 3
 """So many unlike starts are taken through the first rows."""
+OTHER_STARTS = 0.2, 5.0
+"""Factors on the world's values, which are tried if those seem to be far off."""
 MARGIN, HOPELESS = 5.0, 50.0
 """In the logarithm of the likelihood: the first is within chance, and the second far beyond it."""
 ALIKE = 0.05
@@ -71,11 +73,12 @@ class Estimator:
     def run(self) -> Outcome:
         """First on the beginning of the longest episode, from several starts, and then on the whole log."""
         longest = max(self._episodes, key=lambda each: each.steps)
-        guess = Guess(self.inputs.starts, self._first_noise)
-        steps = slice(min(longest.fitted_steps, round(FIRST_ROWS * max(1, longest.spacing))))
-        begun = self._begun(longest, guess)[: FINALISTS if self.model.differentiable else 1]
-        early = _unlike([outcome for each in begun if (outcome := self._iterate([each], guess, steps))])
-        whole = []
+        early = self._early(longest, self.inputs.starts)
+        if self.model.differentiable and not (early and self._stayed_near(early[0])):
+            for factor in OTHER_STARTS:
+                values = [each.scaled_start(factor) for each in self.inputs.unknowns]
+                early = _unlike([*early, *self._early(longest, np.array(values))])
+        whole: list[Outcome] = []
         for first in [each for each in early if each.cost < early[0].cost + HOPELESS]:
             trajectories = [
                 first.trajectories[0] if each is longest else self._begun(each, self._unsure(first.guess))[0]
@@ -89,10 +92,22 @@ class Estimator:
             )
         return _unlike(whole)[0]
 
+    def _early(self, episode: Episode, values: np.ndarray) -> list[Outcome]:
+        """The fits of the episode's first rows, from these values and each of its likeliest starts."""
+        guess = Guess(values, self._first_noise)
+        steps = slice(min(episode.fitted_steps, round(FIRST_ROWS * max(1, episode.spacing))))
+        begun = self._begun(episode, guess)[: FINALISTS if self.model.differentiable else 1]
+        return _unlike([outcome for each in begun if (outcome := self._iterate([each], guess, steps))])
+
+    def _stayed_near(self, outcome: Outcome) -> bool:
+        """Whether it settled within a factor of two of the world's values, as from a good start."""
+        pairs = list(zip(self.inputs.unknowns, outcome.guess.values, strict=True))[self.inputs.of_world]
+        return outcome.settled and all(0.5 < value / each.start < 2 for each, value in pairs if each.start)
+
     def _begun(self, episode: Episode, guess: Guess) -> list[Trajectory]:
-        """From each likely start, moved to where the first steps put it. The best are first, and none is there twice."""
+        """From each likely start, moved to where the opening puts it. The best are first, each only once."""
         inputs, starts = self.inputs.at(episode, guess), self._starts.near(episode)
-        tried = [Trajectory(self._track, episode, each, self.sizes.inputs) for each in starts]
+        tried = [Trajectory(self._track, episode, each, np.asarray(self.sizes.inputs)) for each in starts]
         costs = np.array([each.settle_start(inputs, guess.noise) for each in tried])
         # Those that are more like the world's own come earlier, and give way only to clearly better ones.
         order = np.argsort(costs + MARGIN * np.linspace(0, 1, len(costs)))
@@ -109,8 +124,10 @@ class Estimator:
         further = np.pad(errors[own] ** 2, (guess.noise.inputs.size - own.stop, 0))
         return guess._replace(noise=guess.noise._replace(inputs=guess.noise.inputs + further))
 
-    def _iterate(self, trajectories: list[Trajectory], guess: Guess, steps: slice | None = None) -> Outcome | None:
-        """Fit these first steps, or else all that are not held out. The result is None if the state was lost."""
+    def _iterate(
+        self, trajectories: list[Trajectory], guess: Guess, steps: slice | None = None
+    ) -> Outcome | None:
+        """Fit these first steps, or else all that are not held out. None means that the state was lost."""
         errors, earlier, outcome = np.zeros(guess.values.size), guess.values, None
         if steps is None:
             # Noise on the parameters would hide what the world gets wrong, so only the tracking keeps it.

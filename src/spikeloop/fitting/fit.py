@@ -109,7 +109,7 @@ def _prepared(
     world = with_values(world, as_imperfections(world, known).parameters)
     with jax.enable_x64(False):
         check_contract(world, [each.name.partition("[")[0] for each in unknowns if each.of_world])
-    if not 0 < _size_of(world) - value_count(world.readings) or _size_of(world) > MOST_VALUES:
+    if not _size_of(world) - value_count(world.readings) > 0 or _size_of(world) > MOST_VALUES:
         raise SpikeloopError(
             f"A fit takes a state of real numbers, with at most {MOST_VALUES} values in it and the readings "
             f"together. The {world.name} has {_size_of(world):,}."
@@ -127,8 +127,8 @@ def _size_of(world: World) -> int:
 def _require_room(world: World, steps: float) -> None:
     if steps > (most := min(200_000, int(MOST_SLOPES / _size_of(world) ** 2))):
         raise SpikeloopError(
-            f"A fit of the {world.name} takes at most {most:,} steps ({most * world.dt:g} s), and the log has "
-            f"{steps:,.0f}. Keep its most varied part."
+            f"A fit of the {world.name} takes at most {most:,} steps ({most * world.dt:g} s), and the log "
+            f"has {steps:,.0f}. Keep its most varied part."
         )
 
 
@@ -145,7 +145,9 @@ def _fitted(
     signs = [
         poor and f"it predicts {', '.join(poor)} far worse than the noise would allow",
         patterned and f"its errors in {', '.join(patterned)} follow a pattern",
-        not outcome.settled and all(each.determined for each in estimates.values()) and "the values did not settle",
+        not outcome.settled
+        and all(each.determined for each in estimates.values())
+        and "the values did not settle",
     ]
     if misfit := ", and ".join(each for each in signs if each):
         problems.append(

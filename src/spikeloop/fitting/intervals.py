@@ -7,6 +7,7 @@ from scipy.special import stdtrit
 
 from spikeloop.fitting.estimator import Outcome
 from spikeloop.fitting.result import Estimate
+from spikeloop.fitting.trajectory import total_squares
 from spikeloop.fitting.unknowns import Unknown
 
 CONFIDENCE = 0.95
@@ -32,10 +33,12 @@ def estimates_of(unknowns: Sequence[Unknown], outcome: Outcome) -> tuple[dict[st
     sizes = np.array([each.size_at(value) for each, value in zip(unknowns, values, strict=True)])
     vague = [each.filter(noise, vagueness=VAGUE) for each in trajectories]
     squares = np.concatenate([each.squares() for each in vague])
-    sure = sum(each.filter(noise, vagueness=SURE).squares().sum(axis=0) for each in trajectories)
+    sure = total_squares(each.filter(noise, vagueness=SURE) for each in trajectories)
     alone = np.diag(sure)[1:] * sizes**2
     freedom = sum(each.freedom(its, noise) for each, its in zip(trajectories, vague, strict=True))
-    covariance, trusted = _covariances(squares[:, 1:, 1:].sum(axis=0) * np.outer(sizes, sizes), alone, freedom)
+    covariance, trusted = _covariances(
+        squares[:, 1:, 1:].sum(axis=0) * np.outer(sizes, sizes), alone, freedom
+    )
 
     scores = squares[:, 1:] @ np.append(1, outcome.shift) * sizes
     blocks = np.array([each.sum(axis=0) for each in np.array_split(scores, BLOCKS)])
@@ -44,7 +47,10 @@ def estimates_of(unknowns: Sequence[Unknown], outcome: Outcome) -> tuple[dict[st
     estimates = {
         each.name: Estimate(
             value=float(value),
-            interval=(float(max(each.low, value - width * size)), float(min(each.high, value + width * size))),
+            interval=(
+                float(max(each.low, value - width * size)),
+                float(min(each.high, value + width * size)),
+            ),
             start=each.start,
             determined=bool(width < UNDETERMINED),
         )
@@ -74,19 +80,20 @@ def _loose_values(
     confounded, loose = errors * np.sqrt(alone) > CONFOUNDED / 4, widths > LOOSE
     problems = []
     while loose.any():
-        place = loose.argmax()
+        place = int(loose.argmax())
         group = alike[place] & confounded & loose
         if confounded[place] and group.sum() > 1:
-            *others, last = (names[each] for each in np.flatnonzero(group))
+            *others, last = (names[each] for each in np.flatnonzero(group).tolist())
             problems.append(
-                f"The log cannot tell {', '.join(others)} and {last} apart: a change of one is made up for by "
-                "another. Measure one of them and give it with --known, or log more varied motion."
+                f"The log cannot tell {', '.join(others)} and {last} apart: a change of one is made up "
+                "for by another. Measure one of them and give it with --known, or log more varied motion."
             )
             loose &= ~group
         else:
+            amount = "little" if widths[place] < UNDETERMINED else "nothing"
             problems.append(
-                f"The log says {'little' if widths[place] < UNDETERMINED else 'nothing'} about {names[place]}. "
-                "Log more readings, or motion in which it matters, or leave it out."
+                f"The log says {amount} about {names[place]}. Log more readings, or motion in which it "
+                "matters, or leave it out."
             )
             loose[place] = False
     return problems

@@ -62,7 +62,7 @@ class Smoothed(NamedTuple):
     reading_information: Values
 
 
-def gain_of(covariance: Array, step: Linear, noise: Variances) -> tuple[Array, Gain]:
+def gain_of(covariance: Values, step: Linear, noise: Variances) -> tuple[Array, Gain]:
     """The next state's covariance, in Joseph's form, which rounding cannot make negative."""
     spread = jnp.pad(covariance, (0, noise.inputs.size - len(covariance))) + jnp.diag(noise.inputs)
     shared = spread @ step.to_readings.T
@@ -87,7 +87,7 @@ def inverse(matrix: Array) -> Array:
 
 def _filter_step(
     carry: tuple[Array, Array], given: tuple[Linear, Variances, Signals]
-) -> tuple[tuple[Array, Array], tuple[Gain, Array]]:
+) -> tuple[tuple[Array, Array], tuple[Gain, Values]]:
     (states, covariance), (step, noise, signals) = carry, given
     covariance, gain = gain_of(covariance, step, noise)
     inputs = jnp.concatenate([states, signals.others])
@@ -102,9 +102,13 @@ def _smoother_step(
     (score, information), (to_readings, gain, innovation) = carry, given
     weighted = gain.precision @ innovation
     reading_scores = weighted - score @ gain.correction
-    of_readings = jnp.diag(gain.precision) + jnp.sum(gain.correction * (information @ gain.correction), axis=0)
+    of_readings = jnp.diag(gain.precision) + jnp.sum(
+        gain.correction * (information @ gain.correction), axis=0
+    )
     input_scores = weighted @ to_readings + score @ gain.transition
-    of_inputs = to_readings.T @ gain.precision @ to_readings + gain.transition.T @ information @ gain.transition
+    of_inputs = (
+        to_readings.T @ gain.precision @ to_readings + gain.transition.T @ information @ gain.transition
+    )
     state = slice(len(score))
     smoothed = Smoothed(input_scores, jnp.diag(of_inputs), reading_scores, of_readings)
     return (input_scores[state], of_inputs[state, state]), smoothed

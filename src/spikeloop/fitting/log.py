@@ -47,7 +47,8 @@ def read_log(path: Path, world: World, named: Mapping[str, str], rate: float | N
         columns.check(table)
         rows = islice(table.rows(times=[TIME], optional=names[2:]), MOST_ROWS + 1)
         values = np.fromiter(
-            ((line, *(row.get(name, np.nan) for name in names)) for line, row in rows), (float, 1 + len(names))
+            ((line, *(row.get(name, np.nan) for name in names)) for line, row in rows),
+            (float, 1 + len(names)),
         )
     if not 1 < len(values) <= MOST_ROWS:
         raise SpikeloopError(f"{path} must have from 2 to {MOST_ROWS:,} rows of numbers.")
@@ -66,7 +67,9 @@ def read_log(path: Path, world: World, named: Mapping[str, str], rate: float | N
     if TIME not in table.columns:
         times = np.arange(len(values)) / (rate or 1 / world.dt)
     elif rate:
-        raise SpikeloopError(f"{path} has its own times, in the column {table.heading(TIME)}. Leave out --rate.")
+        raise SpikeloopError(
+            f"{path} has its own times, in the column {table.heading(TIME)}. Leave out --rate."
+        )
     else:
         times = times * seconds_in(table.heading(TIME))
     return _stretches(path, Stretch(times, _without_wild_values(readings), actions), episodes, world.dt)
@@ -79,9 +82,9 @@ def _stretches(path: Path, log: Stretch, episodes: np.ndarray, dt: float) -> lis
     usual = np.median(intervals[intervals > 0])
     if usual > MOST_STEPS_APART * dt:
         raise SpikeloopError(
-            f"The rows of {path} are {usual:g} s apart, and the world's step is {dt:g} s. They may be at most "
-            f"{MOST_STEPS_APART} steps apart. If its times are not in seconds, call their column time_ms, "
-            "time_us or time_ns."
+            f"The rows of {path} are {usual:g} s apart, and the world's step is {dt:g} s. They may be at "
+            f"most {MOST_STEPS_APART} steps apart. If its times are not in seconds, call their column "
+            "time_ms, time_us or time_ns."
         )
     ends = (intervals < 0) | (intervals > BREAK * max(usual, dt)) | (np.abs(np.diff(episodes)) > 0)
     parts = zip(*(np.split(each, np.flatnonzero(ends) + 1) for each in log), strict=True)

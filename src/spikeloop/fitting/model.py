@@ -24,13 +24,13 @@ BATCH, HORIZON = 64, 25
 DRAWS = 2001
 NUDGE = 1e-6
 """The step of a finite difference, as a share of the input's size."""
-WORDS = np.array([Stream.SURVEY, 0], np.uint32)
+WORDS = int(Stream.SURVEY), 0
 
 
 class Given(NamedTuple):
     """What is known of one step."""
 
-    number: Values
+    number: PyTree
     others: Values
     """The action, and then the unknown parameters of the world."""
     moments: Values
@@ -76,10 +76,12 @@ class Model:
 
     def _disturbance(self, first: Array | int, second: Array, disturbed: Array | bool) -> PyTree:
         """A log does not hold the disturbances, so the usual one stands in for them. A key has none."""
-        draws, structure = jax.tree.flatten(self.world.disturb(numbered_key(WORDS.copy(), first, second)))
-        return structure.unflatten(
-            draw if calm is None else jnp.where(disturbed, draw, calm) if disturbed is not False else calm
-            for draw, calm in zip(draws, self._calm, strict=True)
+        draws, structure = jax.tree.flatten(
+            self.world.disturb(numbered_key(jnp.array(WORDS, jnp.uint32), first, second))
+        )
+        pairs = zip(draws, self._calm, strict=True)
+        return jax.tree.unflatten(
+            structure, [draw if calm is None else jnp.where(disturbed, draw, calm) for draw, calm in pairs]
         )
 
     def _world_at(self, values: Array) -> World:

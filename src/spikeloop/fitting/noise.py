@@ -29,18 +29,20 @@ class NoiseSearch:
         self._powers, self._direction = np.ones(len(squares)), np.zeros(len(squares))
 
     def improve(self, noise: Variances, sums: Smoothed) -> tuple[Variances, bool]:
-        """Better variances, and whether the given ones were as good as the log can tell. One of 0 stays so."""
+        """Better variances, and whether the given ones were good enough. A variance of 0 stays so."""
         variances = np.concatenate(noise)
         found = np.concatenate([sums.input_scores, sums.reading_scores])
         expected = np.concatenate([sums.input_information, sums.reading_information])
         felt = (variances > 0) & (expected * self._high > 1e-6) & (found > 0)
         change = np.log(np.where(felt, found, 1) / np.where(felt, expected, 1))
         slopes = variances * (found - expected) / 2
-        change[(-NEGLIGIBLE < slopes) & (slopes < 0)] = 0
+        change[(slopes > -NEGLIGIBLE) & (slopes < 0)] = 0
         steady = change * self._direction > 0
         self._powers, self._direction = np.where(steady, np.minimum(2 * self._powers, FASTEST), 1), change
         limit = np.log(LARGEST_FACTOR)
-        better = (variances * np.exp((self._powers * change).clip(-limit, limit))).clip(self._low * (variances > 0), self._high)
+        better = (variances * np.exp((self._powers * change).clip(-limit, limit))).clip(
+            self._low * (variances > 0), self._high
+        )
         gain = np.abs(slopes * change.clip(-1, 1))[better != variances].sum()
         settled = gain < 1 and not (change[better > variances] > np.log(SURPRISING)).any()
         return Variances(*np.split(better, [self._inputs])), bool(settled)
@@ -49,4 +51,6 @@ class NoiseSearch:
 def roughness(readings: np.ndarray) -> np.ndarray:
     """For each column, the standard deviation of white noise that would give its second differences."""
     bends = (np.diff(column[~np.isnan(column)], 2) for column in readings.T)
-    return np.array([np.median(np.abs(each)) if each.size else 0 for each in bends]) / ndtri(0.75) / np.sqrt(6)
+    return (
+        np.array([np.median(np.abs(each)) if each.size else 0 for each in bends]) / ndtri(0.75) / np.sqrt(6)
+    )

@@ -37,7 +37,9 @@ def plot(world: World, found: Forecast, held_out: HeldOut) -> bytes:
             errors.set_title("log minus prediction")
         for axes in rows[-1]:
             axes.set_xlabel("time in the part that was not fitted (s)")
-        figure.legend(*rows[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=3, markerscale=3)
+        figure.legend(
+            *rows[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=3, markerscale=3
+        )
         title = f"{world.name}: predictions of up to {held_out.horizon:.3g} s ahead"
         figure.suptitle(literal(title), x=0.01, ha="left")
 

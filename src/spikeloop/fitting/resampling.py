@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from spikeloop.core.imperfections import Imperfections
@@ -49,7 +50,9 @@ class Episode:
         present = ~np.isnan(log.readings) & (steps >= 0)[:, None]
 
         def totals(values: np.ndarray | float) -> np.ndarray:
-            return np.stack([np.bincount(steps.clip(0), each) for each in np.where(present, values, 0).T], axis=1)
+            return np.stack(
+                [np.bincount(steps.clip(0), each) for each in np.where(present, values, 0).T], axis=1
+            )
 
         counts = totals(1.0)
         means = (totals(each) / counts.clip(1) for each in (log.readings, (places - steps)[:, None]))
@@ -81,7 +84,9 @@ class Episode:
             ahead = 0 if self.spacing > 1 else self.spacing / 2
             places, commands = finer, held + blend * (_interpolated(finer + ahead, places, commands) - held)
         if flaws.dead_band:
-            commands = np.asarray(jax.vmap(partial(actuated, flaws, self.world.actions))(commands))
+            commands = np.asarray(
+                jax.vmap(partial(actuated, flaws, self.world.actions))(jnp.asarray(commands))
+            )
         # A step's action is the mean over its time, which is a difference of two integrals.
         edges = grid - flaws.action_delay / self.world.dt
         knots = np.concatenate([[edges[0] - 1], places[1:], [places[-1] + 1]])
@@ -99,7 +104,9 @@ class Episode:
         sent = np.arange(self.steps) - flaws.action_delay / self.world.dt
         latest = (np.searchsorted(self.places, sent + OVERHANG, side="right") - 1).clip(0)
         intervals = np.append(np.diff(self.places), 0)[latest]
-        lost = (intervals > 1.5 * max(self.spacing, 1)) & (sent + 1 - OVERHANG > self.places[latest] + self.spacing)
+        lost = (intervals > 1.5 * max(self.spacing, 1)) & (
+            sent + 1 - OVERHANG > self.places[latest] + self.spacing
+        )
         unknown = lost | (sent < LAGS_TO_FORGET * flaws.action_lag / self.world.dt)
         return unknown[:, None] * self.log.actions.var(axis=0)
 

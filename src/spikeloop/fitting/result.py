@@ -118,12 +118,15 @@ def blocks_of(fit: Fit) -> list[Block]:
     blocks: list[Block] = [Table(["parameter", "start", "fitted", "95% interval"], values)]
     if held_out := fit.held_out:
         errors = [
-            [with_unit(name, each.unit), *map(_shown, (each.error_before, each.error, each.noise, each.spread))]
+            [
+                with_unit(name, each.unit),
+                *map(_shown, (each.error_before, each.error, each.noise, each.spread)),
+            ]
             for name, each in held_out.readings.items()
         ]
         blocks += [
-            f"Predicting up to {held_out.horizon:.3g} s ahead, in the {held_out.seconds:.4g} s of the log that "
-            "were not fitted:",
+            f"Predicting up to {held_out.horizon:.3g} s ahead, in the {held_out.seconds:.4g} s of the log "
+            "that were not fitted:",
             Table(["reading", "error at the start", "error when fitted", "sensor noise", "spread"], errors),
         ]
     return [*blocks, *(f"Note: {each}" for each in fit.notes), *(fit.problems or ["The model fits the log."])]

@@ -10,7 +10,7 @@ from scipy.optimize import lsq_linear
 from spikeloop.fitting.inputs import Guess, InputModel
 from spikeloop.fitting.kalman import Variances
 from spikeloop.fitting.noise import NoiseSearch
-from spikeloop.fitting.trajectory import Trajectory
+from spikeloop.fitting.trajectory import Trajectory, total_squares
 from spikeloop.fitting.unknowns import Unknown
 
 ROUNDS, FEW_ROUNDS = 12, 5
@@ -34,7 +34,7 @@ def solve(
     noise = guess.noise
     for rounds in range(1, ROUNDS + 1):  # noqa: B007 (it is used after the loop)
         filtered = [each.filter(noise) for each in trajectories]
-        squares = sum(each.squares().sum(axis=0) for each in filtered)
+        squares = total_squares(filtered)
         shift = gauss_newton(squares, unknowns, guess.values)
         sums = [each.smooth(its, shift) for each, its in zip(trajectories, filtered, strict=True)]
         noise, settled = search.improve(noise, jax.tree.map(lambda *parts: sum(parts), *sums))
@@ -47,9 +47,8 @@ def retimed(trajectories: Sequence[Trajectory], inputs: InputModel, guess: Guess
     """With another delay, or another course of the actions between rows, if the log clearly prefers one."""
 
     def misfit(other: Guess) -> float:
-        squares = sum(
-            each.filter(guess.noise, inputs.values(each.episode, other)).squares().sum(axis=0)
-            for each in trajectories
+        squares = total_squares(
+            each.filter(guess.noise, inputs.values(each.episode, other)) for each in trajectories
         )
         weights = np.append(1, gauss_newton(squares, inputs.unknowns, guess.values))
         return weights @ squares @ weights * (CLEARLY_BETTER if other is guess else 1)

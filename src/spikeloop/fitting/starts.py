@@ -45,7 +45,9 @@ class Starts:
             raise SpikeloopError(f"The {model.world.name} has no finite start. Try `spikeloop check`.")
         states = self._rolled.values[self._kept]
         spread, level = states.std(axis=0), np.abs(states).mean(axis=0)
-        self.sizes = np.where(spread > 1e-6 * np.maximum(level, 1e-6), spread, np.where(level > 1e-9, level, 1))
+        self.sizes = np.where(
+            spread > 1e-6 * np.maximum(level, 1e-6), spread, np.where(level > 1e-9, level, 1)
+        )
         self._covariance = WIDENING**2 * np.atleast_2d(np.cov(states.T)) + np.diag((STEADY * self.sizes) ** 2)
 
     def near(self, episode: Episode) -> list[Belief]:
@@ -75,7 +77,9 @@ class Starts:
         found = states.with_values(values.repeat(PROPOSALS, axis=0))
         return [Belief(rows_of(found, PROPOSALS * each), self._covariance) for each in range(len(rows))]
 
-    def _moves(self, random: np.random.Generator, shape: tuple[int, ...], low: float, high: float) -> np.ndarray:
+    def _moves(
+        self, random: np.random.Generator, shape: tuple[int, ...], low: float, high: float
+    ) -> np.ndarray:
         """Each changes one value, by its size times a power of ten from `low` to `high`."""
         chosen = random.integers(self.sizes.size, size=(*shape, 1)) == np.arange(self.sizes.size)
         lengths = random.choice([-1, 1], shape) * 10 ** random.uniform(low, high, shape)

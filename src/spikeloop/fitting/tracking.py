@@ -47,7 +47,7 @@ def tracker(model: Model) -> ChunkedScan:
 
 
 def _track(model: Model, memory: Memory, row: tuple[Given, Array, Variances]) -> tuple[Memory, Tracked]:
-    """One reading that is far off is an outlier. Two in a row mean that the state has jumped, as in a knock."""
+    """A reading that is far off is an outlier. Two in a row mean that the state has jumped."""
     (given, readings, noise), count = row, len(memory.covariance)
     outputs, after, slopes = model.linearised(memory.state, given)
     # A length has no slope at exactly 0, where a machine at rest may well be.
@@ -73,7 +73,9 @@ def _track(model: Model, memory: Memory, row: tuple[Given, Array, Variances]) ->
     reach = whole.to_readings * state_squares[None]
     move = surprise @ inverse(reach @ whole.to_readings.T + jnp.diag(noise.readings)) @ reach / given.sizes
     jumped = (suspects & memory.suspects).any()
-    next_jolt = jnp.maximum(FADING * memory.jolt, jnp.where(jumped, jnp.minimum(move @ move, LARGEST_JOLT), 0))
+    next_jolt = jnp.maximum(
+        FADING * memory.jolt, jnp.where(jumped, jnp.minimum(move @ move, LARGEST_JOLT), 0)
+    )
 
     beyond = OUTLIER**2 * (1 + jnp.log(squares / OUTLIER**2))
     cost = jnp.sum(jnp.where(suspects, beyond, squares) - jnp.log(jnp.diag(precision))) / 2

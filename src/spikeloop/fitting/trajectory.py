@@ -1,5 +1,6 @@
 """The best guess of the machine's states through one episode, and the filter that is linearised along it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,10 @@ class Filtered(NamedTuple):
         return self.innovations.mT @ np.asarray(self.gain.precision) @ self.innovations
 
 
+def total_squares(filtered: Iterable[Filtered]) -> np.ndarray:
+    return np.sum([each.squares().sum(axis=0) for each in filtered], axis=0)
+
+
 class Trajectory:
     """The point of linearisation rests on earlier readings alone.
 
@@ -66,7 +71,7 @@ class Trajectory:
         return slice(min(self.episode.fitted_steps, HORIZON * max(1, round(self.episode.spacing / 2))))
 
     def linearise(self, inputs: Inputs, noise: Variances, steps: slice) -> float:
-        """Follow these steps from `start`. The result says how unlikely they were, and is infinite if lost."""
+        """Follow these steps from `start`. The result is their cost, which is infinite if it got lost."""
         self._steps, self.inputs = steps, rows_of(inputs, steps)
         samples, numbers = rows_of(self.episode.samples, steps), np.arange(self.episode.steps)[steps]
         given = Given(numbers, self.inputs.values, samples.moments, np.tile(self._sizes, (len(numbers), 1)))
@@ -94,7 +99,7 @@ class Trajectory:
         return cost
 
     def filter(self, noise: Variances, other: np.ndarray | None = None, vagueness: float = 1) -> Filtered:
-        """The innovations are those under `other` values of the inputs. `vagueness` widens the first state."""
+        """With `other` values of the inputs if given, and the first state `vagueness` times as unsure."""
         columns = np.eye(1 + self.inputs.slopes.shape[-1])
         change = (self.inputs.values if other is None else other[self._steps]) - self.inputs.values
         signals = Signals(
@@ -102,7 +107,10 @@ class Trajectory:
             np.asarray(self.tracked.innovation)[..., None] * columns[0],
             -np.asarray(self.tracked.correction)[..., None] * columns[0],
         )
-        first = np.outer(self._prior.values - self.start.values, columns[0]), vagueness**2 * self._prior.covariance
+        first = (
+            np.outer(self._prior.values - self.start.values, columns[0]),
+            vagueness**2 * self._prior.covariance,
+        )
         last, outputs = run_filter(first, (self.tracked.step, self._noise(noise, self.tracked.jolt), signals))
         return Filtered(*outputs, *last)
 

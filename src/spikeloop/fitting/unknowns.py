@@ -31,6 +31,9 @@ class Unknown:
     def size_at(self, value: float) -> float:
         return max(self.size, abs(value))
 
+    def scaled_start(self, factor: float) -> float:
+        return min(max(self.low, self.start * factor), self.high) if self.of_world else self.start
+
     def reach(self, value: float) -> tuple[float, float]:
         """The lowest and the highest value for the next iteration."""
         outwards = GROWTH * self.size_at(value)
@@ -58,7 +61,9 @@ def choices_in(world: World) -> dict[str, Unknown]:
     }
 
 
-def unknowns_of(world: World, starts: Mapping[str, float | None], known: Mapping[str, float]) -> list[Unknown]:
+def unknowns_of(
+    world: World, starts: Mapping[str, float | None], known: Mapping[str, float]
+) -> list[Unknown]:
     """Those of the world come first. The name of a vector stands for each of its values."""
     if not starts:
         raise SpikeloopError(f"Name the parameters to fit. Choose from: {', '.join(choices_in(world))}.")
@@ -101,6 +106,8 @@ def _named(world: World, choices: Mapping[str, Unknown], name: str) -> list[Unkn
 
 def _starting_at(unknown: Unknown, value: float) -> Unknown:
     if not (math.isfinite(value) and unknown.low <= value <= unknown.high):
-        raise SpikeloopError(f"{unknown.name} must be from {unknown.low:g} to {unknown.high:g}, not {value:g}.")
+        raise SpikeloopError(
+            f"{unknown.name} must be from {unknown.low:g} to {unknown.high:g}, not {value:g}."
+        )
     size = abs(value) if unknown.of_world and value else unknown.size
     return Unknown(unknown.name, float(value), size, unknown.low, unknown.high, unknown.of_world)

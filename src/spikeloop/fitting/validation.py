@@ -1,10 +1,10 @@
-"""Whether the fitted world explains the log: its predictions of the part that was held out, and its residuals."""
+"""Whether the fitted world explains the log: its predictions of the held-out part, and its residuals."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, ndtri
+from scipy.special import betainc, ndtri
 
 from spikeloop._util.state_values import joined_rows, rows_of
 from spikeloop._util.types import PyTree
@@ -44,11 +44,20 @@ def forecast(estimator: Estimator, outcome: Outcome) -> tuple[Forecast, int]:
         held_out = slice(episode.fitted_steps, None)
         fitted = estimator.inputs.at(episode, outcome.guess)
         before = estimator.inputs.at(episode, outcome.guess._replace(values=estimator.inputs.starts))
-        trajectory.start = trajectory.end.moved(filtered.last @ np.append(1, outcome.shift), filtered.covariance)
+        trajectory.start = trajectory.end.moved(
+            filtered.last @ np.append(1, outcome.shift), filtered.covariance
+        )
         trajectory.linearise(fitted, outcome.guess.noise, held_out)
         samples = rows_of(episode.samples, held_out)
         runs = [
-            _predicted(estimator.model, trajectory.tracked.state, inputs.values[held_out], samples, horizon, disturbed)
+            _predicted(
+                estimator.model,
+                trajectory.tracked.state,
+                inputs.values[held_out],
+                samples,
+                horizon,
+                disturbed,
+            )
             for inputs, disturbed in ((fitted, False), (before, False), (fitted, True))
         ]
         parts.append(Forecast(samples.readings, *runs))
@@ -70,13 +79,17 @@ def _predicted(
     parts = []
     for first in range(0, len(inputs), BATCH * horizon):
         steps = (first + horizon * np.arange(BATCH)[:, None] + np.arange(HORIZON)).clip(max=len(inputs) - 1)
-        readings = model.roll_out(rows_of(states, steps[:, 0]), actions[steps], values[0], disturbed)[1].readings
+        readings = model.roll_out(rows_of(states, steps[:, 0]), actions[steps], values[0], disturbed)[
+            1
+        ].readings
         parts.append(np.stack([readings[:, :horizon], readings[:, 1 : horizon + 1]], axis=2))
     before, after = np.concatenate(parts).reshape(-1, 2, readings.shape[-1])[: len(inputs)].swapaxes(0, 1)
     return after + (samples.moments - 1) * (after - before)
 
 
-def held_out_errors(estimator: Estimator, outcome: Outcome, found: Forecast, horizon: int) -> tuple[HeldOut, list[str]]:
+def held_out_errors(
+    estimator: Estimator, outcome: Outcome, found: Forecast, horizon: int
+) -> tuple[HeldOut, list[str]]:
     """The errors, and the names of the readings that are poorly predicted."""
     world, errors, poor = estimator.model.world, {}, []
     units = np.repeat([each.unit for each in world.readings], [each.count for each in world.readings])
@@ -112,16 +125,23 @@ def patterned_residuals(estimator: Estimator, outcome: Outcome) -> list[str]:
             sent = actions[steps[rows] - np.arange(LAGS)].reshape(len(rows), LAGS * actions.shape[1])
             targets.append(residuals[LAGS:])
             causes.append(np.hstack([residuals[rows - 1 - np.arange(LAGS)], sent, np.ones((len(rows), 1))]))
-        target, cause = np.concatenate(targets), np.concatenate(causes)
-        # A log with no noise leaves only rounding, which is far below the least noise that the filter assumes.
-        if len(target) > 2 * cause.shape[1] and _rms(target) > 0.5:
-            weights, _, rank, _ = np.linalg.lstsq(cause, target)
-            share = 1 - np.sum((target - cause @ weights) ** 2) / np.sum(target**2)
-            left = len(target) - rank
-            chance = fdtrc(rank, left, share / rank / max((1 - share) / left, 1e-300))
-            if share > EXPLAINED and chance < BY_CHANCE:
-                patterned.append(name)
+        if _has_pattern(np.concatenate(targets), np.concatenate(causes)):
+            patterned.append(name)
     return patterned
+
+
+def _has_pattern(residuals: np.ndarray, causes: np.ndarray) -> bool:
+    """An F-test. The first `LAGS` causes are the earlier residuals."""
+    # A log with no noise leaves only rounding, far below the least noise that the filter assumes.
+    if len(residuals) <= 2 * causes.shape[1] or _rms(residuals) < 0.5:
+        return False
+    # Residuals that undo the earlier ones only show a filter that corrects too much, as it does after a jump.
+    own = np.linalg.lstsq(causes[:, :LAGS], residuals)[0]
+    before = residuals - causes[:, :LAGS] @ own if own.sum() < 0 else residuals
+    weights, _, rank, _ = np.linalg.lstsq(causes, residuals)
+    left = np.sum((residuals - causes @ weights) ** 2) / np.sum(before**2)
+    freedom = len(residuals) - rank
+    return bool(1 - left > EXPLAINED and betainc(freedom / 2, rank / 2, left) < BY_CHANCE)
 
 
 def _rms(values: np.ndarray) -> float:

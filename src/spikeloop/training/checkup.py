@@ -73,7 +73,10 @@ def check(
     """
     with training_context():
         world, changes = open_world(world, keywords)
-        asked, programs = choose_recipe(world, recipe, with_fitted(world, recipe, changes)), ProgramCache(world)
+        asked, programs = (
+            choose_recipe(world, recipe, with_fitted(world, recipe, changes)),
+            ProgramCache(world),
+        )
         screening = programs.screening(asked)
         if asked.gradient == "learned":
             return _examine_without_gradients(programs, screening, asked)

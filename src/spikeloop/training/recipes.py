@@ -39,8 +39,10 @@ OWN_RECIPE = 'Make a recipe from the default one, as in super().recipes()["defau
 def with_fitted(
     world: World, recipe: str | Recipe, changes: Changes, earlier: Mapping[str, float] | None = None
 ) -> dict[str, Json]:
-    """`changes`, with a fit among them turned into fields. It never narrows the recipe's or an `earlier` spread."""
-    least = None if changes.get("fitted") is None else {**base_recipe(world, recipe).spread, **(earlier or {})}
+    """`changes`, with a fit among them turned into fields. It narrows no spread, nor an `earlier` one."""
+    least = (
+        None if changes.get("fitted") is None else {**base_recipe(world, recipe).spread, **(earlier or {})}
+    )
     return with_fit(world, changes, least)
 
 

@@ -108,9 +108,7 @@ def sweep(
     shared: Annotated[TrainingFlags, arg(name="")],
     seeds: Annotated[int, arg(metavar="N")],
     out: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="(default: runs/WORLD-sweep)")] = None,
-    grid: Annotated[
-        Pairs, arg(metavar="FIELD=A,B [...]", help_behavior_hint="")
-    ] = (),
+    grid: Annotated[Pairs, arg(metavar="FIELD=A,B [...]", help_behavior_hint="")] = (),
     first_seed: Annotated[int, arg(metavar="N")] = 0,
     workers: Annotated[
         int | None, arg(metavar="N", help_behavior_hint="(default: one a core or GPU)")

@@ -101,9 +101,9 @@ def _ticks_per_step(dt: float) -> int:
 
 
 def _thrust_coefficient(controller: Controller) -> float:
-    """That of training, in which a recipe's conditions replace the world's own parameters."""
+    """That of training, in which a recipe's parameters and conditions replace the world's own parameters."""
     origin = controller.origin
-    trained = origin.parameters | origin.recipe.get("conditions", {})
+    trained = origin.parameters | origin.recipe.get("parameters", {}) | origin.recipe.get("conditions", {})
     try:
         coefficient = float(trained["thrust_coefficient"])
     except (KeyError, ValueError):
