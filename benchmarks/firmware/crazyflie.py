@@ -19,7 +19,7 @@ from firmware.host import STRICT
 from spikeloop.worlds.quadrotor_rotorpy import State
 
 STAND_INS = Path(__file__).parent / "stand_ins"
-ALLOWED = ["-Wno-sign-conversion", "-Wno-unused-const-variable"]
+ALLOWED = ["-Wno-sign-conversion"]
 """The firmware's build warns of neither."""
 
 TICK = 0.001

@@ -18,8 +18,8 @@ from spikeloop.fitting.result import HeldOut, ReadingError
 TIMES_THE_NOISE, SHARE_OF_SPREAD = 3, 0.05
 """A prediction is poor if its error is past both of these."""
 LAGS = 8
-EXPLAINED, BY_CHANCE = 0.05, 1e-6
-"""Residuals have a pattern if the past explains this share of their variance, with so small a p-value."""
+EXPLAINED, BY_CHANCE = 0.05, 1e-3
+"""Each half of the residuals has a pattern if the past explains this share of their variance, with so small a p-value."""
 
 
 class Forecast(NamedTuple):
@@ -125,7 +125,9 @@ def patterned_residuals(estimator: Estimator, outcome: Outcome) -> list[str]:
             sent = actions[steps[rows] - np.arange(LAGS)].reshape(len(rows), LAGS * actions.shape[1])
             targets.append(residuals[LAGS:])
             causes.append(np.hstack([residuals[rows - 1 - np.arange(LAGS)], sent, np.ones((len(rows), 1))]))
-        if _has_pattern(np.concatenate(targets), np.concatenate(causes)):
+        # A wrong model shows throughout, and a wrong guess of a hidden start only for a while.
+        halves = (np.array_split(np.concatenate(each), 2) for each in (targets, causes))
+        if all(map(_has_pattern, *halves)):
             patterned.append(name)
     return patterned
 

@@ -60,7 +60,7 @@ def layer_code(network: Network, index: int, numbers: LayerNumbers, name: str) -
         f"static const {'level' if field in LEVELS else 'multiplier'} {field}_{number}[{len(values)}] = {{\n"
         f"{listed(values)}\n}};\n"
         for field, values in stored.items()
-        if f"{field}_{number}[" in step
+        if re.search(rf"\b{field}_{number}\[", step)
     ]
     title = "The readout" if layer is network.readout else f"Layer {number}"
     folded = " Its weights and biases include the share that a synapse lets in, 1 - its decay."
