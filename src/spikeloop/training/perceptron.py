@@ -17,9 +17,9 @@ Layers = list[Array]
 """Each matrix has the bias as its last row."""
 
 
-def untrained_layers(sizes: Sequence[int], last_gain: float = 0.0) -> Layers:
-    """`sizes` goes from the inputs to the outputs."""
-    random, gains = np.random.default_rng(Stream.WEIGHTS), [1, *[1.4] * (len(sizes) - 3), last_gain]
+def untrained_layers(sizes: Sequence[int]) -> Layers:
+    """`sizes` goes from the inputs to the outputs, which start at 0."""
+    random, gains = np.random.default_rng(Stream.WEIGHTS), [1, *[1.4] * (len(sizes) - 3), 0]
     return [
         jnp.asarray(np.pad(gain * random.normal(size=shape) / math.sqrt(shape[0]), ((0, 1), (0, 0))), float)
         for gain, shape in zip(gains, pairwise(sizes), strict=True)
