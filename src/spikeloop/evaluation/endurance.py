@@ -16,7 +16,8 @@ from spikeloop._util.streams import Stream
 from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.controller.signals import value_names
-from spikeloop.core.imperfect_world import simulated_in
+from spikeloop.core.imperfect_world import own_world
+from spikeloop.core.simulated_world import is_live
 from spikeloop.core.trial import Episodes, Trial
 from spikeloop.core.world import World, total_cost, weighted_sum
 from spikeloop.evaluation.programs import (
@@ -75,8 +76,7 @@ class Endurance:
     @property
     def applies(self) -> bool:
         """A live environment ends at its own time limit, and its state is hidden."""
-        simulated = simulated_in(self._world)
-        return not simulated or simulated.replayable
+        return not is_live(own_world(self._world))
 
     def verdict(
         self,
