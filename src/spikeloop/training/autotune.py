@@ -87,8 +87,7 @@ def autotune(
         start = _ensure_gradient(job, StartingPoint.untuned(job, recipe), step, screening, watcher)
     if recipe.guide and "guide" not in job.changes:
         watcher.chose("The world has a narrow balance, so an LQR's cost-to-go guides the run towards it.")
-    if job.start:
-        start = start._replace(best_penalty=total_penalty(validator.validate(start.parameters)))
+    start = _with_first_penalty(job, start, validator)
     return _choose_window(job, start, step, validator, watcher) if choosing_window else start
 
 
@@ -120,13 +119,14 @@ def _start_with_a_model(job: TrainingJob, programs: ProgramCache, watcher: Watch
     episode = episode_steps(job.world, asked)
     recipe = ResolvedRecipe.of(programs.short_survey(asked).with_scales(asked), episode=episode)
     watcher.chose("The world gives the values, and a model that is learned alongside gives the gradient.")
-    start = StartingPoint.untuned(job, recipe)
-    validator = programs.validator(recipe)
-    return (
-        start._replace(best_penalty=total_penalty(validator.validate(start.parameters)))
-        if job.start
-        else start
-    )
+    return _with_first_penalty(job, StartingPoint.untuned(job, recipe), programs.validator(recipe))
+
+
+def _with_first_penalty(job: TrainingJob, start: StartingPoint, validator: Validator) -> StartingPoint:
+    """A controller that is trained further stays the best until the run does better."""
+    if not job.start:
+        return start
+    return start._replace(best_penalty=total_penalty(validator.validate(start.parameters)))
 
 
 def _measure_scales(job: TrainingJob, screening: Screening, watcher: Watcher) -> dict[str, object]:
