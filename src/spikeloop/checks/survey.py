@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -16,7 +15,7 @@ from spikeloop._util.types import PyTree
 from spikeloop.controller.signals import action_map, value_count
 from spikeloop.core.imperfect_world import release
 from spikeloop.core.rollout import squash
-from spikeloop.core.simulated_world import SimulatedWorld
+from spikeloop.core.simulated_world import Ending, SimulatedWorld
 from spikeloop.core.world import World
 
 EPISODES, STEPS = 64, 256
@@ -128,13 +127,6 @@ def _starts(world: World) -> tuple[Array, PyTree]:
     return keys, jax.vmap(lambda key: world.reset(jax.random.split(key, STEPS + 1)[0]))(keys)
 
 
-def _is_over(world: World, state: PyTree) -> Array:
-    lost = jnp.asarray(world.lost(state))
-    if isinstance(world, SimulatedWorld):
-        return lost | world.terminated(state) | world.truncated(state)
-    return lost
-
-
 def _advance(world: World, carry: tuple[PyTree, Array], key: Array, outputs: Array) -> tuple[PyTree, Stretch]:
     def step(
         carry: tuple[PyTree, Array], given: tuple[Array, PyTree]
@@ -143,7 +135,7 @@ def _advance(world: World, carry: tuple[PyTree, Array], key: Array, outputs: Arr
         after = world.step(state, action, disturbance)
         readings, costs = dict(world.observe(state)), dict(world.cost(after, action))
         row = state, readings, action, disturbance, costs, running
-        return (after, running & ~_is_over(world, state)), Stretch._make(row)
+        return (after, running & ~Ending.of(world, state).over), Stretch._make(row)
 
     disturbances = jax.vmap(world.disturb)(jax.random.split(key, STEPS + 1)[1:])
     return jax.lax.scan(step, carry, (squash(action_map(world.actions), outputs), disturbances))

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
+from spikeloop._util.types import PyTree
 from spikeloop.core.recipe import LEARNED, Recipe, with_learned_gradient
 from spikeloop.core.world import State, World
 
@@ -74,6 +75,26 @@ class SimulatedWorld(World[State]):
     def definition(self) -> Mapping[str, object]:
         """What decides the simulator's results, by name. It is a part of the world's identity."""
         return {}
+
+
+class Ending(NamedTuple):
+    """Whether an episode is over, for each reason that there is."""
+
+    lost: Array
+    terminated: Array
+    truncated: Array
+    faulted: Array
+
+    @classmethod
+    def of(cls, world: World, state: PyTree) -> Self:
+        lost = jnp.asarray(world.lost(state))
+        if isinstance(world, SimulatedWorld):
+            return cls(lost, world.terminated(state), world.truncated(state), world.faulted(state))
+        return cls(lost, *[jnp.asarray(False)] * 3)
+
+    @property
+    def over(self) -> Array:
+        return self.lost | self.terminated | self.truncated | self.faulted
 
 
 def faults_in(world: World) -> Faults:

@@ -11,7 +11,7 @@ from spikeloop._util.types import PyTree
 from spikeloop.controller.network import Network
 from spikeloop.core.imperfect_world import applied_action, own_state
 from spikeloop.core.rollout import Loop, control_step, read
-from spikeloop.core.simulated_world import SimulatedWorld
+from spikeloop.core.simulated_world import Ending
 from spikeloop.core.world import World
 from spikeloop.training.learned.modelled_world import ModelledState, float_leaves, modelled_in
 from spikeloop.training.perceptron import masked_mean
@@ -23,26 +23,6 @@ USUAL_AGE = 30
 """In updates. A window is drawn less often the older it is, since the network has moved on."""
 SLOWEST_NOISE, QUIETEST_NOISE = 0.9, 0.15
 """The highest correlation from step to step, and the least size."""
-
-
-class Ending(NamedTuple):
-    """Whether an episode is over, for each reason that there is."""
-
-    lost: Array
-    terminated: Array
-    truncated: Array
-    faulted: Array
-
-    @classmethod
-    def of(cls, world: World, state: PyTree) -> Self:
-        lost, inner = jnp.asarray(world.lost(state)), own_state(state).inner
-        if isinstance(own := modelled_in(world).world, SimulatedWorld):
-            return cls(lost, own.terminated(inner), own.truncated(inner), own.faulted(inner))
-        return cls(lost, *[jnp.asarray(False)] * 3)
-
-    @property
-    def over(self) -> Array:
-        return self.lost | self.terminated | self.truncated | self.faulted
 
 
 class Steps(NamedTuple):
@@ -96,7 +76,7 @@ def run_window(
     def step(carry: tuple[Loop, Array], given: tuple[PyTree, Array]) -> tuple[PyTree, PyTree]:
         (loop, running), (disturbance, noise) = carry, given
         after, activity = control_step(world, network, loop, disturbance, noise=noise)
-        ending, terms = Ending.of(world, after.state), dict(world.cost(after.state, activity.action))
+        ending, terms = _ending(world, after.state), dict(world.cost(after.state, activity.action))
         # A placeholder in the state may have been NaN or infinite all along.
         spoiled = _non_finite_values(after.state) > _non_finite_values(loop.state)
         sound = all_finite((read(world, after.state), terms)) & ~spoiled
@@ -107,11 +87,17 @@ def run_window(
         return (after, valid & ~ending.over), (row, metrics)
 
     def one(loop: Loop, disturbances: PyTree, noise: Array) -> PyTree:
-        return jax.lax.scan(step, (loop, ~Ending.of(world, loop.state).over), (disturbances, noise))
+        return jax.lax.scan(step, (loop, ~_ending(world, loop.state).over), (disturbances, noise))
 
     (after, running), (steps, metrics) = jax.vmap(one, (0, 1, 1))(loops, disturbances, noise)
     means = jax.tree.map(lambda each: masked_mean(jnp.asarray(each, float), steps.valid), metrics)
     return ended(after, ~running), RealWindow(loops, steps, jnp.asarray(quietness_of(len(running)))), means
+
+
+def _ending(world: World, state: PyTree) -> Ending:
+    """Whether it is lost depends on the imperfections, which may vary the world's parameters."""
+    own = Ending.of(modelled_in(world).world, own_state(state).inner)
+    return own._replace(lost=jnp.asarray(world.lost(state)))
 
 
 def _non_finite_values(state: PyTree) -> Array:

@@ -16,9 +16,8 @@ from spikeloop.controller.signals import action_map
 from spikeloop.core.imperfect_world import release
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.rollout import squash
-from spikeloop.core.simulated_world import is_live
+from spikeloop.core.simulated_world import Ending, is_live
 from spikeloop.core.world import World, total_cost
-from spikeloop.training.learned.experience import Ending
 from spikeloop.training.learned.modelled_world import (
     ModelledWorld,
     Slopeless,
@@ -107,7 +106,7 @@ def _random_episodes(world: World, outputs: Array) -> tuple[PyTree, PyTree, Arra
     def step(carry: PyTree, given: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
         (state, running), (action, key) = carry, given
         after = plain.step(state, action, world.disturb(key))
-        ending = Ending.of(plain, after)
+        ending = Ending.of(world, after.inner)
         row = after.inner, action, plain.observe(after), plain.cost(after, action)
         return (after, running & ~ending.over), (row, running & ~ending.faulted)
 
