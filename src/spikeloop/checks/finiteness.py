@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.extend.core import Literal, Var, jaxpr_as_fun
 
-from spikeloop._util.compiling import jit_once
+from spikeloop._util.compiling import jit, jit_once
 from spikeloop._util.state_values import StateValues
 from spikeloop._util.streams import with_keys
 from spikeloop._util.types import PyTree
@@ -53,7 +53,7 @@ def non_finite(world: World, recipe: Recipe, survey: Survey) -> Iterator[Finding
         return {name: _finite(function(*given)) for name, function in functions.items()}
 
     given = survey.states, survey.actions, survey.disturbances
-    sound = jax.device_get(jit_once(jax.vmap(jax.vmap(verdicts)))(*given))
+    sound = jax.device_get(jit(jax.vmap(jax.vmap(verdicts)), survey.effort)(*given))
     tame = _tame(survey)
     # Unless the recipe holds a lost world still, training meets up to a window of states past it.
     overrun = recipe.window if recipe.when_lost == "run" else 0

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spikeloop._util.compiling import jit_once
+from spikeloop._util.compiling import jit, jit_once
 from spikeloop._util.state_values import StateValues
 from spikeloop._util.streams import Stream, stream_key
 from spikeloop._util.types import PyTree
@@ -47,7 +47,7 @@ def action_slopes(world: World, recipe: Recipe, survey: Survey) -> np.ndarray:
         return jax.lax.scan(step, start, (actions, disturbances, running))[1].sum(axis=0)
 
     given = survey.actions, survey.starts, survey.disturbances, survey.running
-    return np.asarray(jit_once(jax.vmap(jax.jacrev(rollout), out_axes=1))(*given)) != 0
+    return np.asarray(jit(jax.vmap(jax.jacrev(rollout), out_axes=1), survey.effort)(*given)) != 0
 
 
 def ignores_a_nudge(survey: Survey) -> bool:

@@ -63,9 +63,9 @@ class Survey:
     def __init__(self, world: World, episode_steps: int = STEPS) -> None:
         """`episode_steps` is the length of the longest episode that a controller will meet."""
         self._stretches = min(math.ceil(episode_steps / STEPS), MOST_STRETCHES)
-        # A camera's steps take longer than it takes to compile them well.
-        effort = 2 if value_count(world.readings) > MANY_READINGS else 0
-        self._advance = jit(jax.vmap(partial(_advance, world)), effort)
+        self.effort = 2 if value_count(world.readings) > MANY_READINGS else 0
+        """For a program that goes through all the steps. A camera's take longer than compiling them well."""
+        self._advance = jit(jax.vmap(partial(_advance, world)), self.effort)
         self._world, self._begin = world, jit_once(partial(_starts, world))
         self._keys, self.starts = jax.device_get(self._begin())
         self._random = np.random.default_rng(Stream.SURVEY)
