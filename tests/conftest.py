@@ -12,6 +12,10 @@ from spikeloop.cli.main import main
 
 # The tests' own programs run once. The product sets its own level.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# XLA's earlier code generator compiles in half the time. Long runs and later JAX test the present one.
+EARLIER_GENERATOR = jax.__version_info__ < (0, 11)
+if EARLIER_GENERATOR:
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 gc.set_threshold(100_000)
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -20,6 +24,26 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """A long run that started last would leave the other workers idle."""
+    items.sort(key=lambda item: not item.get_closest_marker("long_run"))
+
+
+@pytest.fixture(autouse=True)
+def users_generator(request, monkeypatch):
+    """The generators round differently, and a long run should end as it does for users."""
+    if not (EARLIER_GENERATOR and request.node.get_closest_marker("long_run")):
+        return
+    plain = jax.jit
+
+    def jit(*arguments, **options):
+        if "compiler_options" in options:
+            options["compiler_options"] |= {"xla_cpu_use_fusion_emitters": True}
+        return plain(*arguments, **options)
+
+    monkeypatch.setattr(jax, "jit", jit)
 
 
 @pytest.fixture
@@ -55,11 +79,11 @@ def shared_programs(tmp_path_factory, worker_id):
         os.environ.get("JAX_COMPILATION_CACHE_DIR")
         or (own if worker_id == "master" else own.parent) / "programs"
     )
-    for name, value in {"dir": str(folder), "max_size": 2**40}.items():
-        jax.config.update(f"jax_compilation_cache_{name}", value)
-        os.environ[f"JAX_COMPILATION_CACHE_{name.upper()}"] = str(value)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    # It has no limit on its size, with which JAX would look at every entry each time that it adds one.
+    settings = {"jax_compilation_cache_dir": str(folder), "jax_persistent_cache_min_compile_time_secs": 0.05}
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 @pytest.fixture

@@ -30,14 +30,15 @@ def python_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M))
 
 
+def marks_of(page):
+    slow, long = page.name in SLOW_PAGES, page.name == "tutorial.md"
+    return [pytest.mark.slow] * slow + [pytest.mark.long_run] * long
+
+
 @pytest.mark.filterwarnings("error:This run did not learn", "error:The model did not fit")
 @pytest.mark.parametrize(
     "page",
-    [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES))
-        for page in PAGES
-        if python_of(page)
-    ],
+    [pytest.param(page, id=page.name, marks=marks_of(page)) for page in PAGES if python_of(page)],
 )
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -96,6 +96,7 @@ def test_a_run_resumes_to_the_same_bytes(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long_run
 def test_a_callback_with_rounded_readings_a_stepped_cost_and_a_delay_learns():
     run = spikeloop.train(Coarse(), action_delay=0.1, gradient="learned", updates=800, validations=2)
     assert not run.failure and run.verdict.cost < 0.1 * run.verdict.idle_cost
@@ -185,6 +186,7 @@ def test_a_setting_that_has_no_meaning_is_refused(world, keywords, cause):
 
 
 @pytest.mark.slow
+@pytest.mark.long_run
 def test_an_environment_with_choices_learns_resumes_and_trains_further(tmp_path):
     settings = SMALL | {"updates": 400, "validations": 8, "learning_rate": 0.01, "out": tmp_path}
     with pytest.raises(KeyboardInterrupt):
@@ -234,6 +236,7 @@ def test_a_run_outlives_an_outage_and_its_values_of_mixed_size_suit_fixed_point(
 
 
 @pytest.mark.slow
+@pytest.mark.long_run
 def test_a_small_task_is_solved_with_no_recipe_and_ends_early():
     run = spikeloop.train("CartPole-v1", watcher=(log := Log()))
     assert mean_return(gymnasium.make("CartPole-v1"), run.controller) > run.verdict.reward_threshold

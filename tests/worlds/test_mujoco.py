@@ -354,6 +354,7 @@ PENDULUM = """
 
 
 @pytest.mark.slow
+@pytest.mark.long_run
 def test_a_new_world_beats_doing_nothing_and_eval_finds_its_model_again(command, monkeypatch, tmp_path):
     Path("pendulum.xml").write_text(PENDULUM)
     command("new robot.py --from pendulum.xml")
