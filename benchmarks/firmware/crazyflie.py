@@ -20,7 +20,7 @@ from spikeloop.worlds.quadrotor_rotorpy import State
 
 STAND_INS = Path(__file__).parent / "stand_ins"
 ALLOWED = ["-Wno-sign-conversion"]
-"""The firmware's build warns of neither."""
+"""The firmware's build does not warn of these."""
 
 TICK = 0.001
 LEAST_THRUST, TOP_THRUST = 0.0128, 0.12

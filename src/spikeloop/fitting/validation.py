@@ -19,7 +19,7 @@ TIMES_THE_NOISE, SHARE_OF_SPREAD = 3, 0.05
 """A prediction is poor if its error is past both of these."""
 LAGS = 8
 EXPLAINED, BY_CHANCE = 0.05, 1e-3
-"""Each half of the residuals has a pattern if the past explains this share of their variance, with so small a p-value."""
+"""Residuals have a pattern if the past explains this share of their variance, with so small a p-value."""
 
 
 class Forecast(NamedTuple):
