@@ -24,7 +24,7 @@ def assert_found(fit, truth, within=0.02):
     for name, value in truth.items():
         found = fit.parameters[name]
         assert found.value == pytest.approx(value, rel=within)
-        assert abs(found.value - value) < np.ptp(found.interval) < 4 * within * value
+        assert abs(found.value - value) < 0.75 * np.ptp(found.interval) < 3 * within * value
 
 
 def test_the_command_fits_an_unstable_machine_in_closed_loop_and_replaces_no_earlier_fit(command, tmp_path):
@@ -100,11 +100,13 @@ def test_a_start_that_is_ten_times_off(tmp_path):
 
 
 @slow
-def test_a_delay_and_a_dead_band_are_missed_when_left_out_and_found_when_asked_for(tmp_path):
-    log = saved(tmp_path, balanced(delay=3, band=0.3))
+def test_a_delay_a_lag_and_a_dead_band_are_missed_when_left_out_and_found_when_asked_for(tmp_path):
+    log = saved(tmp_path, balanced(delay=3, lag=0.03, band=0.3))
     assert "does not fit" in spikeloop.fit(Rig(), log, list(TRUTH)).problems[-1]
-    fit = spikeloop.fit(Rig(), log, [*TRUTH, "action_delay", "dead_band"])
-    assert_found(fit, TRUTH | {"action_delay": 0.06, "dead_band.torque": 0.3}, within=0.04)
+    fit = spikeloop.fit(Rig(), log, [*TRUTH, "action_delay", "action_lag", "dead_band"])
+    assert_found(
+        fit, TRUTH | {"action_delay": 0.06, "action_lag": 0.03, "dead_band.torque": 0.3}, within=0.07
+    )
 
 
 @dataclass(frozen=True)

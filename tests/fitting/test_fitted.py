@@ -1,7 +1,7 @@
 """Training and trials take a fit's values, and their uncertainty as spread."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -9,6 +9,8 @@ import pytest
 
 import spikeloop
 from spikeloop import Action, Reading, Recipe, SpikeloopError, World
+from spikeloop.training.job import resolve_job
+from spikeloop.training.sweep.plan import plan
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Gauge(World):
     mass: float = 1.0
     sides: tuple[float, float] = (10.0, 100.0)
 
-    name, dt = "gauge", 0.1
+    name, dt, limits = "gauge", 0.1, {"sides": (0, 250)}
     readings, actions = (Reading("level", typical=1),), (Action("flow", "", -1.0, 1.0),)
 
     def reset(self, key):
@@ -61,6 +63,30 @@ def test_a_run_trains_and_is_scored_on_the_fitted_machine_and_remembers_it(tmp_p
     assert cost(perfect=True, fitted=fitted, parameters={"mass": 50}) == pytest.approx(260, rel=0.01)
     (point,) = spikeloop.stress(tmp_path / "run", "mass", [90], world=Gauge())
     assert point.scores["cost"]["cost_per_step"] == pytest.approx(300, rel=0.01)
+    assert cost(parameters={"sides": 5}) == pytest.approx(12, rel=0.03)
+    # A new fit was made at the world's own values, so the earlier one's do not go with it.
+    assert cost(fitted=fit_file(tmp_path, mass=(3, 3, 3))) == pytest.approx(113, rel=0.01)
+
+
+def recipe_for(world=Gauge(), recipe="default", start=None, **keywords):
+    return resolve_job(world, 0, recipe, start, None, keywords).recipe
+
+
+def test_a_fit_replaces_a_condition_and_its_spread_stays_within_every_limit(tmp_path):
+    fitted = fit_file(tmp_path, **{"mass": (2, 2, 2), "sides[1]": (240, 240, 240), "sides[0]": (10, 5, 15)})
+    recipe = recipe_for(recipe=Recipe(conditions={"mass": 5}), fitted=fitted)
+    assert recipe.conditions == {"mass": 2} and recipe.spread["sides"] == pytest.approx(10 / 240, rel=0.02)
+    (run,) = plan(Gauge(), "default", {"fitted": fitted}, {"spread.mass": [0.3]}, [0])
+    assert run.recipe.parameters["mass"] == 2 and run.recipe.spread["mass"] == 0.3
+
+
+def test_training_further_keeps_the_machine_unless_a_fit_describes_it_anew(tmp_path):
+    shipped = spikeloop.load("drone")
+    trained = shipped.origin.recipe | {"parameters": {"mass": 1.2}, "spread": {"drag": 0.3}}
+    start = replace(shipped, origin=replace(shipped.origin, recipe=trained))
+    assert recipe_for("drone", "tough", start).parameters == {"mass": 1.2}
+    recipe = recipe_for("drone", start=start, fitted=fit_file(tmp_path, "drone", drag=(0.5, 0.49, 0.51)))
+    assert recipe.parameters == {"drag": 0.5} and recipe.spread == {"drag": 0.3}
 
 
 def test_eval_takes_a_fit_and_warns_of_one_that_did_not_fit(command, tmp_path):

@@ -17,7 +17,7 @@ LONGEST_LINE, LONGEST_PREAMBLE = 10_000, 200
 NUMERIC_TITLES = 2
 """So many lines of numbers may stand above a header."""
 WORDS = {"true": "1", "false": "0"}
-MISSING = "", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"
+MISSING = "", "nan", "-nan", "inf", "-inf", "na", "n/a", "#n/a", "null", "none", "-"
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \u00a0\u202f]\d{3})+")
 """A whole number with thousands separators, or perhaps one with three decimals."""
 _BLANK = ' \t\r\n,;|"\u00a0'
@@ -174,7 +174,7 @@ def open_table(path: Path, patterns: Mapping[str, str], required: Collection[str
 
 def plain_name(heading: str) -> str:
     """A heading as the patterns see it."""
-    return "_".join(re.findall(r"[^\W_]+", heading.lower()))
+    return "_".join(re.findall(r"[^\W_]+", heading.lower().replace("°", " deg ").replace("%", " percent")))
 
 
 def _cells(text: str, separator: str) -> list[str]:

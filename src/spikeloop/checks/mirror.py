@@ -39,8 +39,8 @@ def untrue_mirror(world: World, recipe: Recipe, survey: Survey) -> Iterator[Find
         yield Finding(
             f"{owner} does not agree with the physics: from mirrored readings and under mirrored actions, "
             f"{verdict.culprit} is not the mirror image. Look for a forgotten sign, or for what pulls one "
-            "way, such as gravity or a goal off the middle. Correct the mirror, or train with --symmetry "
-            "none."
+            "way, such as gravity, a goal off the middle or a fitted value. Correct the mirror, or train "
+            "with --symmetry none."
         )
     elif not verdict.conclusive:
         yield Finding(

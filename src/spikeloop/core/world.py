@@ -232,18 +232,27 @@ def scalar_parameters(world: World) -> dict[str, float]:
     return scalars
 
 
-def with_values(world: World, values: Mapping[str, ArrayLike]) -> World:
-    """As `World.under`, by the names that `scalar_parameters` gives."""
+def with_values(world: World, values: Mapping[str, PyTree]) -> World:
+    """As `World.under`, also by the names that `scalar_parameters` gives. A number fills a whole vector."""
     parameters = world.parameters()
-    conditions: dict[str, PyTree] = dict(values)
-    for name in {each.partition("[")[0] for each in values.keys() - parameters.keys()} & parameters.keys():
-        vector = tuple(conditions.pop(part, each) for part, each in _parts(name, parameters[name]).items())
-        conditions[name] = vector if isinstance(parameters[name], tuple) else jnp.asarray(vector)
+    conditions: dict[str, PyTree] = {}
+    for name, value in values.items():
+        whole = name if name in parameters else name.partition("[")[0]
+        own = parameters.get(whole)
+        parts = _parts(whole, conditions.get(whole, own))
+        if parts and (name == whole or name in parts):
+            vector = tuple(value if name in (whole, part) else each for part, each in parts.items())
+            conditions[whole] = vector if isinstance(own, tuple) else jnp.asarray(vector)
+        else:
+            # A world may count with it, as in a loop of substeps.
+            whole_number = isinstance(own, int) and isinstance(value, float) and value.is_integer()
+            conditions[name] = int(value) if whole_number else value
     return world.under(conditions) if conditions else world
 
 
 def _parts(name: str, vector: PyTree) -> dict[str, PyTree]:
-    return {f"{name}[{index}]": each for index, each in enumerate(vector if np.iterable(vector) else ())}
+    values = vector if isinstance(vector, tuple | np.ndarray | Array) and np.iterable(vector) else ()
+    return {f"{name}[{index}]": each for index, each in enumerate(values)}
 
 
 def require_parameters(world: World, names: Collection[str]) -> None:

@@ -13,7 +13,7 @@ from spikeloop.core.imperfect_world import with_imperfections
 from spikeloop.core.imperfections import ACTUATOR_FLAWS, CHANCES, SENSOR_FLAWS, TIMES, size_of
 from spikeloop.core.simulated_world import is_scored_by_return
 from spikeloop.core.trial import PASS_MARK, Score, Trial
-from spikeloop.core.world import World
+from spikeloop.core.world import World, scalar_parameters
 from spikeloop.evaluation.setup import Setup, SetupKeywords
 from spikeloop.evaluation.trial_runner import TrialRunner
 from spikeloop.worlds import WorldSource
@@ -101,7 +101,7 @@ def stress_points(
     world, chosen = setup.world, setup.trials(trials, episodes)
     chosen = chosen if trials else [trial for trial in chosen if trial.pass_mark] or chosen[:1]
     ladders = _ladders(setup.controller, world)
-    if name not in ladders and name not in world.parameters():
+    if name not in ladders and name not in world.parameters() | scalar_parameters(world):
         _refuse(name, ladders, world)
     if len(values) > MOST_VALUES:
         raise SpikeloopError(f"A sweep takes at most {MOST_VALUES} values.")

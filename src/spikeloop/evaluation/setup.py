@@ -23,7 +23,7 @@ from spikeloop.evaluation.cost_trial import trials_of
 from spikeloop.evaluation.lqr import score_lqr
 from spikeloop.evaluation.tracing import EpisodeRecorder
 from spikeloop.evaluation.trial_runner import TrialRunner
-from spikeloop.fitting.applying import FitKeywords, with_fit
+from spikeloop.fitting.applying import FitKeywords, has_fit, with_fit
 from spikeloop.worlds.options import TaskOptions
 from spikeloop.worlds.registry import WorldSource, find_world, open_world, with_trained_options
 from spikeloop.worlds.world_sources import HOW_TO_NAME, recall
@@ -89,7 +89,9 @@ class Setup:
         if tied := [name for name, option in given.items() if option.recorded]:
             raise SpikeloopError(f"A controller keeps the {tied[0]} that it trained with, so leave that out.")
         found, changes = open_world(found, keywords)
-        imperfections = imperfections_for({} if perfect else origin.recipe, with_fit(found, changes))
+        # A fit starts from the world's own parameters, so it takes the place of all that training had.
+        trained = origin.recipe | {"parameters": {}} if has_fit(changes) else origin.recipe
+        imperfections = imperfections_for({} if perfect else trained, with_fit(found, changes))
         trials = tuple(each.trial for each in given.values() if each.trial)
         return cls(controller, with_values(found, imperfections.parameters), imperfections, trials)
 

@@ -11,13 +11,15 @@ from spikeloop.core.world import World
 TIME, EPISODE = "the time", "the episode"
 SECONDS_IN = {
     "s|secs?|seconds?": 1,
-    "ms|millis(?:econds)?": 1e-3,
-    "[uµμ]s|micros(?:econds)?": 1e-6,
-    "ns": 1e-9,
+    "ms|msecs?|millis(?:econds)?": 1e-3,
+    "[uµμ]s(?:ecs?)?|micros(?:econds)?": 1e-6,
+    "ns|nsecs?|nanos(?:econds)?": 1e-9,
+    "min|minutes": 60,
 }
-OTHER_UNITS = "deg(?:rees?)?|dps|rpm|[kcm]m|in|ft|ms|h|min|g|[km][navw]|kpa|bar|psi|percent|pwm"
+SPELLINGS = {"radians?": "rad", "degrees?": "deg", "sec(?:ond)?s?": "s", "met(?:er|re)s?": "m", "volts?": "v"}
+OTHER_UNITS = "deg(?:rees?)?|dps|rpm|mrad|[kcm]m|in|ft|ms|h|min|g|[km][navw]|kpa|bar|psi|percent|pwm"
 """Those that no world is taken to mean unless it names them."""
-UNITS = rf"(?:_(?:{OTHER_UNITS}|per|rad|kg|nm|pa|hz|[msnavwkc])?[23²³]?)+"
+UNITS = rf"(?:_(?:{OTHER_UNITS}|{'|'.join(SPELLINGS)}|per|rad|kg|nm|pa|hz|[msnavwkc])?[23²³]?)+|deg(?:rees)?"
 
 
 class Columns:
@@ -42,7 +44,8 @@ class Columns:
             for name, (stem, unit) in self._stems.items()
         }
         taken = f"(?!(?:{'|'.join(self.patterns.values())})$)"
-        clock = f"(?:t|time|time_?stamp|elapsed(?:_time)?|seconds)(?:_?(?:{'|'.join(SECONDS_IN)}))?"
+        clock = f"(?:t|(?:sample_|elapsed_)?time|time_?stamp|elapsed)(?:_?(?:{'|'.join(SECONDS_IN)}))?"
+        clock = f"(?:{clock}|seconds|ms|millis|micros)"
         own_clock = "time" in named.keys() - stems
         self.patterns[TIME] = _stem(named["time"]) if own_clock else taken + clock
         self.patterns[EPISODE] = taken + "(?:episode|run|trial)(?:_id|_number)?"
@@ -58,14 +61,9 @@ class Columns:
         ]
 
     def check(self, table: Table) -> None:
-        """Refuse a table that has no header, no readings, or a column in another unit than the world's."""
+        """Refuse a table that has no header, or a column in another unit than the world's."""
         if not table.headings:
             raise SpikeloopError(f"{table.path} needs a header that names {', '.join(self.actions)}.")
-        if not table.columns.keys() & self.readings:
-            raise SpikeloopError(
-                f"{table.path} has no column for any of the readings: {', '.join(self.readings)}. Rename "
-                "its columns, or give --columns READING=HEADING."
-            )
         owners: dict[int, str] = {}
         for name, column in table.columns.items():
             if owners.setdefault(column, name) != name:
@@ -83,9 +81,9 @@ class Columns:
     def _other_unit(self, name: str, heading: str) -> str | None:
         stem, unit = self._stems[name]
         if name in self._named:
-            ending = re.search(rf"_((?:{OTHER_UNITS})(?:{UNITS})?)$", heading)
+            ending = re.search(rf"(?:_|(?=deg))((?:{OTHER_UNITS})(?:{UNITS})?)$", heading)
         else:
-            ending = re.fullmatch(f"{stem}_(.+)", heading)
+            ending = re.fullmatch(f"(?>{stem})_?(.+)", heading)
         if not ending:
             return None
         if not unit:
@@ -106,4 +104,6 @@ def _stem(name: str) -> str:
 
 
 def _spelling(unit: str) -> str:
-    return re.sub("_|per(?=_)|(?<=deg)rees?", "", unit).translate(str.maketrans("²³", "23"))
+    for spelling, short in SPELLINGS.items():
+        unit = re.sub(f"(?<![^_]){spelling}(?![a-z])", short, unit)
+    return re.sub("_|per(?=_)", "", unit).translate(str.maketrans("²³", "23"))

@@ -56,11 +56,11 @@ class Estimator:
         self.model, self.inputs, self._episodes, self._track = model, inputs, episodes, tracker(model)
         readings = np.concatenate([each.log.readings for each in episodes])
         actions = np.concatenate([inputs.actions(each, inputs.starts) for each in episodes])
-        self._starts = Starts(model, readings, actions, inputs.starts[inputs.of_world])
+        self._starts = Starts(model, readings, actions, inputs.starts[inputs.own])
         sizes = (
             self._starts.sizes,
             np.array([each.high - each.low for each in model.world.actions]),
-            np.array([each.size for each in inputs.unknowns[inputs.of_world]]),
+            np.array([each.size for each in inputs.unknowns[inputs.own]]),
         )
         spreads = np.ma.masked_invalid(readings).std(axis=0).filled(0)
         self.sizes = Variances(np.concatenate(sizes), np.where(spreads > 0, spreads, 1))
@@ -77,7 +77,7 @@ class Estimator:
         if self.model.differentiable and not (early and self._stayed_near(early[0])):
             for factor in OTHER_STARTS:
                 values = [each.scaled_start(factor) for each in self.inputs.unknowns]
-                early = _unlike([*early, *self._early(longest, np.array(values))])
+                early = _distinct_optima([*early, *self._early(longest, np.array(values))])
         whole: list[Outcome] = []
         for first in [each for each in early if each.cost < early[0].cost + HOPELESS]:
             trajectories = [
@@ -90,18 +90,20 @@ class Estimator:
                 f"The {self.model.world.name}'s state does not stay finite along the log. Check the log's "
                 "units and signs, or start nearer, as in --parameters mass=2."
             )
-        return _unlike(whole)[0]
+        return _distinct_optima(whole)[0]
 
     def _early(self, episode: Episode, values: np.ndarray) -> list[Outcome]:
         """The fits of the episode's first rows, from these values and each of its likeliest starts."""
         guess = Guess(values, self._first_noise)
         steps = slice(min(episode.fitted_steps, round(FIRST_ROWS * max(1, episode.spacing))))
         begun = self._begun(episode, guess)[: FINALISTS if self.model.differentiable else 1]
-        return _unlike([outcome for each in begun if (outcome := self._iterate([each], guess, steps))])
+        return _distinct_optima(
+            [outcome for each in begun if (outcome := self._iterate([each], guess, steps))]
+        )
 
     def _stayed_near(self, outcome: Outcome) -> bool:
         """Whether it settled within a factor of two of the world's values, as from a good start."""
-        pairs = list(zip(self.inputs.unknowns, outcome.guess.values, strict=True))[self.inputs.of_world]
+        pairs = list(zip(self.inputs.unknowns, outcome.guess.values, strict=True))[self.inputs.own]
         return outcome.settled and all(0.5 < value / each.start < 2 for each, value in pairs if each.start)
 
     def _begun(self, episode: Episode, guess: Guess) -> list[Trajectory]:
@@ -119,7 +121,7 @@ class Estimator:
 
     def _unsure(self, guess: Guess, errors: np.ndarray | None = None) -> Guess:
         """With noise on the world's parameters: of these sizes, or a tenth of the first."""
-        own = self.inputs.of_world
+        own = self.inputs.own
         errors = np.abs(guess.values) * FIRST_NOISE[-1] / 10 if errors is None else errors
         further = np.pad(errors[own] ** 2, (guess.noise.inputs.size - own.stop, 0))
         return guess._replace(noise=guess.noise._replace(inputs=guess.noise.inputs + further))
@@ -131,8 +133,8 @@ class Estimator:
         errors, earlier, outcome = np.zeros(guess.values.size), guess.values, None
         if steps is None:
             # Noise on the parameters would hide what the world gets wrong, so only the tracking keeps it.
-            own = slice(guess.noise.inputs.size - self.inputs.of_world.stop, None)
-            errors[self.inputs.of_world], inputs = np.sqrt(guess.noise.inputs[own]), guess.noise.inputs.copy()
+            own = slice(guess.noise.inputs.size - self.inputs.own.stop, None)
+            errors[self.inputs.own], inputs = np.sqrt(guess.noise.inputs[own]), guess.noise.inputs.copy()
             inputs[own] = 0
             guess = guess._replace(noise=guess.noise._replace(inputs=inputs))
         for _ in range(ITERATIONS):
@@ -166,13 +168,13 @@ class Estimator:
 
     def _has_settled(self, guess: Guess, solution: Solution, roughly: bool) -> bool:
         """An actuator's imperfection has corners, so nothing bounds what its step leaves."""
-        own, left = self.inputs.of_world, solution.shift.copy()
+        own, left = self.inputs.own, solution.shift.copy()
         share = np.max(np.abs(left[own]) / np.abs(guess.values[own]).clip(np.finfo(float).tiny), initial=0)
         left[own] *= 0 if roughly and share < ROUGHLY else min(1, BENDING * share)
         return solution.steady and bool(left @ solution.information @ left < SETTLED**2 * left.size)
 
 
-def _unlike(outcomes: Sequence[Outcome]) -> list[Outcome]:
+def _distinct_optima(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """The best first, without those that have the values of a better one."""
     kept: list[Outcome] = []
     for _, outcome in sorted(enumerate(outcomes), key=lambda each: each[1].cost + MARGIN * each[0]):

@@ -14,7 +14,7 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop._util.files import require_writable, write_together
 from spikeloop._util.streams import KEY_SHAPE
 from spikeloop.checks.contract import check_contract, check_declarations
-from spikeloop.controller.signals import value_count, value_names
+from spikeloop.controller.signals import value_count
 from spikeloop.core.simulated_world import is_live
 from spikeloop.core.world import World, with_values
 from spikeloop.fitting.estimator import Estimator, Outcome
@@ -23,8 +23,8 @@ from spikeloop.fitting.intervals import estimates_of
 from spikeloop.fitting.log import read_log
 from spikeloop.fitting.model import Model
 from spikeloop.fitting.resampling import Episode
-from spikeloop.fitting.result import Fit, plot_beside
-from spikeloop.fitting.unknowns import Unknown, as_imperfections, unknowns_of
+from spikeloop.fitting.result import Fit, HeldOut, plot_beside
+from spikeloop.fitting.unknowns import as_imperfections, unknowns_of
 from spikeloop.fitting.validation import Forecast, forecast, held_out_errors, patterned_residuals
 from spikeloop.worlds import WorldSource, find_world
 
@@ -56,7 +56,7 @@ def fit(
             it gives the value that each starts from, in place of the world's.
         known: Values of others, which are taken as they are given.
         columns: The log's heading for a reading, an action or `time`, where that is not its name.
-        rate: Rows per second, for a log with no column of times. By default, one row is one step.
+        rate: Rows per second, in place of a column of times. With neither, one row is one step.
         out: A JSON file for the result. The plot goes beside it, as a PNG. Without it nothing is written.
         overwrite: Replace those files if they exist.
     """
@@ -68,17 +68,23 @@ def fit(
         raise SpikeloopError("Give a log to fit.")
     if rate is not None and not 0 < rate < math.inf:
         raise SpikeloopError(f"The rate is in rows per second, so it cannot be {rate:g}.")
-    world, known = find_world(world), dict(known or {})
     names = [parameters] if isinstance(parameters, str) else parameters
-    world, unknowns = _prepared(world, names if isinstance(names, Mapping) else dict.fromkeys(names), known)
-    stretches = [each for path in paths for each in read_log(path, world, columns or {}, rate)]
+    starts = names if isinstance(names, Mapping) else dict.fromkeys(names)
+    world, inputs = _prepared(find_world(world), starts, known or {})
+    logs = [read_log(path, world, columns or {}, rate) for path in paths]
+    stretches, notes = (
+        [each for it in logs for each in it.stretches],
+        [each for it in logs for each in it.notes],
+    )
     _require_room(world, sum(np.ptp(each.times) for each in stretches) / world.dt)
     with _fitting_context():
-        result, found = _fitted(world, [Episode.of(world, each) for each in stretches], unknowns, known)
-    if files and result.held_out:
+        result, found, held_out = _fitted(
+            world, [Episode.of(world, each) for each in stretches], inputs, notes
+        )
+    if files:
         from spikeloop.fitting.plot import plot
 
-        contents = result.model_dump_json(indent=2).encode(), plot(world, found, result.held_out)
+        contents = result.model_dump_json(indent=2).encode(), plot(world, found, held_out)
         write_together(dict(zip(files, contents, strict=True)), overwrite=overwrite)
     return result
 
@@ -97,7 +103,7 @@ def _fitting_context() -> Iterator[None]:
 
 def _prepared(
     world: World, starts: Mapping[str, float | None], known: Mapping[str, float]
-) -> tuple[World, list[Unknown]]:
+) -> tuple[World, InputModel]:
     """The world with its known values, once it is sure that it can be fitted."""
     check_declarations(world)
     if is_live(world):
@@ -105,7 +111,7 @@ def _prepared(
             f"{world.name} is a Gymnasium environment, whose state and parameters a fit cannot set. Write "
             "the machine as a world, or as a MuJoCo model."
         )
-    unknowns = unknowns_of(world, starts, known)
+    unknowns, known = unknowns_of(world, starts, known)
     world = with_values(world, as_imperfections(world, known).parameters)
     with jax.enable_x64(False):
         check_contract(world, [each.name.partition("[")[0] for each in unknowns if each.of_world])
@@ -114,7 +120,7 @@ def _prepared(
             f"A fit takes a state of real numbers, with at most {MOST_VALUES} values in it and the readings "
             f"together. The {world.name} has {_size_of(world):,}."
         )
-    return world, unknowns
+    return world, InputModel(unknowns, known)
 
 
 def _size_of(world: World) -> int:
@@ -133,13 +139,13 @@ def _require_room(world: World, steps: float) -> None:
 
 
 def _fitted(
-    world: World, episodes: Sequence[Episode], unknowns: Sequence[Unknown], known: dict[str, float]
-) -> tuple[Fit, Forecast]:
-    model = Model(world, [each.name for each in unknowns if each.of_world])
-    estimator = Estimator(model, episodes, InputModel(unknowns, known))
+    world: World, episodes: Sequence[Episode], inputs: InputModel, notes: list[str]
+) -> tuple[Fit, Forecast, HeldOut]:
+    model = Model(world, [each.name for each in inputs.unknowns[inputs.own]])
+    estimator = Estimator(model, episodes, inputs)
     outcome = estimator.run()
-    estimates, problems = estimates_of(unknowns, outcome)
-    patterned, notes = patterned_residuals(estimator, outcome), _notes(world, outcome)
+    estimates, problems = estimates_of(inputs.unknowns, outcome)
+    patterned, notes = patterned_residuals(estimator, outcome), notes + _notes(outcome)
     found, horizon = forecast(estimator, outcome)
     held_out, poor = held_out_errors(estimator, outcome, found, horizon)
     signs = [
@@ -153,23 +159,21 @@ def _fitted(
         problems.append(
             f"The model does not fit the log: {misfit}. The values may be further off than their intervals "
             "say. Check the log's units and signs, fit action_delay or further parameters too, or add what "
-            "the world lacks."
+            "the world lacks, such as friction or finer steps."
         )
     result = Fit(
         world=world.name,
         parameters=estimates,
-        known=known,
+        known=dict(inputs.known),
         fits=not misfit,
         problems=problems,
         notes=notes,
         held_out=held_out,
     )
-    return result, found
+    return result, found, held_out
 
 
-def _notes(world: World, outcome: Outcome) -> list[str]:
-    counts = sum(each.episode.samples.counts.sum(axis=0) for each in outcome.trajectories)
-    missing = np.array(value_names(world.readings))[counts == 0]
+def _notes(outcome: Outcome) -> list[str]:
     outliers = sum(
         np.count_nonzero(each.episode.samples.counts[: each.episode.fitted_steps]) - each.tracked.used.sum()
         for each in outcome.trajectories
@@ -177,9 +181,11 @@ def _notes(world: World, outcome: Outcome) -> list[str]:
     episodes = len(outcome.trajectories)
     spacing = max(each.episode.spacing for each in outcome.trajectories)
     notes = [
-        missing.size and f"The log has no values of {', '.join(missing)}.",
         episodes > 1 and f"The log was taken as {episodes} episodes, each from a state of its own.",
         outliers and f"Values that were taken for outliers: {outliers:,}.",
+        outcome.guess.blend
+        and spacing <= 1.5
+        and "The actions seem to have changed between the rows. Log each one that the controller sends.",
         spacing > 1.5
         and f"The rows are {spacing:.3g} steps apart, and the actions were taken to "
         f"{'change evenly' if outcome.guess.blend else 'hold'} between them. If the machine's did not, the "

@@ -34,6 +34,8 @@ class Inputs(NamedTuple):
     """`[step, input, unknown]`"""
     doubt: np.ndarray
     """A variance beyond the usual."""
+    until_read: np.ndarray
+    """The change of the values if the step ends where its readings were taken, before any later action."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class InputModel:
         return np.array([each.start for each in self.unknowns])
 
     @property
-    def of_world(self) -> slice:
+    def own(self) -> slice:
         """The unknowns that are the world's parameters. The others are imperfections of the actuators."""
         return slice(sum(each.of_world for each in self.unknowns))
 
@@ -54,11 +56,11 @@ class InputModel:
         return episode.actions(self._flaws(episode, values), blend)
 
     def values(self, episode: Episode, guess: Guess) -> np.ndarray:
-        own = np.tile(guess.values[self.of_world], (episode.steps, 1))
+        own = np.tile(guess.values[self.own], (episode.steps, 1))
         return np.hstack([self.actions(episode, guess.values, guess.blend), own])
 
     def at(self, episode: Episode, guess: Guess) -> Inputs:
-        values, actions, own = self.values(episode, guess), len(episode.world.actions), self.of_world.stop
+        values, actions, own = self.values(episode, guess), len(episode.world.actions), self.own.stop
         slopes = np.zeros((*values.shape, len(self.unknowns)))
         slopes[:, actions:, :own] = np.eye(own)
         for place, unknown in enumerate(self.unknowns[own:], own):
@@ -67,19 +69,22 @@ class InputModel:
             high[place] = max(high[place] + STENCIL * unknown.size, LEAST_STENCIL * unknown.size)
             change = self.actions(episode, high, guess.blend) - self.actions(episode, low, guess.blend)
             slopes[:, :actions, place] = change / (high - low)[place]
-        doubt = episode.action_doubt(self._flaws(episode, guess.values))
-        return Inputs(values, slopes, np.pad(doubt, ((0, 0), (0, own))))
+        flaws = self._flaws(episode, guess.values)
+        of_actions = (
+            episode.action_doubt(flaws),
+            episode.actions(flaws, guess.blend, True) - values[:, :actions],
+        )
+        return Inputs(values, slopes, *(np.pad(each, ((0, 0), (0, own))) for each in of_actions))
 
-    def other_timings(self, episodes: Sequence[Episode], guess: Guess) -> list[Guess]:
-        """With each whole delay, if that is unknown, and each blend, if the rows are not the steps."""
-        blends = BLENDS if any(each.spacing != 1 for each in episodes) else (guess.blend,)
-        choices = [guess.values]
+    def other_timings(self, guess: Guess) -> list[Guess]:
+        """With each whole delay, if that is unknown, and each blend."""
+        delayed = []
         for place, unknown in enumerate(self.unknowns):
             if unknown.name == "action_delay" and not unknown.of_world:
                 here = np.arange(len(self.unknowns)) == place
-                choices += [np.where(here, steps * unknown.size, guess.values) for steps in range(DELAYS + 1)]
-        guesses = [guess._replace(values=values, blend=blend) for values in choices for blend in blends]
-        return [each for each in guesses if each.values is not guess.values or each.blend != guess.blend]
+                delayed += [np.where(here, steps * unknown.size, guess.values) for steps in range(DELAYS + 1)]
+        blended = [guess._replace(blend=each) for each in BLENDS if each != guess.blend]
+        return blended + [guess._replace(values=each) for each in delayed]
 
     def _flaws(self, episode: Episode, values: np.ndarray) -> Imperfections:
         names = [each.name for each in self.unknowns]

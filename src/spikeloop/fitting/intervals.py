@@ -13,7 +13,7 @@ from spikeloop.fitting.unknowns import Unknown
 CONFIDENCE = 0.95
 BLOCKS = 20
 """Parts of the log. How much they disagree is a second measure of the error, which needs no right model."""
-VAGUE, SURE = 30, 1e-3
+UNKNOWN_START, KNOWN_START = 30, 1e-3
 """Factors on the doubt about the first state. The world's own starts must not make an interval narrow."""
 WIDEST = 10
 """The standard error, in its own size, of a value of which the log says nothing."""
@@ -31,9 +31,9 @@ def estimates_of(unknowns: Sequence[Unknown], outcome: Outcome) -> tuple[dict[st
     """Each value with its interval, and what to say of those that are loose."""
     (values, noise, _), trajectories = outcome.guess, outcome.trajectories
     sizes = np.array([each.size_at(value) for each, value in zip(unknowns, values, strict=True)])
-    vague = [each.filter(noise, vagueness=VAGUE) for each in trajectories]
+    vague = [each.filter(noise, vagueness=UNKNOWN_START) for each in trajectories]
     squares = np.concatenate([each.squares() for each in vague])
-    sure = total_squares(each.filter(noise, vagueness=SURE) for each in trajectories)
+    sure = total_squares(each.filter(noise, vagueness=KNOWN_START) for each in trajectories)
     alone = np.diag(sure)[1:] * sizes**2
     freedom = sum(each.freedom(its, noise) for each, its in zip(trajectories, vague, strict=True))
     covariance, trusted = _covariances(
@@ -44,19 +44,20 @@ def estimates_of(unknowns: Sequence[Unknown], outcome: Outcome) -> tuple[dict[st
     blocks = np.array([each.sum(axis=0) for each in np.array_split(scores, BLOCKS)])
     errors = np.sqrt(np.maximum(np.diag(covariance), BLOCKS * (blocks @ trusted).var(axis=0, ddof=1)))
     widths = stdtrit(BLOCKS - 1, (1 + CONFIDENCE) / 2) * errors.clip(max=WIDEST)
+    shares = widths * sizes / [each.yardstick(value) for each, value in zip(unknowns, values, strict=True)]
     estimates = {
         each.name: Estimate(
             value=float(value),
             interval=(
-                float(max(each.low, value - width * size)),
-                float(min(each.high, value + width * size)),
+                float(max(each.low, value - width)),
+                float(min(each.high, value + width)),
             ),
             start=each.start,
-            determined=bool(width < UNDETERMINED),
+            determined=bool(share < UNDETERMINED),
         )
-        for each, value, width, size in zip(unknowns, values, widths, sizes, strict=True)
+        for each, value, width, share in zip(unknowns, values, widths * sizes, shares, strict=True)
     }
-    return estimates, _loose_values(list(estimates), widths, covariance, alone)
+    return estimates, _loose_values(list(estimates), shares, covariance, alone)
 
 
 def _covariances(information: np.ndarray, alone: np.ndarray, freedom: float) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from spikeloop._util.errors import SpikeloopError
-from spikeloop._util.tables import open_table
+from spikeloop._util.tables import Table, open_table
 from spikeloop.core.world import World
 from spikeloop.fitting.columns import EPISODE, TIME, Columns, seconds_in
 
@@ -20,6 +20,8 @@ FEWEST_STEPS = 25
 """A shorter stretch is left out."""
 BREAK = 10
 """A pause of so many usual intervals ends a stretch."""
+REPEATED = 0.05
+"""So many rows may repeat the time of the row before."""
 WILD = 3
 """A value is left out if it is so many times the span of its column from its neighbours."""
 FAR_OUT_OF_RANGE = 5
@@ -37,8 +39,14 @@ class Stretch(NamedTuple):
     """`[row, action]`, with the last value where a cell is empty."""
 
 
-def read_log(path: Path, world: World, named: Mapping[str, str], rate: float | None) -> list[Stretch]:
-    """`named` has the user's own headings, and `rate` the rows per second of a log with no times."""
+class Log(NamedTuple):
+    stretches: list[Stretch]
+    notes: list[str]
+    """What was assumed or left out, in sentences."""
+
+
+def read_log(path: Path, world: World, named: Mapping[str, str], rate: float | None) -> Log:
+    """`named` has the user's own headings. A `rate`, in rows per second, takes the place of the times."""
     columns = Columns(world, named)
     with open_table(path, columns.patterns, columns.required) as table:
         columns = Columns(world, named, columns.counted_from_one(table))
@@ -46,33 +54,52 @@ def read_log(path: Path, world: World, named: Mapping[str, str], rate: float | N
     with open_table(path, columns.patterns, columns.required) as table:
         columns.check(table)
         rows = islice(table.rows(times=[TIME], optional=names[2:]), MOST_ROWS + 1)
-        values = np.fromiter(
-            ((line, *(row.get(name, np.nan) for name in names)) for line, row in rows),
-            (float, 1 + len(names)),
-        )
+        cells = ((line, *(row.get(name, np.nan) for name in names)) for line, row in rows)
+        values = np.fromiter(cells, (float, 1 + len(names)))
     if not 1 < len(values) <= MOST_ROWS:
         raise SpikeloopError(f"{path} must have from 2 to {MOST_ROWS:,} rows of numbers.")
     lines, times, episodes = values[:, :3].T
     readings, actions = np.split(values[:, 3:], [len(columns.readings)], axis=1)
+    _require_actions(table, world, lines, actions)
+    notes = _missing_readings(table, columns.readings, readings)
+    if TIME in table.columns and not rate:
+        times = times * seconds_in(table.heading(TIME))
+    else:
+        times = np.arange(len(values)) / (rate or 1 / world.dt)
+        notes += [f"{path.name} has no column of times, so a row was taken as {world.dt:g} s."] * (not rate)
+    whole = Stretch(times, _without_wild_values(readings), actions)
+    stretches = _stretches(path, whole, episodes, world.dt)
+    if wild := np.isnan(whole.readings).sum() - np.isnan(readings).sum():
+        notes.append(f"Wild values that were left out of {path.name}: {wild:,}.")
+    if short := len(times) - sum(each.times.size for each in stretches):
+        notes.append(f"Rows of {path.name} that were left out, as too few or incomplete: {short:,}.")
+    return Log(stretches, notes)
+
+
+def _require_actions(table: Table, world: World, lines: np.ndarray, actions: np.ndarray) -> None:
     for action, column in zip(world.actions, actions.T, strict=True):
         if np.isnan(column).all():
-            raise SpikeloopError(f"{path} has no value for the action {action.name}.")
+            raise SpikeloopError(f"{table.path} has no value for the action {action.name}.")
         beyond = np.abs(column - column.clip(action.low, action.high)) / (action.high - action.low)
-        if (rows_beyond := np.flatnonzero(beyond > FAR_OUT_OF_RANGE)).size:
+        for row in np.flatnonzero(beyond > FAR_OUT_OF_RANGE):
             raise table.fault(
-                int(lines[rows_beyond[0]]),
-                f"has {column[rows_beyond[0]]:g} for {action.name}, whose range is {action.low:g} to "
-                f"{action.high:g}. Log the actions in the world's units",
+                int(lines[row]),
+                f"has {column[row]:g} for {action.name}, whose range is {action.low:g} to {action.high:g}. "
+                "Log the actions in the world's units",
             )
-    if TIME not in table.columns:
-        times = np.arange(len(values)) / (rate or 1 / world.dt)
-    elif rate:
+
+
+def _missing_readings(table: Table, names: list[str], readings: np.ndarray) -> list[str]:
+    """A note of them, if there are any."""
+    missing = ", ".join(np.array(names)[np.isnan(readings).all(axis=0)])
+    if np.isnan(readings).all():
         raise SpikeloopError(
-            f"{path} has its own times, in the column {table.heading(TIME)}. Leave out --rate."
+            f"{table.path} has no values of any reading: {missing}. Rename its columns, or give --columns "
+            "READING=HEADING."
         )
-    else:
-        times = times * seconds_in(table.heading(TIME))
-    return _stretches(path, Stretch(times, _without_wild_values(readings), actions), episodes, world.dt)
+    unused = [each for place, each in enumerate(table.headings) if place not in table.columns.values()]
+    ignored = f" These columns were not used: {', '.join(unused)}." * bool(unused)
+    return [f"{table.path.name} has no values of {missing}.{ignored}"] * bool(missing)
 
 
 def _stretches(path: Path, log: Stretch, episodes: np.ndarray, dt: float) -> list[Stretch]:
@@ -86,9 +113,15 @@ def _stretches(path: Path, log: Stretch, episodes: np.ndarray, dt: float) -> lis
             f"most {MOST_STEPS_APART} steps apart. If its times are not in seconds, call their column "
             "time_ms, time_us or time_ns."
         )
+    read = ~np.isnan(log.readings)
+    if usual > dt / 2 and np.mean((intervals == 0) & (read[1:] & read[:-1]).any(axis=1)) > REPEATED:
+        raise SpikeloopError(
+            f"Many rows of {path} share a time, so its clock, which ticks every {usual:g} s, is too coarse. "
+            "Log the time with more digits, or give the rows per second with --rate."
+        )
     ends = (intervals < 0) | (intervals > BREAK * max(usual, dt)) | (np.abs(np.diff(episodes)) > 0)
     parts = zip(*(np.split(each, np.flatnonzero(ends) + 1) for each in log), strict=True)
-    stretches = [_with_held_actions(Stretch(*each)) for each in parts]
+    stretches = [_completed(Stretch(*each)) for each in parts]
     kept = [each for each in stretches if each.times.size and np.ptp(each.times) >= FEWEST_STEPS * dt]
     if 2 * sum(each.times.size for each in kept) < log.times.size:
         raise SpikeloopError(
@@ -98,12 +131,14 @@ def _stretches(path: Path, log: Stretch, episodes: np.ndarray, dt: float) -> lis
     return kept
 
 
-def _with_held_actions(stretch: Stretch) -> Stretch:
-    """The rows before every action has had a value are left out."""
+def _completed(stretch: Stretch) -> Stretch:
+    """With the actions held. It runs from the first row that has every action, to the last reading."""
     rows = np.arange(len(stretch.times))[:, None]
     latest = np.maximum.accumulate(np.where(np.isnan(stretch.actions), -1, rows))
     held = stretch._replace(actions=np.take_along_axis(stretch.actions, latest, axis=0))
-    return Stretch(*(each[(latest >= 0).all(axis=1)] for each in held))
+    read = ~np.isnan(stretch.readings).all(axis=1)
+    between = np.logical_or.accumulate(read) & np.logical_or.accumulate(read[::-1])[::-1]
+    return Stretch(*(each[between & (latest >= 0).all(axis=1)] for each in held))
 
 
 def _without_wild_values(readings: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ BATCH, HORIZON = 64, 25
 DRAWS = 2001
 NUDGE = 1e-6
 """The step of a finite difference, as a share of the input's size."""
-WORDS = int(Stream.SURVEY), 0
+KEY_WORDS = int(Stream.SURVEY), 0
 
 
 class Given(NamedTuple):
@@ -33,6 +33,8 @@ class Given(NamedTuple):
     number: PyTree
     others: Values
     """The action, and then the unknown parameters of the world."""
+    until_read: Values
+    """Their change if the step ends where its readings were taken."""
     moments: Values
     """When in the step each reading was taken."""
     sizes: Values
@@ -77,7 +79,7 @@ class Model:
     def _disturbance(self, first: Array | int, second: Array, disturbed: Array | bool) -> PyTree:
         """A log does not hold the disturbances, so the usual one stands in for them. A key has none."""
         draws, structure = jax.tree.flatten(
-            self.world.disturb(numbered_key(jnp.array(WORDS, jnp.uint32), first, second))
+            self.world.disturb(numbered_key(jnp.array(KEY_WORDS, jnp.uint32), first, second))
         )
         pairs = zip(draws, self._calm, strict=True)
         return jax.tree.unflatten(

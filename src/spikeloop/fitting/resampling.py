@@ -43,9 +43,7 @@ class Episode:
     @classmethod
     def of(cls, world: World, log: Stretch) -> Self:
         places = (log.times - log.times[0]) / world.dt
-        nearest = np.round(places - np.angle(np.exp(2j * np.pi * places).mean()) / (2 * np.pi))
-        if np.ptp(places - nearest) < 2 * JITTER and _never_repeats(nearest, places):
-            places = nearest - nearest[0]
+        places = _without_jitter(places)
         steps = np.ceil(places - OVERHANG).astype(int) - 1
         present = ~np.isnan(log.readings) & (steps >= 0)[:, None]
 
@@ -72,10 +70,11 @@ class Episode:
         """The usual number of steps from one row to the next."""
         return float(np.median(np.diff(np.unique(self.places))))
 
-    def actions(self, flaws: Imperfections, blend: float) -> np.ndarray:
+    def actions(self, flaws: Imperfections, blend: float, until_read: bool = False) -> np.ndarray:
         """What reaches the world in each step, as in an `ImperfectWorld`.
 
         With a `blend` of 0 an action holds until the next row, and with 1 it moves evenly towards that row's.
+        With `until_read`, a step ends where its readings were taken.
         """
         places, commands, grid = self.places, self.log.actions, np.arange(self.steps + 1.0)
         if blend:
@@ -91,12 +90,17 @@ class Episode:
         edges = grid - flaws.action_delay / self.world.dt
         knots = np.concatenate([[edges[0] - 1], places[1:], [places[-1] + 1]])
         integrals = np.cumsum(np.vstack([0 * commands[:1], commands * np.diff(knots)[:, None]]), axis=0)
-        applied = np.diff(_interpolated(edges, knots, integrals), axis=0)
-        if flaws.action_lag:
+        so_far = _interpolated(edges, knots, integrals)
+        applied = sent = np.diff(so_far, axis=0)
+        kept = math.exp(-self.world.dt / flaws.action_lag) if flaws.action_lag else 0.0
+        if kept:
             from scipy.signal import lfilter
 
-            kept = math.exp(-self.world.dt / flaws.action_lag)
-            applied = applied[0] + lfilter([1 - kept], [1, -kept], applied - applied[0], axis=0)
+            applied = sent[0] + lfilter([1 - kept], [1, -kept], sent - sent[0], axis=0)
+        if until_read:
+            moments = np.where(self.samples.counts.any(axis=1), self.samples.moments.max(axis=1), 1)
+            until = (_interpolated(edges[:-1] + moments, knots, integrals) - so_far[:-1]) / moments[:, None]
+            return applied + (1 - kept) * (until - sent)
         return applied
 
     def action_doubt(self, flaws: Imperfections) -> np.ndarray:
@@ -111,8 +115,13 @@ class Episode:
         return unknown[:, None] * self.log.actions.var(axis=0)
 
 
-def _never_repeats(nearest: np.ndarray, places: np.ndarray) -> bool:
-    return bool(((np.diff(nearest) > 0) | (np.diff(places) == 0)).all())
+def _without_jitter(places: np.ndarray) -> np.ndarray:
+    """The nearest whole steps, if the rows were taken on those and only stamped late."""
+    nearest = np.round(places - np.angle(np.exp(2j * np.pi * places).mean()) / (2 * np.pi))
+    intervals = np.diff(places)
+    usual = np.median(intervals[intervals > 0])
+    regular = abs(usual - round(usual)) < JITTER / 2 and np.ptp(places - nearest) < 2 * JITTER
+    return nearest - nearest[0] if regular and (np.diff(nearest)[intervals > 0] > 0).all() else places
 
 
 def _interpolated(wanted: np.ndarray, places: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -20,13 +20,17 @@ class Estimate:
         value: The likeliest.
         interval: The lowest and the highest, with 95% confidence.
         start: The value that the fit started from.
-        determined: False if the interval is wider than the value is large, so that the value means nothing.
+        determined: False if the log says nothing of it, so that the value means nothing.
     """
 
     value: pydantic.FiniteFloat
     interval: tuple[pydantic.FiniteFloat, pydantic.FiniteFloat]
     start: float | None = None
     determined: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.interval[0] <= self.value <= self.interval[1]:
+            raise SpikeloopError(f"the value {self.value:g} is outside its interval")
 
 
 @dataclass(frozen=True)

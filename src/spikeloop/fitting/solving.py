@@ -53,8 +53,7 @@ def retimed(trajectories: Sequence[Trajectory], inputs: InputModel, guess: Guess
         weights = np.append(1, gauss_newton(squares, inputs.unknowns, guess.values))
         return weights @ squares @ weights * (CLEARLY_BETTER if other is guess else 1)
 
-    others = inputs.other_timings([each.episode for each in trajectories], guess)
-    return min([guess, *others], key=misfit) if others else guess
+    return min([guess, *inputs.other_timings(guess)], key=misfit)
 
 
 def gauss_newton(squares: np.ndarray, unknowns: Sequence[Unknown], values: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from spikeloop.fitting.trajectory import Belief
 
 ROLLOUTS = 6
 """One after the other, so that a pendulum has the time to swing up."""
-FIRST_STEPS, UNLIKE = 5, 2
+FIRST_STEPS, SPANS_OUTSIDE = 5, 2
 """A state does not count once a reading is so many spans outside those of the log and of the first steps."""
-NEAREST, THROWN = 3, 13
+NEAREST, DISPLACED = 3, 13
 """Candidates from the world's episodes, and those with one value far from them."""
 PROPOSALS, ROUNDS = 16, 60
 NEAR_ENOUGH = 0.01
@@ -37,7 +37,7 @@ class Starts:
         low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
         self._spans = np.where(high > low, high - low, np.inf)
         outside = np.fmax(low - self._rolled.readings, self._rolled.readings - high) / self._spans
-        unlike = (outside > UNLIKE)[..., ~np.isnan(readings).all(axis=0)].any(axis=2)
+        unlike = (outside > SPANS_OUTSIDE)[..., ~np.isnan(readings).all(axis=0)].any(axis=2)
         spoiled = self._rolled.lost | unlike | ~np.isfinite(self._rolled.values).all(axis=2)
         self._kept = ~np.logical_or.accumulate(spoiled, axis=1)
         self._kept[:, 0] = np.isfinite(self._rolled.values[:, 0]).all(axis=1)
@@ -62,7 +62,7 @@ class Starts:
         distances = np.where(self._kept, distance(self._rolled.readings), np.inf)
         rows = distances.min(axis=1).argsort()[:NEAREST]
         # In another simulator each candidate is costly, and its sensors are no function of the state.
-        rows = np.resize(rows, NEAREST + THROWN * self._model.differentiable)
+        rows = np.resize(rows, NEAREST + DISPLACED * self._model.differentiable)
         values, random = self._rolled.values[rows, distances[rows].argmin(axis=1)], np.random.default_rng(0)
         values[NEAREST:] += self._moves(random, (len(rows) - NEAREST,), 0.5, 1.5)
         states = StateValues(rows_of(self._model.starts, rows.repeat(PROPOSALS)))

@@ -56,9 +56,11 @@ def _track(model: Model, memory: Memory, row: tuple[Given, Array, Variances]) ->
     jolt = memory.jolt * state_squares
     noise = noise._replace(inputs=noise.inputs + jolt)
 
+    expected = outputs[count:] + slopes[count:, count:] @ given.until_read
+
     def using(chosen: Array) -> tuple[Linear, Array]:
         step = Linear(slopes[:count], jnp.where(chosen[:, None], slopes[count:], 0))
-        return step, jnp.where(chosen, readings - outputs[count:], 0)
+        return step, jnp.where(chosen, readings - expected, 0)
 
     present = ~jnp.isnan(readings)
     whole, surprise = using(present)

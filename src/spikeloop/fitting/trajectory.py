@@ -74,7 +74,13 @@ class Trajectory:
         """Follow these steps from `start`. The result is their cost, which is infinite if it got lost."""
         self._steps, self.inputs = steps, rows_of(inputs, steps)
         samples, numbers = rows_of(self.episode.samples, steps), np.arange(self.episode.steps)[steps]
-        given = Given(numbers, self.inputs.values, samples.moments, np.tile(self._sizes, (len(numbers), 1)))
+        given = Given(
+            numbers,
+            self.inputs.values,
+            self.inputs.until_read,
+            samples.moments,
+            np.tile(self._sizes, (len(numbers), 1)),
+        )
         first = Memory(*self.start, np.zeros(noise.readings.size, bool), np.zeros(()))
         last, self.tracked = self._track(first, (given, samples.readings, self._noise(noise, 0)))
         self.end = Belief(last.state, np.asarray(last.covariance))

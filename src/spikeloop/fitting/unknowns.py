@@ -13,6 +13,8 @@ GROWTH, SHRINKAGE = 2.0, 0.7
 """The most that a value moves in one iteration, in its own size. Physics often divides by it."""
 NEAR_ZERO = 0.01
 """From this share of its first size, a value may change its sign."""
+SMALL = 0.05
+"""A value counts as no smaller than this share of its first size."""
 DEAD_BAND_SIZE = 0.05
 """As a share of the action's range."""
 
@@ -30,6 +32,10 @@ class Unknown:
 
     def size_at(self, value: float) -> float:
         return max(self.size, abs(value))
+
+    def yardstick(self, value: float) -> float:
+        """What an interval is wide or narrow beside. A value that is found to be 0 is no measure of that."""
+        return max(abs(value), self.size * (SMALL if self.of_world else 1))
 
     def scaled_start(self, factor: float) -> float:
         return min(max(self.low, self.start * factor), self.high) if self.of_world else self.start
@@ -63,21 +69,23 @@ def choices_in(world: World) -> dict[str, Unknown]:
 
 def unknowns_of(
     world: World, starts: Mapping[str, float | None], known: Mapping[str, float]
-) -> list[Unknown]:
-    """Those of the world come first. The name of a vector stands for each of its values."""
+) -> tuple[list[Unknown], dict[str, float]]:
+    """The unknowns, those of the world first, and the known values. A vector stands for all its values."""
+    choices = choices_in(world)
     if not starts:
-        raise SpikeloopError(f"Name the parameters to fit. Choose from: {', '.join(choices_in(world))}.")
-    choices, unknowns = choices_in(world), {}
-    for name, start in starts.items():
-        for each in _named(world, choices, name):
-            if each.name in known:
-                raise SpikeloopError(f"{each.name} is both known and to be fitted. Leave out one.")
-            unknowns[each.name] = each if start is None else _starting_at(each, start)
-    for name, value in known.items():
-        _named(world, choices, name)
-        require_known([name], choices, f"{world.name} parameter")
-        _starting_at(choices[name], value)
-    return sorted(unknowns.values(), key=lambda each: not each.of_world)
+        raise SpikeloopError(f"Name the parameters to fit. Choose from: {', '.join(choices)}.")
+    unknowns, given = (
+        {
+            each.name: each if value is None else _starting_at(each, value)
+            for name, value in values.items()
+            for each in _named(world, choices, name)
+        }
+        for values in (starts, known)
+    )
+    for name in unknowns.keys() & given:
+        raise SpikeloopError(f"{name} is both known and to be fitted. Leave out one.")
+    ordered = sorted(unknowns.values(), key=lambda each: not each.of_world)
+    return ordered, {name: each.start for name, each in given.items()}
 
 
 def as_imperfections(world: World, values: Mapping[str, float]) -> Imperfections:

@@ -79,9 +79,9 @@ def _predicted(
     parts = []
     for first in range(0, len(inputs), BATCH * horizon):
         steps = (first + horizon * np.arange(BATCH)[:, None] + np.arange(HORIZON)).clip(max=len(inputs) - 1)
-        readings = model.roll_out(rows_of(states, steps[:, 0]), actions[steps], values[0], disturbed)[
-            1
-        ].readings
+        _, (_, readings, _) = model.roll_out(
+            rows_of(states, steps[:, 0]), actions[steps], values[0], disturbed
+        )
         parts.append(np.stack([readings[:, :horizon], readings[:, 1 : horizon + 1]], axis=2))
     before, after = np.concatenate(parts).reshape(-1, 2, readings.shape[-1])[: len(inputs)].swapaxes(0, 1)
     return after + (samples.moments - 1) * (after - before)

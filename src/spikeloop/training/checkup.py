@@ -19,7 +19,7 @@ from spikeloop.training.devices import DeviceMesh
 from spikeloop.training.keywords import TrainingKeywords
 from spikeloop.training.parameters import initial_parameters
 from spikeloop.training.programs import ProgramCache
-from spikeloop.training.recipes import choose_recipe, with_fitted
+from spikeloop.training.recipes import choose_recipe, fit_as_fields
 from spikeloop.training.scales import extent, misdeclared_readings, scripted_growth
 from spikeloop.training.schedule import Schedule
 from spikeloop.training.screening import Screening
@@ -74,7 +74,7 @@ def check(
     with training_context():
         world, changes = open_world(world, keywords)
         asked, programs = (
-            choose_recipe(world, recipe, with_fitted(world, recipe, changes)),
+            choose_recipe(world, recipe, fit_as_fields(world, recipe, changes)),
             ProgramCache(world),
         )
         screening = programs.screening(asked)

@@ -19,8 +19,9 @@ from spikeloop.core.imperfections import imperfections_for
 from spikeloop.core.recipe import Recipe
 from spikeloop.core.world import World
 from spikeloop.evaluation.setup import world_for
+from spikeloop.fitting.applying import has_fit
 from spikeloop.training.given import fields_for_start
-from spikeloop.training.recipes import Changes, base_recipe, choose_recipe, with_fitted, with_network
+from spikeloop.training.recipes import Changes, base_recipe, choose_recipe, fit_as_fields, with_network
 from spikeloop.worlds import WorldSource, find_world, is_built_in, open_world
 from spikeloop.worlds.world_sources import WorldFile, world_file
 
@@ -73,13 +74,14 @@ def resolve_job(
     seed, plain, start = checked_seed(seed), find_world(source), None
     world, changes = open_world(plain, keywords)
     changes = {name: each for name, each in changes.items() if name != "network" or each is not None}
-    if start_from is not None:
+    if start_from is None:
+        changes = fit_as_fields(world, recipe, changes)
+    else:
         # Beside a start, a network only gives the code of the user's own neurons.
         code = changes.pop("network") if own_models(changes.get("network")) else None
         earlier = _load_start(start_from, code, world, out)
-        changes = with_fitted(world, recipe, changes, earlier.origin.recipe.get("spread"))
-        start, changes = earlier.network, _with_start(changes, earlier, same_task=recipe == "default")
-    changes = with_network(world, recipe, with_fitted(world, recipe, changes))
+        start, changes = earlier.network, _with_start(world, recipe, changes, earlier)
+    changes = with_network(world, recipe, changes)
     chosen = choose_recipe(world, recipe, changes)
     if start and start.spiking and not base_recipe(world, recipe).spiking:
         raise SpikeloopError("A spiking controller cannot be the start of a non-spiking one.")
@@ -114,10 +116,16 @@ def _load_start(source: Source, network: object, world: World, out: Path | None)
     return controller
 
 
-def _with_start(changes: Changes, start: Controller, same_task: bool) -> dict[str, Json]:
-    """`changes` to a recipe, over the start's layers and, for the same task, its machine and cost weights."""
+def _with_start(world: World, recipe: str | Recipe, changes: Changes, start: Controller) -> dict[str, Json]:
+    """`changes` to a recipe, over the start's layers and, for the same task, its flaws and cost weights.
+
+    The machine keeps its parameters under any recipe, unless a fit describes it anew.
+    """
     kept, before = fields_for_start(start, changes), start.origin.recipe
+    same_task = recipe == "default"
     task = imperfections_for(before).present() | {"weights": before.get("weights", {})} if same_task else {}
+    task["parameters"] = {} if has_fit(changes) else before.get("parameters", {})
+    changes = fit_as_fields(world, recipe, changes, task.get("spread"))
     merged = {name: task[name] | each for name, each in changes.items() if isinstance(task.get(name), dict)}
     return {**kept, **task, **changes, **merged}
 

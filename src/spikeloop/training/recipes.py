@@ -21,7 +21,7 @@ from spikeloop.core.simulated_world import SimulatedWorld, is_scored_by_return
 from spikeloop.core.symmetry import reflections_of
 from spikeloop.core.world import World, with_values
 from spikeloop.evaluation.cost_trial import has_goal
-from spikeloop.fitting.applying import with_fit
+from spikeloop.fitting.applying import has_fit, with_fit
 from spikeloop.training.given import fields_for_sequential
 from spikeloop.training.guide import needs_guide
 from spikeloop.training.layer_plans import GivenNetwork, layer_plans
@@ -36,14 +36,12 @@ UNUSED = {"exact": ("replays", "trace", "action_noise"), "learned": ("when_lost"
 OWN_RECIPE = 'Make a recipe from the default one, as in super().recipes()["default"].changed(updates=2000).'
 
 
-def with_fitted(
-    world: World, recipe: str | Recipe, changes: Changes, earlier: Mapping[str, float] | None = None
+def fit_as_fields(
+    world: World, recipe: str | Recipe, changes: Changes, earlier_spread: Mapping[str, float] | None = None
 ) -> dict[str, Json]:
-    """`changes`, with a fit among them turned into fields. It narrows no spread, nor an `earlier` one."""
-    least = (
-        None if changes.get("fitted") is None else {**base_recipe(world, recipe).spread, **(earlier or {})}
-    )
-    return with_fit(world, changes, least)
+    """`changes`, with a fit among them turned into fields of this recipe."""
+    base = base_recipe(world, recipe).changed(spread=earlier_spread or {}) if has_fit(changes) else None
+    return with_fit(world, changes, base)
 
 
 def with_network(world: World, recipe: str | Recipe, changes: Changes) -> dict[str, Json]:

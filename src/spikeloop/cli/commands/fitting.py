@@ -23,7 +23,7 @@ def fit(
     parameters: Annotated[Pairs, arg(metavar="NAME[=START] [...]", help_behavior_hint="(required)")] = (),
     known: Annotated[Pairs, arg(metavar="NAME=VALUE [...]", help_behavior_hint="")] = (),
     columns: Annotated[Pairs, arg(metavar="NAME=HEADING [...]", help_behavior_hint="")] = (),
-    rate: Annotated[float | None, arg(metavar="HZ", help_behavior_hint="(default: a row a step)")] = None,
+    rate: Annotated[float | None, arg(metavar="HZ", help_behavior_hint="")] = None,
     out: Annotated[
         Path | None, arg(metavar="FIT.json", help_behavior_hint="(default: a new runs/WORLD-fit-N.json)")
     ] = None,
@@ -38,7 +38,7 @@ def fit(
         parameters: Those to find: the world's, action_delay, action_lag or dead_band.
         known: Values of others that differ from the world's.
         columns: The log's heading for a reading, an action or the time, where that is not its name.
-        rate: Rows per second, for a log with no column of times.
+        rate: Rows per second, in place of a column of times.
         out: The file for the result, which train and eval take with --fitted. The plot goes beside it.
         json: Print the result as JSON.
         overwrite: Replace the files if they exist.

@@ -24,7 +24,7 @@ from spikeloop.training.autotune import settled_fields
 from spikeloop.training.folder import LOG_NAME, is_finished
 from spikeloop.training.layer_plans import GivenNetwork
 from spikeloop.training.programs import ProgramCache
-from spikeloop.training.recipes import Changes, choose_recipe, with_fitted, with_network
+from spikeloop.training.recipes import Changes, choose_recipe, fit_as_fields, with_network
 from spikeloop.worlds import is_built_in
 
 MOST_SETTINGS, MOST_RUNS, LONGEST_NAME = 1000, 100_000, 200
@@ -68,11 +68,11 @@ def plan(
         raise SpikeloopError(
             f"A sweep has at most {MOST_SETTINGS:,} settings, and from 1 to {MOST_RUNS:,} runs."
         )
-    recipes = {}
+    changes, recipes = fit_as_fields(world, recipe, changes), {}
     narrow: dict[str, bool] = {}
     for values in product(*grid.values()):
         given = dict(zip(grid, values, strict=True))
-        stated = with_network(world, recipe, with_fitted(world, recipe, _merged(changes, given)))
+        stated = with_network(world, recipe, _merged(changes, given))
         chosen = choose_recipe(world, recipe, stated, narrow)
         setting = ",".join(f"{name}={_shown(chosen, name, given[name])}" for name in sorted(grid))
         if len(quote(setting, safe="=,+")) > LONGEST_NAME:
