@@ -43,20 +43,20 @@ class Rig(World):
 
 
 @cache
-def balanced(seed=0, steps=400, delay=0, lag=0.0, hold=1, gusts=0.0, band=0.0):
+def balanced(seed=0, steps=400, delay=0, lag=0.0, hold=1, gusts=0.0, band=0.0, substeps=1):
     """Rows of `HEADER`. The controller acts on the noisy readings, every `hold` steps, with a test signal."""
     random, (length, friction) = np.random.default_rng(seed), TRUTH.values()
     signal = random.uniform(-2, 2, steps)[np.arange(steps) // 10]
-    kept = np.exp(-Rig.dt / lag) if lag else 0
+    dt, kept = Rig.dt / substeps, np.exp(-Rig.dt / lag) if lag else 0
     angle, spin, torque, sent, rows = 0.1, -0.2, 0.0, [0.0] * (delay + 1), []
     for step in range(steps):
         read = np.array([angle, spin]) + random.normal(size=2) * [0.001, 0.004]
         sent.append(sent[-1] if step % hold else signal[step] - read @ [16, 3])
-        rows.append([step * Rig.dt, *read, sent[-1]])
+        rows.append([step * dt, *read, sent[-1]])
         torque = kept * torque + (1 - kept) * (sent[-1 - delay] - np.clip(sent[-1 - delay], -band, band))
         pull = 9.81 / length * np.sin(angle) + torque / length**2 + gusts * random.normal()
-        spin += Rig.dt * (pull - friction * spin)
-        angle += Rig.dt * spin
+        spin += dt * (pull - friction * spin)
+        angle += dt * spin
     return np.array(rows)
 
 

@@ -94,6 +94,22 @@ def test_logs_as_machines_give_them(kind, tmp_path):
     assert_found(spikeloop.fit(Rig(), saved(tmp_path, LOGS[kind]()), list(TRUTH)), TRUTH, within=0.04)
 
 
+class HalfStep(Rig):
+    dt = Rig.dt / 2
+
+
+class Finer(Rig):
+    def step(self, state, action, disturbance):
+        half = HalfStep(**self.parameters())
+        return half.step(half.step(state, action, None), action, None)
+
+
+@slow
+def test_a_controller_that_acts_in_the_middle_of_a_step(tmp_path):
+    log = saved(tmp_path, balanced(steps=1800, hold=3, substeps=2)[::3])
+    assert_found(spikeloop.fit(Finer(), log, list(TRUTH)), TRUTH)
+
+
 @slow
 def test_a_start_that_is_ten_times_off(tmp_path):
     assert_found(spikeloop.fit(Rig(), saved(tmp_path, balanced()), {"length": 7, "friction": 0.09}), TRUTH)
@@ -129,6 +145,28 @@ def test_intervals_cover_the_truth_when_gusts_and_noise_go_round_the_loop(tmp_pa
         ]
     )
     assert 0.5 < errors.std() < 1.4 and np.abs(errors.mean(axis=0)).max() < 0.8
+
+
+@dataclass(frozen=True)
+class Sticky(Rig):
+    """Its `friction` is dry, and its loop of unknown length has no gradient."""
+
+    def step(self, state, action, disturbance):
+        pull = action[0] - self.friction * jnp.sign(state[1]) - state[0] / self.length
+        spin = jax.lax.while_loop(lambda each: each > 1e3, lambda each: each / 2, state[1] + self.dt * pull)
+        return jnp.stack([state[0] + self.dt * spin, spin])
+
+
+@slow
+def test_a_machine_that_sticks_in_a_world_with_no_gradient(tmp_path):
+    random, angle, spin, rows = np.random.default_rng(0), 0.0, 0.0, []
+    goals = random.uniform(-1, 1, 10)
+    for step in range(1500):
+        torque = np.clip(8 * (goals[step // 150] - angle) - 3 * spin, -10, 10)
+        rows.append([step * Rig.dt, angle + 0.005 * random.normal(), np.nan, torque])
+        spin += Rig.dt * (torque - TRUTH["friction"] * np.sign(spin) - angle / TRUTH["length"])
+        angle += Rig.dt * spin
+    assert_found(spikeloop.fit(Sticky(), saved(tmp_path, rows), list(TRUTH)), TRUTH, within=0.04)
 
 
 @slow

@@ -1,6 +1,5 @@
 """A world as a function of one vector, which holds its state's real numbers, the action and the unknowns."""
 
-import contextlib
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +23,8 @@ BATCH, HORIZON = 64, 25
 DRAWS = 2001
 NUDGE = 1e-6
 """The step of a finite difference, as a share of the input's size."""
+SECANT, WIDEST_SECANT = 3**0.5, 0.03
+"""Half its width: in standard deviations, as suits a normal distribution, and at most in sizes."""
 KEY_WORDS = int(Stream.SURVEY), 0
 
 
@@ -114,18 +115,33 @@ class Model:
             outputs = jnp.where(world.faulted(after), jnp.nan, outputs)
         return outputs, after
 
-    def linearised(self, state: PyTree, given: Given) -> tuple[Array, PyTree, Array]:
-        """One step's outputs, its next state, and the outputs' slopes in the inputs."""
-        inputs = jnp.concatenate([_real_values(state), given.others])
-        outputs_at = partial(self._outputs, state, given)
-        # JAX has no gradient through another simulator, and refuses a loop of unknown length or a callback.
-        if self.differentiable:
-            with contextlib.suppress(ValueError):
-                outputs, back, after = jax.vjp(outputs_at, inputs, has_aux=True)
-                return outputs, after, jax.vmap(back)(jnp.eye(outputs.size))[0]
-        nudges = NUDGE * given.sizes
-        outputs, afters = jax.vmap(outputs_at)(inputs[None] + jnp.pad(jnp.diag(nudges), ((1, 0), (0, 0))))
-        return outputs[0], rows_of(afters, 0), (outputs[1:] - outputs[:1]).T / nudges[None]
+    def linearised(self, state: PyTree, given: Given, doubt: Array) -> tuple[Array, PyTree, Array]:
+        """One step's outputs, its next state, and the outputs' slopes in the inputs.
+
+        A slope in the state is a secant across its standard deviation `doubt`. A tangent would miss a jump,
+        such as that of dry friction, and take a machine that sticks for one that moves freely.
+        """
+        own, nudges = _real_values(state), NUDGE * jnp.asarray(given.sizes)
+        inputs, outputs_at = jnp.concatenate([own, given.others]), partial(self._outputs, state, given)
+        if not self.differentiable:
+            # Each step of another simulator is costly, and MuJoCo's contacts have no jumps.
+            outputs, afters = jax.vmap(outputs_at)(inputs[None] + jnp.pad(jnp.diag(nudges), ((1, 0), (0, 0))))
+            return outputs[0], rows_of(afters, 0), (outputs[1:] - outputs[:1]).T / nudges[None]
+
+        def secants(widths: Array) -> Array:
+            moves = jnp.eye(widths.size, inputs.size) * widths[:, None]
+            ends = jax.vmap(outputs_at)(inputs[None] + jnp.concatenate([moves, -moves]))[0]
+            return (ends[: widths.size] - ends[widths.size :]).T / (2 * widths[None])
+
+        widths = jnp.clip(SECANT * doubt, nudges[: own.size], WIDEST_SECANT * given.sizes[: own.size])
+        try:
+            outputs, back, after = jax.vjp(
+                lambda others: outputs_at(jnp.concatenate([own, others])), given.others, has_aux=True
+            )
+            return outputs, after, jnp.hstack([secants(widths), jax.vmap(back)(jnp.eye(outputs.size))[0]])
+        except ValueError:
+            # JAX has no gradient through a callback, or through a loop of unknown length.
+            return *outputs_at(inputs), secants(nudges.at[: own.size].set(widths))
 
 
 def _usual(draws: np.ndarray | None) -> np.ndarray | None:

@@ -49,7 +49,8 @@ def tracker(model: Model) -> ChunkedScan:
 def _track(model: Model, memory: Memory, row: tuple[Given, Array, Variances]) -> tuple[Memory, Tracked]:
     """A reading that is far off is an outlier. Two in a row mean that the state has jumped."""
     (given, readings, noise), count = row, len(memory.covariance)
-    outputs, after, slopes = model.linearised(memory.state, given)
+    doubt = jnp.sqrt(jnp.diag(memory.covariance).clip(0) + noise.inputs[:count])
+    outputs, after, slopes = model.linearised(memory.state, given, doubt)
     # A length has no slope at exactly 0, where a machine at rest may well be.
     slopes = jnp.nan_to_num(slopes, posinf=0, neginf=0)
     state_squares = jnp.where(jnp.arange(given.sizes.size) < count, given.sizes**2, 0)
