@@ -161,7 +161,8 @@ def _is_open(line: CentreLine, thinned: CentreLine) -> bool:
     if corners[1:-1].any() or (corners[[0, -1]].all() and gap < others[[0, -1]].min()):
         return False
     # Noise sharpens the turns of the whole line, and a tight bend those of the thinned one.
-    ends = np.minimum(np.abs(line.turns[[0, -1]]), np.abs(thinned.turns[[0, -1]]))
+    end_turns = [each.turns[[0, -1]] for each in (line, thinned)]
+    ends = np.abs(end_turns).min(axis=0)
     if long[-1]:
         return bool(ends.max() > max(30, thinned.kink))
     return bool(gap > line.half_width and ends.min() > max(60, thinned.kink))
