@@ -32,7 +32,9 @@ def swallowed_motion(world: World, recipe: Recipe, survey: Survey) -> Iterator[F
         return
 
     def usual(rows: np.ndarray) -> np.ndarray:
-        return np.quantile(np.abs(np.nan_to_num(rows[reached])), 0.9, axis=0)
+        finite = np.nan_to_num(rows[reached])
+        sizes = np.abs(finite)
+        return np.quantile(sizes, 0.9, axis=0)
 
     with np.errstate(all="ignore"):
         size = usual(values.matrix[:, 1:])
