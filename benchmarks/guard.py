@@ -57,7 +57,14 @@ def frozen(rows: np.ndarray, places: int | slice) -> np.ndarray:
 def main() -> int:
     false_alarms = 0
     print_header(
-        "controller", "healthy steps", "false alarms", "in the core", "one frozen", "all frozen", "a million"
+        "controller",
+        "healthy steps",
+        "false alarms",
+        "false in the core",
+        "one frozen",
+        "all frozen",
+        "a million",
+        "the core watches",
     )
     for name in sys.argv[1:] or BUILT_IN:
         controller = spikeloop.load(name)
@@ -83,6 +90,7 @@ def main() -> int:
             if (wait := first_alarm(controller, floats, frozen(rows, slice(None))))
             else "no alarm",
             f"{wild} of {count}",
+            f"{np.count_nonzero(core.stuck_steps)} of {count}",
         )
         false_alarms += alarms.sum()
     return int(false_alarms > 0)

@@ -39,6 +39,7 @@ class SetPoint(NamedTuple):
     position: Sequence[float] = (0, 0, 0)
     velocity: Sequence[float] = (0, 0, 0)
     modes: Sequence[int] = (ABSOLUTE,) * 3
+    roll_mode: int = DISABLED
 
 
 def build(app: Path) -> Path:
@@ -82,7 +83,7 @@ class Board:
         estimate = np.array([roll, -pitch, yaw, *state["q"], *state["x"], *state["v"]], np.float32)
         gyro = np.degrees(state["w"]).astype(np.float32)
         wanted = np.array([*set_point.position, *set_point.velocity], np.float32).tobytes()
-        wanted += np.array(set_point.modes, np.intc).tobytes()
+        wanted += np.array([*set_point.modes, set_point.roll_mode], np.intc).tobytes()
         controls = np.zeros(ticks, [("forces", np.float32, 4), ("mode", np.intc)])
         for tick in range(ticks):
             self._ticks += 1

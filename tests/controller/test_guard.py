@@ -29,7 +29,7 @@ def test_a_wild_reading_counts_as_its_limit_and_raises_an_alarm_for_one_step(wil
     for step, row in enumerate(rows):
         np.testing.assert_array_equal(guarded.step(row), unguarded.step(row.clip(-6, 6)))
         assert guarded.alarms == (Alarm("out of range", "rest[2]", 3),) * (step == 5)
-        assert guarded.alarm_steps == (step == 5)
+        assert guarded.alarm_steps == (5 <= step < 9)
 
 
 @pytest.mark.parametrize(("place", "first"), [(0, 10 + 25), (1, 10 + 100), (3, 200)])
@@ -64,6 +64,26 @@ def test_an_alarm_lasts_through_a_failed_step_and_ends_with_a_reset():
     twin = copy(pilot)
     pilot.reset()
     assert (pilot.alarms, pilot.alarm_steps, twin.alarm_steps) == ((), 0, 10)
+
+
+def lasting_with(wild):
+    """Whether the alarm is a lasting one after each step, with a wild reading in the chosen steps."""
+    pilot, rows = with_ranges(PLAIN).start(), moving_readings(len(wild))
+    rows[wild, 3] = 1e6
+    return np.array([(pilot.step(row), pilot.has_lasting_alarm)[1] for row in rows])
+
+
+@pytest.mark.parametrize(("wild", "period"), [(9, 10), (1, 2), (1, 4), (5, 15)])
+def test_a_sensor_that_fails_on_and_off_raises_a_lasting_alarm(wild, period):
+    assert lasting_with(np.arange(300) % period < wild)[200:].all()
+
+
+def test_lone_outliers_never_last():
+    assert not lasting_with(np.random.default_rng(0).random(3000) < 0.05).any()
+
+
+def test_a_lasting_alarm_ends_soon_after_its_cause_however_long_that_was():
+    assert np.flatnonzero(lasting_with(np.arange(300) < 200)).tolist() == list(range(9, 200 + 23))
 
 
 def test_a_caller_may_fill_one_array_again_and_again():

@@ -92,6 +92,7 @@ def test_the_selftest_fails_on_a_changed_guard(form, tmp_path):
     for before, after, status in (
         ("", "", 0),
         ("AWAY_STEPS 150", "AWAY_STEPS 151", 5),
+        ("CALM_STEPS : -1", "CALM_STEPS : -2", 5),
         ("{0, 25, -3.0f", "{0, 26, -3.0f", 5),
         ("to[i] != readings[i]", "0", 5),
         ("< low ? low :", "< low ? 2 * low :", 5),
@@ -109,16 +110,17 @@ def test_a_guard_with_only_limits_passes_its_selftest(form, tmp_path):
     assert subprocess.run(build(tmp_path, tmp_path / "selftest.c", "-fno-sanitize=all")).returncode == 0
 
 
-def header_of(controller, folder):
-    spikeloop.export(controller, "c", folder)
-    return re.sub(r"\s+(\* )?", " ", (folder / "controller.h").read_text(encoding="utf-8"))
+def words_of(controller, folder, form="c"):
+    """What the export says, and its header on one line."""
+    check = spikeloop.export(controller, form, folder).check
+    return check, re.sub(r"\s+(\* )?", " ", (folder / "controller.h").read_text(encoding="utf-8"))
 
 
 def test_the_header_gives_the_ranges_and_safe_values_or_says_that_there_are_no_ranges(tmp_path):
     older = random_controller(0)
     actions = replace(older.network.actions[0], safe=1.5), older.network.actions[1]
     newer = with_ranges(replace(older, network=replace(older.network, actions=actions)))
-    with_none, header = header_of(older, tmp_path / "older"), header_of(newer, tmp_path / "newer")
+    with_none, header = words_of(older, tmp_path / "older")[1], words_of(newer, tmp_path / "newer")[1]
     assert "NO RANGES" in with_none and "CONTROLLER_HAS_RANGES 0" in with_none and "NO RANGES" not in header
     assert (
         "Trained on -3 to 3, limits -6 to 6. Stuck after 25 equal steps. */ CONTROLLER_READING_FIRST"
@@ -126,6 +128,37 @@ def test_the_header_gives_the_ranges_and_safe_values_or_says_that_there_are_no_r
     )
     assert "[1] Trained on -3 to 3, limits -6 to 6, steady 0.5 to 6. It may rest." in header
     assert re.findall(r"safe value is (\S+)\.", header) == ["1.5", "0"]
+
+
+def test_the_export_names_what_the_core_does_not_watch_and_the_header_has_its_thresholds(tmp_path):
+    controller = with_ranges(random_controller(1))
+    assert "does NOT notice" not in "".join(words_of(controller, tmp_path / "all", "c-fixed"))
+    ranges = replace(
+        controller.network.ranges, movement=controller.network.ranges.movement * [1e-4, 1, 1, 1, 1]
+    )
+    controller = replace(controller, network=replace(controller.network, ranges=ranges))
+    check, header = words_of(controller, tmp_path / "fewer", "c-fixed")
+    assert all("core does NOT notice a frozen first:" in each for each in (check, header))
+    low, high = spikeloop.fixed_point(controller).encode(ranges.limits)[:, 0]
+    assert f"Stuck after 25 equal steps. In the core: limits {low} to {high}. It may rest. */" in header
+
+
+@pytest.mark.parametrize(
+    ("recipe", "named"),
+    [
+        ({"relative_noise": 0.1}, ["first, rest"]),
+        ({"reading_quantisation": {"first": 0.1, "rest": 0}}, ["rest"]),
+        ({"drops": {"rest": 0.1}}, ["first"]),
+        ({"relative_reading_quantisation": 0.1}, []),
+        ({"drop_chance": 0.1}, []),
+    ],
+)
+def test_the_export_names_the_watched_readings_that_trained_with_no_quantisation_or_drops(
+    recipe, named, tmp_path
+):
+    controller = with_ranges(random_controller(0))
+    for words in words_of(replace(controller, origin=replace(controller.origin, recipe=recipe)), tmp_path):
+        assert re.findall("watches (.*?) for stuck values.*--reading-quantisation", words) == named
 
 
 BOARD = """

@@ -21,9 +21,10 @@ from scipy.spatial.transform import Rotation
 import spikeloop
 from spikeloop import SpikeloopError
 from spikeloop.worlds import Quadrotor
+from spikeloop.worlds.quadrotor import SIGHT
 from spikeloop.worlds.quadrotor_rotorpy import readings_of, vehicle_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:This controller trained with no noise")
+pytestmark = pytest.mark.filterwarnings("ignore:This controller did not train with both")
 
 DISARMED, NO_SET_POINT, NO_POSITION_ESTIMATE, FLYING, NOT_FINITE, LASTING_ALARM = range(6)
 TARGET, STOP = SetPoint((0.4, -0.3, 0.8)), SetPoint(modes=[DISABLED] * 3)
@@ -143,6 +144,11 @@ def test_it_reads_and_acts_as_the_pilot_does_and_holds_each_action_for_ten_ticks
         assert shares == pytest.approx(np.tile(np.minimum(1, 2.3e-8 * speeds**2 / 0.12), (10, 1)), abs=1e-4)
 
 
+def test_it_shortens_the_way_to_a_far_target_as_the_world_does(board):
+    board.run(on_the_ground(), SetPoint((30, 0, 40)), ticks=1)
+    assert np.linalg.norm([board.logged(f"way_{axis}") for axis in range(3)]) == pytest.approx(SIGHT)
+
+
 def test_the_rate_and_the_thrust_are_those_of_training(board, tmp_path):
     fitted = replace(with_origin(recipe={"conditions": {"thrust_coefficient": 1.15e-8}}), dt=0.004)
     other = Board(build(exported(fitted, tmp_path)))
@@ -211,6 +217,22 @@ def test_a_failure_keeps_the_motors_off_until_it_is_released(gyro, failure, read
     assert board.run(in_the_air(0), TARGET, ticks=1).all() and board.logged("failure") == 0
 
 
+@pytest.mark.parametrize(
+    "interruption",
+    [
+        Board.select_controller,
+        lambda board: board.run(in_the_air(0), STOP._replace(roll_mode=ABSOLUTE), ticks=1),
+        lambda board: board.run(in_the_air(0), SetPoint(modes=(VELOCITY, VELOCITY, DISABLED)), ticks=1),
+    ],
+    ids=["another controller and back", "a gamepad", "a gamepad that holds position"],
+)
+def test_nothing_else_releases_a_failure(interruption, board):
+    board.run(in_the_air(0) | {"w": np.full(3, np.nan)}, TARGET, ticks=1)
+    interruption(board)
+    assert not board.run(in_the_air(0), TARGET, ticks=20).any()
+    assert board.logged("status") == NOT_FINITE
+
+
 def test_one_wild_reading_is_logged_and_does_not_stop_the_motors(board):
     board.run(in_the_air(0) | {"w": np.array([1e6, 0, 0])}, TARGET, ticks=10)
     assert board.run(in_the_air(1), TARGET, ticks=10).all()
@@ -264,13 +286,32 @@ def test_a_file_in_the_way_stops_the_whole_export(command, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_only_a_controller_that_trained_without_imperfections_gets_a_warning(tmp_path, recwarn):
+def test_the_recipe_real_gets_no_warning(tmp_path, recwarn):
     real = with_origin(recipe=Quadrotor().recipes()["real"].model_dump())
     assert "--recipe real" not in (exported(real, tmp_path / "real") / "README.md").read_text()
     assert not recwarn
-    with pytest.warns(UserWarning, match="--recipe real"):
-        readme = (exported("quadrotor", tmp_path / "shipped") / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {},
+        {"parameters": {"mass": 0.031}, "spread": {"drag": 0.01}, "relative_noise": 0.1},
+        {"reading_delay": 0.01, "noise": {"up": 0}},
+    ],
+)
+def test_a_controller_that_trained_without_delay_or_without_noise_gets_a_warning(recipe, tmp_path):
+    with pytest.warns(UserWarning, match="not fit for a real craft.*--recipe real"):
+        readme = (exported(with_origin(recipe=recipe), tmp_path) / "README.md").read_text()
     assert "--recipe real" in readme and "has not flown" in readme
+
+
+def test_a_controller_whose_run_failed_gets_a_warning(tmp_path):
+    failed = with_origin(recipe={"action_delay": 0.01, "relative_noise": 0.1}, failure="it never arrived")
+    with pytest.warns(UserWarning, match="did not learn") as notes:
+        exported(failed, tmp_path)
+    assert len(notes) == 1 and "did not learn" in (tmp_path / "README.md").read_text()
+    assert "it never arrived" in (tmp_path / "network" / "controller.h").read_text()
 
 
 def test_a_controller_with_no_ranges_gets_a_warning_and_still_drives_the_motors(program, tmp_path):

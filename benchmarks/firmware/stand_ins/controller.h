@@ -12,7 +12,7 @@ typedef enum { modeDisable, modeAbs, modeVelocity } stab_mode_t;
 typedef struct {
     point_t position;
     velocity_t velocity;
-    struct { stab_mode_t x, y, z; } mode;
+    struct { stab_mode_t x, y, z, roll; } mode;
 } setpoint_t;
 
 typedef struct { vector_t gyro; } sensorData_t;

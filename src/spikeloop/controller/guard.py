@@ -1,5 +1,6 @@
 """The guard: it limits the readings before the network sees them, and raises alarms. The C does the same."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
@@ -10,7 +11,11 @@ from spikeloop._util.errors import SpikeloopError
 from spikeloop.controller.signals import Reading, value_names
 
 LASTING_STEPS = 10
-"""So many steps in a row with an alarm should be taken as a failure."""
+"""A count of so many steps with an alarm should be taken as a failure."""
+CALM_STEPS = 4
+"""So many steps with no alarm take one off that count, so that a fault that comes and goes still adds up."""
+MOST_STEPS = 15
+"""The count stops here, so that a lasting alarm ends soon after its cause."""
 AWAY_STEPS = 150
 """A value is out of range once it has been outside its steady range for so many steps."""
 STUCK_STEPS = {5: 25, 25: 100}
@@ -91,7 +96,8 @@ class Findings(NamedTuple):
     away: Mapping[int, int] = {}
     """This and `unchanged` count steps in a row, and leave out the values with none."""
     raised: Sequence[tuple[int, Kind]] = ()
-    alarm_steps: int = 0
+    alarm_level: int = 0
+    """The count of steps with an alarm, as the calm steps that would clear it."""
 
 
 class Guard:
@@ -110,8 +116,9 @@ class Guard:
         # Most steps have no value to look at, and the others have few.
         calm = (self._steady_low <= readings) & (readings <= self._steady_high) & (readings != before.last)
         last = readings * self._may_stick
+        level = max(before.alarm_level - 1, 0)
         if np.count_nonzero(calm) == calm.size:
-            return Findings(last), readings
+            return Findings(last, alarm_level=level), readings
 
         unchanged, away, raised, beyond = {}, {}, list[tuple[int, Kind]](), False
         same = readings == before.last
@@ -133,7 +140,9 @@ class Guard:
         if beyond:
             require_finite(self._readings, readings)
             readings = readings.clip(*self._limits)
-        return Findings(last, unchanged, away, raised, before.alarm_steps + 1 if raised else 0), readings
+        if raised:
+            level = min(before.alarm_level + CALM_STEPS, MOST_STEPS * CALM_STEPS)
+        return Findings(last, unchanged, away, raised, level), readings
 
 
 class Guarded:
@@ -153,12 +162,12 @@ class Guarded:
 
     @property
     def alarm_steps(self) -> int:
-        """How many steps in a row have had an alarm."""
-        return self._findings.alarm_steps if self._findings else 0
+        """A count that rises by 1 in a step with an alarm, up to 15, and falls by 1 in four steps without."""
+        return math.ceil(self._findings.alarm_level / CALM_STEPS) if self._findings else 0
 
     @property
     def has_lasting_alarm(self) -> bool:
-        """Whether 10 steps in a row have had an alarm, which should be taken as a failure."""
+        """Whether `alarm_steps` is 10 or more, which should be taken as a failure."""
         return self.alarm_steps >= LASTING_STEPS
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from spikeloop.controller import Controller, Network
 from spikeloop.controller.fixed import FixedNetwork
-from spikeloop.controller.guard import AWAY_STEPS, LASTING_STEPS
+from spikeloop.controller.guard import AWAY_STEPS, CALM_STEPS, LASTING_STEPS, MOST_STEPS, Thresholds
 from spikeloop.controller.locate import SHIPPED, shipped
 from spikeloop.controller.signals import Action, Reading, value_count
 from spikeloop.core.imperfections import describe, imperfections_for
 from spikeloop.interop.c import layers
-from spikeloop.interop.c.guard import watched_places
+from spikeloop.interop.c.guard import guard_cautions, watched_places
 from spikeloop.interop.c.state import element_type, state_arrays
 from spikeloop.interop.c.text import comment, filled, identifiers, literal
 
@@ -42,6 +42,7 @@ def header(
         "other rate it is another controller.",
         *notes,
         GUARDED if network.ranges else UNGUARDED,
+        *guard_cautions(controller, fixed),
     ]
     if network.feedback:
         about.append("It also reads its own last actions, which it takes from its state.")
@@ -95,38 +96,51 @@ def header(
         readings=value_count(network.readings),
         actions=len(network.actions),
         neurons=sum(network.hidden_sizes),
-        reading_list=_places(f"{name.upper()}_READING", network.readings, readings, _ranges(network)),
+        reading_list=_places(f"{name.upper()}_READING", network.readings, readings, _ranges(network, fixed)),
         action_list=_places(
             f"{name.upper()}_ACTION", _fully_described(controller), actions, [[]] * len(actions)
         ),
         banks=network.banks,
         has_ranges=int(bool(network.ranges)),
         lasting_steps=LASTING_STEPS,
+        calm_steps=CALM_STEPS,
+        most_steps=MOST_STEPS,
         watch=filled("guard/watch.h", name, watched=watched, last_core=last_core) if watched else "",
         fields="\n".join(fields),
         core=filled("core.h", name, most_reading=fixed.most_reading) if fixed else "",
     )
 
 
-def _ranges(network: Network) -> list[list[str]]:
-    """For each reading, a sentence for each of its values, or one for all if they are alike."""
+def _ranges(network: Network, fixed: FixedNetwork | None) -> list[list[str]]:
+    """For each reading, a line for each of its values, or one for all if they are alike."""
     if network.ranges is None:
         return [[] for _ in network.readings]
-    trained, limits, steady, stuck_steps = network.ranges.thresholds()
-
-    def span(ends: np.ndarray) -> str:
-        return " to ".join(f"{end:.6g}" if np.ptp(ends) < 0.1 * abs(end) else f"{end:.3g}" for end in ends)
-
+    floats, core = network.ranges.thresholds(), fixed.core_thresholds() if fixed else None
     sentences = [
-        f"Trained on {span(trained[:, place])}, limits {span(limits[:, place])}"
-        + f", steady {span(steady[:, place])}" * bool((steady[:, place] != limits[:, place]).any())
-        + (f". Stuck after {steps} equal steps." if steps else ". It may rest.")
-        for place, steps in enumerate(stuck_steps)
+        f"Trained on {_span(trained)}, {_checks(floats, place)}"
+        + (f" In the core: {_checks(core, place)}" if core else "")
+        for place, trained in enumerate(floats.trained.T)
     ]
     return [
         [f"[{index}] {each}" for index, each in enumerate(values)] if len(set(values)) > 1 else [values[0]]
         for values in network.by_reading(np.array(sentences))
     ]
+
+
+def _checks(thresholds: Thresholds, place: int) -> str:
+    _, limits, steady, steps = (each[..., place] for each in thresholds)
+    return (
+        f"limits {_span(limits)}"
+        + f", steady {_span(steady)}" * bool((steady != limits).any())
+        + (f". Stuck after {steps} equal steps." if steps else ". It may rest.")
+    )
+
+
+def _span(ends: np.ndarray) -> str:
+    whole = ends.dtype.kind == "i"
+    return " to ".join(
+        f"{end:.6g}" if whole or np.ptp(ends) < 0.1 * abs(end) else f"{end:.3g}" for end in ends
+    )
 
 
 def _fully_described(controller: Controller) -> list[Action]:

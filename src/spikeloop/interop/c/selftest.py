@@ -115,12 +115,13 @@ def _selftest(
 
 
 def _guard_check(network: Network, name: str, total: str, held: np.ndarray) -> dict[str, str]:
-    """The readings stay as in the last step, until one goes to a limit beyond its steady range."""
+    """After a wild one the readings stay as in the last step, until one leaves its steady range."""
     if network.ranges is None:
         return {"guard_check": "", "ending": "0"}
     pilot, rows = Pilot(network), np.tile(held, (GUARD_STEPS, 1))
     side, place = divmod(int(np.argmax(network.ranges.limits != network.ranges.steady)), len(held))
     rows[AWAY_FROM:, place] = network.ranges.limits[side, place]
+    pilot.step(np.append(held[:-1], WILD))
     checksum = 0
     for row in rows:
         pilot.step(row)

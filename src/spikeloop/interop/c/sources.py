@@ -9,6 +9,7 @@ from spikeloop.controller.fixed import fixed_point
 from spikeloop.controller.fixed.rounding import check_firing
 from spikeloop.core.trial import Score
 from spikeloop.interop.c.body import centred, fixed_body, float_body
+from spikeloop.interop.c.guard import guard_cautions
 from spikeloop.interop.c.header import header
 from spikeloop.interop.c.layers import MODELS
 from spikeloop.interop.c.selftest import fixed_selftest, float_selftest
@@ -20,11 +21,12 @@ FILES = ("controller.h", "controller.c", "selftest.c")
 
 
 def float_sources(controller: Controller, name: str) -> tuple[list[str], str]:
-    """With what was checked, in words."""
+    """With what was checked and what the guard cannot know, in words."""
     controller.network.forms_in(dict.fromkeys(MODELS), "exported to C", ("recurrence", "convolution"))
     centres = centred(controller).centres
     body, (selftest, check) = float_body(controller, name), float_selftest(controller, name)
-    return [header(controller, name, [], None, centring=bool(centres.any())), body, selftest], check
+    texts = [header(controller, name, [], None, centring=bool(centres.any())), body, selftest]
+    return texts, " ".join([check, *guard_cautions(controller)])
 
 
 def fixed_sources(
@@ -47,6 +49,6 @@ def fixed_sources(
     texts = [header(controller, name, [note], fixed), fixed_body(controller.network, fixed, name)]
     return (
         [*texts, fixed_selftest(controller, fixed, name)],
-        f"In the recorded episode, {firing} in float.",
+        " ".join([f"In the recorded episode, {firing} in float.", *guard_cautions(controller, fixed)]),
         scores,
     )

@@ -25,10 +25,11 @@ ROTORS = ("front_left", "front_right", "rear_right", "rear_left")
 TICK = 0.001
 """Seconds between the firmware's calls."""
 
-TRAINED_PERFECT = (
-    "This controller trained with no noise, delay or spread, so it is not fit for a real craft. "
+UNFIT = (
+    "This controller did not train with both delay and noise, so it is not fit for a real craft. "
     "Train one with `spikeloop train quadrotor --recipe real`, and export that."
 )
+FAILED = "This controller's run did not learn, so do not fly it. The top of network/controller.h says why."
 UNGUARDED = (
     "This controller has no ranges, so a wild or stuck reading will not stop the motors. "
     "Training it further, with --start-from, gives it ranges."
@@ -43,8 +44,7 @@ def write_crazyflie(controller: Controller, to: str, out: str | PathLike[str], o
     paths = [folder / file for file in APP_FILES] + [folder / "network" / file for file in FILES]
     require_writable(*paths, overwrite=overwrite)
 
-    cautions = [] if imperfections_for(controller.origin.recipe).present() else [TRAINED_PERFECT]
-    cautions += [] if controller.network.ranges else [UNGUARDED]
+    cautions = _cautions(controller)
     # Only numbers and our own words go into the app's files. The network's header quotes the user's.
     values = {
         "version": spikeloop.__version__,
@@ -60,7 +60,19 @@ def write_crazyflie(controller: Controller, to: str, out: str | PathLike[str], o
     write_together({path: text.encode() for path, text in texts}, overwrite=overwrite)
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
-    return Export(paths, f"{check} It runs at power-on. This app has not flown: see README.md.")
+    return Export(paths, f"{check} The self-test runs at power-on. This app has not flown: see README.md.")
+
+
+def _cautions(controller: Controller) -> list[str]:
+    flaws = imperfections_for(controller.origin.recipe)
+    delayed = flaws.reading_delay or flaws.action_delay
+    noisy = flaws.relative_noise or any(flaws.noise.values())
+    applies = {
+        FAILED: controller.origin.failure,
+        UNFIT: not (delayed and noisy),
+        UNGUARDED: not controller.network.ranges,
+    }
+    return [caution for caution, due in applies.items() if due]
 
 
 def _require_signals(controller: Controller) -> None:

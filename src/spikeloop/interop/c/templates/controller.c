@@ -41,7 +41,7 @@ ${guard}void ${name}_reset(${name}_state *state)
 $clearing
     state->alarms = 0;
     state->alarm_reading = -1;
-    state->alarm_steps = 0;
+    state->alarm_steps = state->alarm_level = 0;
 }
 
 void ${name}_safe_actions(float *actions)

@@ -21,7 +21,7 @@ extern "C" {
 #define ${NAME}_HAS_RANGES $has_ranges /* Without ranges, no reading is limited and no alarm is raised. */
 #define ${NAME}_ALARM_OUT_OF_RANGE 1u
 #define ${NAME}_ALARM_STUCK 2u
-#define ${NAME}_LASTING_STEPS $lasting_steps /* Take so many steps in a row with an alarm as a failure. */
+#define ${NAME}_LASTING_STEPS $lasting_steps /* Take an alarm_steps of this or more as a failure. */
 
 /* Where each reading begins. Give it in its own unit: the scaling is inside. */
 enum {
@@ -37,7 +37,8 @@ $watch/* All that a controller remembers. Keep one for each machine. */
 typedef struct ${name}_state {
     unsigned alarms; /* Those of the last step, as a mask of the ALARM bits above. */
     int alarm_reading; /* The place of the first value that raised one, or -1. */
-    int alarm_steps; /* How many steps in a row have had an alarm. It stops at 32767. */
+    int alarm_steps; /* It rises by 1 in a step with an alarm, up to $most_steps, and falls by 1 in $calm_steps steps without. */
+    int alarm_level; /* The steps with no alarm that would bring it to 0. */
 $fields
 } ${name}_state;
 

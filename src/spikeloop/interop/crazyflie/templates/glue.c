@@ -22,7 +22,7 @@
 
 #define TICKS_PER_STEP $ticks /* The firmware calls the controller every millisecond. */
 #define THRUST_COEFFICIENT $thrust_coefficient /* Newtons over (rad/s)^2, as in training. */
-#define SIGHT 1.0f /* The network reads the way to its target shortened to so many metres. */
+#define SIGHT 1.0f /* The way to the target is shortened to so many metres, as in the quadrotor's world. */
 #define RADIANS_PER_DEGREE 0.017453292f
 
 /* The actions of the motors M1 to M4. */
@@ -53,14 +53,25 @@ static bool gives_position(const setpoint_t *setpoint)
     return setpoint->mode.x == modeAbs && setpoint->mode.y == modeAbs && setpoint->mode.z == modeAbs;
 }
 
+/* A gamepad's set point has no height either, but it has a roll or a speed. */
+static bool is_stop(const setpoint_t *setpoint)
+{
+    return setpoint->mode.x == modeDisable && setpoint->mode.z == modeDisable && setpoint->mode.roll == modeDisable;
+}
+
+static bool has_failed(void)
+{
+    return status == NOT_FINITE || status == LASTING_ALARM;
+}
+
 static uint8_t next_status(const setpoint_t *setpoint)
 {
     if (!supervisorIsArmed() || !supervisorCanFly())
         return DISARMED;
+    if (has_failed() && !is_stop(setpoint))
+        return status;
     if (setpoint->mode.z == modeDisable) /* A stop, or thrust from a gamepad. */
         return NO_SET_POINT;
-    if (status == NOT_FINITE || status == LASTING_ALARM)
-        return status;
     if (stateEstimatorGetType() == StateEstimatorTypeComplementary)
         return NO_POSITION_ESTIMATE;
     return status == FLYING || gives_position(setpoint) ? FLYING : NO_SET_POINT;
@@ -123,7 +134,8 @@ static void step(void)
 /* The firmware also calls this when it switches from another controller to this one. */
 void controllerOutOfTreeInit(void)
 {
-    status = DISARMED;
+    if (!has_failed())
+        status = DISARMED;
 }
 
 /* The firmware does not start unless the network repeats its recorded episode on this board. */

@@ -13,7 +13,8 @@ static $total first_step(${name}_state *state, float *readings, float value)
     return sum;
 }
 
-/* A wild reading must count as its limit. Then the readings stay as they are, until one goes to a limit. */
+/* A wild reading must count as its limit. Its alarm then fades while the readings stay as they are,
+ * until one goes to a limit. */
 static int check_guard(${name}_state *state, float *readings)
 {
     unsigned long alarms = 0; /* A checksum. */
@@ -22,7 +23,6 @@ static int check_guard(${name}_state *state, float *readings)
     const volatile $total beyond = first_step(state, readings, $wild);
     if (beyond != at_limit || state->alarms != ${NAME}_ALARM_OUT_OF_RANGE)
         return 5;
-    ${name}_reset(state);
     for (int step = 0; step < $steps; step++) {
         if (step == $away_from)
             readings[$place] = $away;
