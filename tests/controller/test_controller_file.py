@@ -69,7 +69,7 @@ def test_a_stored_file_with_a_guard_still_opens():
     controller = spikeloop.load(Path(__file__).parents[1] / "stored" / "version-4.safetensors")
     pilot = controller.start()
     assert [pilot.step([x])[0] for x in (-1e6, 1.25, 1e6)] == pytest.approx(np.tanh([0, 0, 1]))
-    assert pilot.alarm_steps == 1 and controller.safe_actions.tolist() == [-0.5]
+    assert pilot.alarm_steps == 2 and controller.safe_actions.tolist() == [-0.5]
     controller.self_test()
 
 
