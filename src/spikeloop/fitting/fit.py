@@ -17,15 +17,17 @@ from spikeloop.checks.contract import check_contract, check_declarations
 from spikeloop.controller.signals import value_count
 from spikeloop.core.simulated_world import is_live
 from spikeloop.core.world import World, with_values
-from spikeloop.fitting.estimator import Estimator, Outcome
+from spikeloop.fitting.estimator import Estimator
+from spikeloop.fitting.forecast import forecast, held_out_errors
 from spikeloop.fitting.inputs import InputModel
 from spikeloop.fitting.intervals import estimates_of
 from spikeloop.fitting.log import read_log
 from spikeloop.fitting.model import Model
+from spikeloop.fitting.remarks import misfit_of, notes_on
 from spikeloop.fitting.resampling import Episode
-from spikeloop.fitting.result import Fit, HeldOut, plot_beside
+from spikeloop.fitting.residuals import patterned_residuals
+from spikeloop.fitting.result import Fit, plot_beside
 from spikeloop.fitting.unknowns import as_imperfections, unknowns_of
-from spikeloop.fitting.validation import Forecast, forecast, held_out_errors, patterned_residuals
 from spikeloop.worlds import WorldSource, find_world
 
 MOST_VALUES = 150
@@ -72,15 +74,28 @@ def fit(
     starts = names if isinstance(names, Mapping) else dict.fromkeys(names)
     world, inputs = _prepared(find_world(world), starts, known or {})
     logs = [read_log(path, world, columns or {}, rate) for path in paths]
-    stretches, notes = (
-        [each for it in logs for each in it.stretches],
-        [each for it in logs for each in it.notes],
-    )
+    stretches = [each for log in logs for each in log.stretches]
     _require_room(world, sum(np.ptp(each.times) for each in stretches) / world.dt)
     with _fitting_context():
-        result, found, held_out = _fitted(
-            world, [Episode.of(world, each) for each in stretches], inputs, notes
-        )
+        model = Model(world, [each.name for each in inputs.unknowns[inputs.own]])
+        estimator = Estimator(model, [Episode.of(world, each) for each in stretches], inputs)
+        outcome = estimator.run()
+        estimates, loose = estimates_of(inputs.unknowns, outcome)
+        patterned, notes = patterned_residuals(world, outcome), notes_on(outcome)
+        # This comes last, since it takes the trajectories on past the part that was fitted.
+        found, horizon = forecast(estimator, outcome)
+    held_out, poor = held_out_errors(estimator, outcome, found, horizon)
+    wandering = not outcome.settled and all(each.determined for each in estimates.values())
+    misfit = misfit_of(poor, patterned, wandering)
+    result = Fit(
+        world=world.name,
+        parameters=estimates,
+        known=dict(inputs.known),
+        fits=not misfit,
+        problems=[*loose, *misfit],
+        notes=[*(each for log in logs for each in log.notes), *notes],
+        held_out=held_out,
+    )
     if files:
         from spikeloop.fitting.plot import plot
 
@@ -136,59 +151,3 @@ def _require_room(world: World, steps: float) -> None:
             f"A fit of the {world.name} takes at most {most:,} steps ({most * world.dt:g} s), and the log "
             f"has {steps:,.0f}. Keep its most varied part."
         )
-
-
-def _fitted(
-    world: World, episodes: Sequence[Episode], inputs: InputModel, notes: list[str]
-) -> tuple[Fit, Forecast, HeldOut]:
-    model = Model(world, [each.name for each in inputs.unknowns[inputs.own]])
-    estimator = Estimator(model, episodes, inputs)
-    outcome = estimator.run()
-    estimates, problems = estimates_of(inputs.unknowns, outcome)
-    patterned, notes = patterned_residuals(estimator, outcome), notes + _notes(outcome)
-    found, horizon = forecast(estimator, outcome)
-    held_out, poor = held_out_errors(estimator, outcome, found, horizon)
-    signs = [
-        poor and f"it predicts {', '.join(poor)} far worse than the noise would allow",
-        patterned and f"its errors in {', '.join(patterned)} follow a pattern",
-        not outcome.settled
-        and all(each.determined for each in estimates.values())
-        and "the values did not settle",
-    ]
-    if misfit := ", and ".join(each for each in signs if each):
-        problems.append(
-            f"The model does not fit the log: {misfit}. The values may be further off than their intervals "
-            "say. Check the log's units and signs, fit action_delay or further parameters too, or add what "
-            "the world lacks, such as friction or finer steps."
-        )
-    result = Fit(
-        world=world.name,
-        parameters=estimates,
-        known=dict(inputs.known),
-        fits=not misfit,
-        problems=problems,
-        notes=notes,
-        held_out=held_out,
-    )
-    return result, found, held_out
-
-
-def _notes(outcome: Outcome) -> list[str]:
-    outliers = sum(
-        np.count_nonzero(each.episode.samples.counts[: each.episode.fitted_steps]) - each.tracked.used.sum()
-        for each in outcome.trajectories
-    )
-    episodes = len(outcome.trajectories)
-    spacing = max(each.episode.spacing for each in outcome.trajectories)
-    notes = [
-        episodes > 1 and f"The log was taken as {episodes} episodes, each from a state of its own.",
-        outliers and f"Values that were taken for outliers: {outliers:,}.",
-        outcome.guess.blend
-        and spacing <= 1.5
-        and "The actions seem to have changed between the rows. Log each one that the controller sends.",
-        spacing > 1.5
-        and f"The rows are {spacing:.3g} steps apart, and the actions were taken to "
-        f"{'change evenly' if outcome.guess.blend else 'hold'} between them. If the machine's did not, the "
-        "values may be further off than their intervals say.",
-    ]
-    return [each for each in notes if isinstance(each, str)]

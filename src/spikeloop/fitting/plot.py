@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from spikeloop._util.style import GREEN, MUTED, ORANGE, WIDTH, as_png, literal
 from spikeloop.controller.signals import value_names, with_unit
 from spikeloop.core.world import World
+from spikeloop.fitting.forecast import Forecast
 from spikeloop.fitting.result import HeldOut
-from spikeloop.fitting.validation import Forecast
 
 MOST_READINGS, MOST_STEPS = 12, 400
 

@@ -1,10 +1,10 @@
-"""Whether the fitted world explains the log: its predictions of the held-out part, and its residuals."""
+"""The fitted world's predictions of the part of the log that was held out, and their errors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, ndtri
+from scipy.special import ndtri
 
 from spikeloop._util.state_values import joined_rows, rows_of
 from spikeloop._util.types import PyTree
@@ -17,9 +17,6 @@ from spikeloop.fitting.result import HeldOut, ReadingError
 
 TIMES_THE_NOISE, SHARE_OF_SPREAD = 3, 0.05
 """A prediction is poor if its error is past both of these."""
-LAGS = 8
-EXPLAINED, BY_CHANCE = 0.05, 1e-3
-"""Residuals have a pattern if the past explains this share of their variance, with so small a p-value."""
 
 
 class Forecast(NamedTuple):
@@ -107,43 +104,6 @@ def held_out_errors(
         if not typical <= max(TIMES_THE_NOISE * expected, SHARE_OF_SPREAD * spread):
             poor.append(name)
     return HeldOut(len(found.logged) * world.dt, horizon * world.dt, errors), poor
-
-
-def patterned_residuals(estimator: Estimator, outcome: Outcome) -> list[str]:
-    """The readings whose innovations follow from earlier ones, or from the actions, as no noise would."""
-    names, patterned = value_names(estimator.model.world.readings), []
-    filters = [each.filter(outcome.guess.noise) for each in outcome.trajectories]
-    for place, name in enumerate(names):
-        targets, causes = [], []
-        for trajectory, filtered in zip(outcome.trajectories, filters, strict=True):
-            precision = np.asarray(filtered.gain.precision)
-            scores = (precision @ filtered.at(outcome.shift)[..., None])[:, place, 0]
-            steps = np.flatnonzero(trajectory.tracked.used[:, place])
-            residuals = (scores / np.sqrt(precision[:, place, place]))[steps].clip(-4, 4)
-            actions = trajectory.inputs.values[:, : len(estimator.model.world.actions)]
-            rows = np.arange(LAGS, len(steps))[:, None]
-            sent = actions[steps[rows] - np.arange(LAGS)].reshape(len(rows), LAGS * actions.shape[1])
-            targets.append(residuals[LAGS:])
-            causes.append(np.hstack([residuals[rows - 1 - np.arange(LAGS)], sent, np.ones((len(rows), 1))]))
-        # A wrong model shows throughout, and a wrong guess of a hidden start only for a while.
-        halves = (np.array_split(np.concatenate(each), 2) for each in (targets, causes))
-        if all(map(_has_pattern, *halves)):
-            patterned.append(name)
-    return patterned
-
-
-def _has_pattern(residuals: np.ndarray, causes: np.ndarray) -> bool:
-    """An F-test. The first `LAGS` causes are the earlier residuals."""
-    # A log with no noise leaves only rounding, far below the least noise that the filter assumes.
-    if len(residuals) <= 2 * causes.shape[1] or _rms(residuals) < 0.5:
-        return False
-    # Residuals that undo the earlier ones only show a filter that corrects too much, as it does after a jump.
-    own = np.linalg.lstsq(causes[:, :LAGS], residuals)[0]
-    before = residuals - causes[:, :LAGS] @ own if own.sum() < 0 else residuals
-    weights, _, rank, _ = np.linalg.lstsq(causes, residuals)
-    left = np.sum((residuals - causes @ weights) ** 2) / np.sum(before**2)
-    freedom = len(residuals) - rank
-    return bool(1 - left > EXPLAINED and betainc(freedom / 2, rank / 2, left) < BY_CHANCE)
 
 
 def _rms(values: np.ndarray) -> float:
