@@ -7,6 +7,7 @@ Each log has its own true values, from 0.67 to 1.5 times those that the fit star
 the whole command on the first log, with nothing compiled. Exits 1 if any target is missed.
 """
 
+import math
 import operator
 import os
 import subprocess
@@ -37,7 +38,7 @@ def write_log(name: str, seed: int, path: Path) -> dict[str, float]:
     experiment, random = EXPERIMENTS[name], np.random.default_rng([seed, 1])
     world = find_world(experiment.source)
     truth = {
-        each: value * np.exp(random.uniform(-0.4, 0.4))
+        each: value * math.exp(random.uniform(-0.4, 0.4))
         for each, value in scalar_parameters(world).items()
         if each.partition("[")[0] in experiment.parameters
     }

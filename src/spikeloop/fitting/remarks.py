@@ -21,7 +21,8 @@ def misfit_of(poor: Sequence[str], patterned: Sequence[str], wandering: bool) ->
         signs.append("the values did not settle")
     advice = (
         "The values may be further off than their intervals say. Check the log's units and signs, fit "
-        "action_delay or further parameters too, or add what the world lacks, such as friction or finer steps."
+        "action_delay or further parameters too, or add what the world lacks, such as friction or finer "
+        "steps."
     )
     return [f"The model does not fit the log: {', and '.join(signs)}. {advice}"] if signs else []
 
