@@ -259,15 +259,12 @@ DEFAULT = Recipe(
 # A craft that is heavier than the network expects would hover low, so the network needs an integrator.
 REAL = memory(DEFAULT).changed(
     updates=4000,
-    batch=48,
-    episode=330,
-    ramp=0.2,
+    episode=440,
     world_clip=5,
     # With late readings, a craft that turns as briskly as the default one can rock itself over.
-    weights={"spin": 0.015, "tilt": 0.3},
-    # The spread takes in both the firmware's limit of 0.12 N, or 2,284 rad/s, and the actions' own of 2,500.
-    parameters={"top_speed": 2400},
-    conditions={"tumbled": 1},
+    weights={"spin": 0.01, "tilt": 0.3},
+    # The firmware allows a motor 0.12 N, which is 2,284 rad/s. With the spread, the limit is 2,261 to 2,499.
+    parameters={"top_speed": 2380},
     reading_delay=0.01,
     action_delay=0.005,
     noise={"way": 0.01, "velocity": 0.03, "up": 0.01, "rates": 0.1},
@@ -275,7 +272,7 @@ REAL = memory(DEFAULT).changed(
     spread={
         "mass": 0.15,
         "thrust_coefficient": 0.1,
-        "top_speed": 0.06,
+        "top_speed": 0.05,
         "motor_gains": 0.04,
         "rotor_lag": 0.3,
         "tilt_inertia": 0.15,
