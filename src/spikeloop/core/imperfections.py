@@ -49,9 +49,6 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
 
     kind: ClassVar[str] = "imperfection"
 
-    parameters: dict[str, float] = Field(
-        default={}, description="The machine's own values of the world's parameters, by name, in trials too."
-    )
     action_delay: float = Field(
         default=0.0, ge=0, description="Seconds until an action reaches the actuator."
     )
@@ -68,6 +65,9 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
     )
     spread: dict[str, Annotated[float, Field(ge=0, lt=1)]] = Field(
         default={}, description="The most that a parameter is off in an episode, by name: 0.2 is 20 percent."
+    )
+    parameters: dict[str, float] = Field(
+        default={}, description="The machine's own values of the world's parameters, by name, in trials too."
     )
 
     bias: Amounts = Field(
@@ -159,13 +159,13 @@ class Imperfections(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_n
 class ImperfectionKeywords(TypedDict, total=False):
     """The fields of `Imperfections`, for the functions that take them as keywords."""
 
-    parameters: dict[str, float]
     action_delay: float
     action_lag: float
     reading_delay: float
     noise: dict[str, float]
     relative_noise: float
     spread: dict[str, float]
+    parameters: dict[str, float]
     bias: dict[str, float]
     relative_bias: float
     drift: dict[str, float]
