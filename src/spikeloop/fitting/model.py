@@ -21,6 +21,7 @@ from spikeloop.fitting.kalman import Values
 BATCH, HORIZON = 64, 25
 """The episodes and the steps of one rollout."""
 DRAWS = 2001
+"""Of the disturbance, to find its median."""
 NUDGE = 1e-6
 """The step of a finite difference, as a share of the input's size."""
 SECANT, WIDEST_SECANT = 3**0.5, 0.03
@@ -66,7 +67,7 @@ class Model:
         return np.asarray(self._observe(states, values))
 
     def roll_out(
-        self, states: PyTree, actions: np.ndarray, values: np.ndarray, disturbed: bool = False
+        self, states: PyTree, actions: np.ndarray, values: np.ndarray, disturbed: bool
     ) -> tuple[PyTree, Rolled]:
         """The last states of `BATCH` episodes, and their course."""
         return jax.device_get(self._roll_out((states, np.arange(BATCH)), actions, values, disturbed))
@@ -79,9 +80,8 @@ class Model:
 
     def _disturbance(self, first: Array | int, second: Array, disturbed: Array | bool) -> PyTree:
         """A log does not hold the disturbances, so the usual one stands in for them. A key has none."""
-        draws, structure = jax.tree.flatten(
-            self.world.disturb(numbered_key(jnp.array(KEY_WORDS, jnp.uint32), first, second))
-        )
+        key = numbered_key(jnp.array(KEY_WORDS, jnp.uint32), first, second)
+        draws, structure = jax.tree.flatten(self.world.disturb(key))
         pairs = zip(draws, self._calm, strict=True)
         return jax.tree.unflatten(
             structure, [draw if calm is None else jnp.where(disturbed, draw, calm) for draw, calm in pairs]

@@ -18,6 +18,8 @@ JITTER = 0.3
 """In steps. Rows that all lie so near a multiple of the step were taken on it, and only stamped late."""
 OVERHANG = 0.25
 """A row so little after the end of a step still counts for that step."""
+LOST_ROW = 1.5
+"""A row was lost where two are so many usual intervals apart."""
 LAGS_TO_FORGET = 5
 FITTED_SHARE = 0.8
 
@@ -42,19 +44,18 @@ class Episode:
 
     @classmethod
     def of(cls, world: World, log: Stretch) -> Self:
-        places = (log.times - log.times[0]) / world.dt
-        places = _without_jitter(places)
+        places = _without_jitter((log.times - log.times[0]) / world.dt)
         steps = np.ceil(places - OVERHANG).astype(int) - 1
         present = ~np.isnan(log.readings) & (steps >= 0)[:, None]
 
         def totals(values: np.ndarray | float) -> np.ndarray:
-            return np.stack(
-                [np.bincount(steps.clip(0), each) for each in np.where(present, values, 0).T], axis=1
-            )
+            columns = np.where(present, values, 0).T
+            return np.stack([np.bincount(steps.clip(0), each) for each in columns], axis=1)
 
         counts = totals(1.0)
-        means = (totals(each) / counts.clip(1) for each in (log.readings, (places - steps)[:, None]))
-        return cls(world, log, places, Samples(np.where(counts, next(means), np.nan), next(means), counts))
+        readings = np.where(counts, totals(log.readings) / counts.clip(1), np.nan)
+        moments = totals((places - steps)[:, None]) / counts.clip(1)
+        return cls(world, log, places, Samples(readings, moments, counts))
 
     @property
     def steps(self) -> int:
@@ -108,9 +109,8 @@ class Episode:
         sent = np.arange(self.steps) - flaws.action_delay / self.world.dt
         latest = (np.searchsorted(self.places, sent + OVERHANG, side="right") - 1).clip(0)
         intervals = np.append(np.diff(self.places), 0)[latest]
-        lost = (intervals > 1.5 * max(self.spacing, 1)) & (
-            sent + 1 - OVERHANG > self.places[latest] + self.spacing
-        )
+        overdue = sent + 1 - OVERHANG > self.places[latest] + self.spacing
+        lost = overdue & (intervals > LOST_ROW * max(self.spacing, 1))
         unknown = lost | (sent < LAGS_TO_FORGET * flaws.action_lag / self.world.dt)
         return unknown[:, None] * self.log.actions.var(axis=0)
 

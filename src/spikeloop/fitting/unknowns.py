@@ -42,11 +42,12 @@ class Unknown:
 
     def reach(self, value: float) -> tuple[float, float]:
         """The lowest and the highest value for the next iteration."""
-        outwards = GROWTH * self.size_at(value)
-        inwards = SHRINKAGE * abs(value) if self.of_world and abs(value) > NEAR_ZERO * self.size else outwards
-        if self.of_world and self.start:
-            outwards = GROWTH * max(abs(value), NEAR_ZERO * self.size)
-            inwards = min(inwards, outwards)
+        # A value that starts at 0 has no size of its own to grow by.
+        scale = (
+            max(abs(value), NEAR_ZERO * self.size) if self.of_world and self.start else self.size_at(value)
+        )
+        outwards, keeps_sign = GROWTH * scale, self.of_world and abs(value) > NEAR_ZERO * self.size
+        inwards = SHRINKAGE * abs(value) if keeps_sign else outwards
         down, up = (inwards, outwards) if value > 0 else (outwards, inwards)
         return max(self.low, value - down), min(self.high, value + up)
 

@@ -12,11 +12,11 @@ from jax import Array
 from spikeloop._util.compiling import jit_once
 from spikeloop._util.state_values import rows_of
 from spikeloop._util.streams import Stream, numbered_key
-from spikeloop._util.types import PyTree
 from spikeloop.controller import Network, Origin, Recording
 from spikeloop.core.identity import WorldIdentity
-from spikeloop.core.imperfect_world import own_state, release, simulated_in
+from spikeloop.core.imperfect_world import own_state, own_world, release
 from spikeloop.core.rollout import Loop, at_rest, control_step
+from spikeloop.core.simulated_world import Ending
 from spikeloop.core.world import World
 from spikeloop.evaluation.programs import BLOCK_STEPS, Seen
 from spikeloop.evaluation.ranges import ReadingLog
@@ -62,20 +62,14 @@ def _episodes(world: World, count: int, steps: int, network: Network, words: Arr
             disturbance = world.disturb(numbered_key(words, 1 + number, now))
             loop, activity = control_step(world, network, carry[0], disturbance)
             seen = Seen.of(world, carry[1], activity, loop)
-            return (loop, seen.running & ~seen.lost & ~_is_over(world, loop.state)), seen
+            ending = Ending.of(own_world(world), own_state(loop.state))._replace(lost=seen.lost)
+            return (loop, seen.running & ~ending.over), seen
 
         start = at_rest(network, world.reset(numbered_key(words, 0, number)))
         (last, _), seen = jax.lax.scan(step, (start, jnp.asarray(True)), jnp.arange(steps, dtype=jnp.uint32))
         return last, seen
 
     return jax.vmap(episode)(jnp.arange(count, dtype=jnp.uint32))
-
-
-def _is_over(world: World, state: PyTree) -> Array:
-    """Whether the world's simulator has ended the episode."""
-    if not (simulated := simulated_in(world)):
-        return jnp.asarray(False)
-    return simulated.terminated(own := own_state(state)) | simulated.truncated(own) | simulated.faulted(own)
 
 
 def origin_in(world: World, identity: WorldIdentity) -> Origin:
